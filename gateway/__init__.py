@@ -1,0 +1,1 @@
+"""Heliograph's data plane and command line. No module here is a public API."""

@@ -1,0 +1,1 @@
+"""Who owns what: heartbeats, claims, leases and the rebalancer."""

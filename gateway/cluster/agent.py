@@ -1,0 +1,116 @@
+"""Connects a `Member` to Kafka and the clock."""
+
+import asyncio
+import contextlib
+import secrets
+from collections.abc import Callable
+
+from confluent_kafka import OFFSET_END
+
+from gateway import metrics
+from gateway.clock import monotonic
+from gateway.cluster.member import LEASE_S, Member
+from gateway.cluster.signals import About, Deployment, Heartbeat, decode_signal, parse_unit
+from gateway.kafka.reader import Feed, Reader
+from gateway.kafka.topics import Topics
+from gateway.kafka.writer import WriteFailed, Writer
+from gateway.logs import log
+from gateway.records import UNREADABLE, encode
+
+_STEP_S = 0.05
+
+
+class Agent:
+    def __init__(self, node: str, kafka: dict[str, str], topics: Topics, reader: Reader) -> None:
+        self.member = Member(node, f"{node}:{secrets.token_hex(4)}")
+        self.drain_requested = asyncio.Event()
+        self._topics = topics
+        self._reader = reader
+        self._writer = Writer(kafka, LEASE_S)
+        self._wake = asyncio.Event()
+        self._confirmed = asyncio.Event()
+        self._bound: dict[str, list[int]] | None = None
+
+    @property
+    def connected(self) -> bool:
+        return monotonic() < self.member.lease_until
+
+    def announce(self) -> None:
+        self.member.announce()
+        self._wake.set()
+
+    def others(self) -> list[Heartbeat]:
+        return [beat for beat in self.member.live() if beat.instance != self.member.instance]
+
+    def bound_slots(self, provider: str) -> list[int]:
+        """The provider's slots that hold a bind, anywhere in the cluster."""
+        if self._bound is None:
+            self._bound = {}
+            for beat in self.member.live():
+                for unit in (parse_unit(name) for name, state in beat.holds.items() if state == "bound"):
+                    self._bound.setdefault(unit.name, []).append(unit.slot)
+        return self._bound.get(provider, [])
+
+    async def exchange(self) -> None:
+        """Returns once a heartbeat sent after this call has come back, or after a second without Kafka."""
+        awaited = self.member.sequence + 1
+        self.announce()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                while self.member.read_back < awaited:
+                    self._confirmed.clear()
+                    await self._confirmed.wait()
+
+    async def run(self, heartbeats_from: int, about: Callable[[], About], stepped: Callable[[], None]) -> None:
+        member, topics, loop = self.member, self._topics, asyncio.get_running_loop()
+        feeds = [
+            self._reader.open(Feed(topics.deployment, 0, OFFSET_END, self._wake.set)),
+            self._reader.open(Feed(topics.heartbeats, 0, heartbeats_from, self._wake.set)),
+        ]
+        joined = False
+        while True:
+            self._wake.clear()
+            for feed in feeds:
+                self._take(feed)
+            if deployment := member.step(monotonic()):
+                self._writer.write([(topics.deployment, 0, encode(deployment), None)], lambda _: None)
+            if joined != (member.joined is not None):
+                joined = not joined
+                if joined:
+                    log.info("joined the cluster")
+                else:
+                    metrics.FENCED.inc()
+                    log.error("the lease ran out: Kafka is unreachable, or this process was paused")
+            stepped()
+            if member.beat_due(monotonic()):
+                beat = member.beat(monotonic(), about())
+                self._writer.write([(topics.heartbeats, 0, encode(beat), None)], lambda _: None)
+            timer = loop.call_later(_STEP_S, self._wake.set)
+            await self._wake.wait()
+            timer.cancel()
+
+    async def leave(self, about: About) -> None:
+        """Call after `run` has ended."""
+        beat = self.member.beat(monotonic(), about, last=True)
+        with contextlib.suppress(WriteFailed):
+            await self._writer.store([(self._topics.heartbeats, 0, encode(beat), None)])
+        self._writer.close()
+
+    def _take(self, feed: Feed) -> None:
+        while feed.records:
+            offset, value, _ = feed.records.popleft()
+            if value is None:
+                raise RuntimeError(f"{feed.topic} skipped records, so this node cannot tell who owns what")
+            try:
+                signal = decode_signal(value)
+            except UNREADABLE:
+                log.warning("ignored an unreadable record", topic=feed.topic, offset=offset)
+                continue
+            if isinstance(signal, Heartbeat):
+                self.member.observe(offset, signal, monotonic())
+                self._bound = None
+                self._confirmed.set()
+            elif isinstance(signal, Deployment):
+                self.member.advise(signal)
+            elif signal.instance == self.member.instance:
+                self.drain_requested.set()

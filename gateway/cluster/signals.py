@@ -1,0 +1,73 @@
+"""The records on `heart-beats` and `supplier-connection-deployment`, and the units that they speak of.
+
+These are MessagePack maps; a reader ignores keys that it does not know.
+"""
+
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from msgspec import Struct, msgpack
+
+
+class Unit(NamedTuple):
+    """Work that one node owns at a time: slot `slot` of `slots` drains each partition p = slot mod slots."""
+
+    kind: str
+    name: str = ""
+    slot: int = 0
+    slots: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.name}/{self.slot}/{self.slots}"
+
+    def partitions(self, count: int) -> range:
+        return range(self.slot, count, self.slots)
+
+    def conflicts(self, other: "Unit") -> bool:
+        """Slots cut from different counts overlap, so a new count waits for all the old slots."""
+        return self[:2] == other[:2] and (self.slot == other.slot or self.slots != other.slots)
+
+
+@lru_cache(maxsize=20_000)
+def parse_unit(text: str) -> Unit:
+    kind, name, slot, slots = text.split("/")
+    return Unit(kind, name, int(slot), int(slots))
+
+
+class About(Struct):
+    """What a heartbeat tells peers and operators, beside ownership."""
+
+    host: str = ""
+    pid: int = 0
+    smpp: str = ""
+    http: str = ""
+    config_version: int = 0
+    problems: list[str] = []
+    binds: dict[str, int] = {}  # by customer
+    receivers: list[str] = []  # customers that can be delivered to here
+    spent: dict[str, int] = {}  # segments accepted since the start, by rate-limited customer
+    depths: dict[str, int] = {}  # records waiting, by unit
+
+
+class Heartbeat(Struct, tag="heartbeat/1"):
+    node: str
+    instance: str  # one for each process
+    sequence: int
+    joined: int | None  # the offset since which it has held its lease; the lowest is the rebalancer
+    phase: Literal["starting", "ready", "draining", "left"]
+    holds: dict[str, str]  # unit -> state; listing a new unit is the claim to it
+    about: About
+    rebalancer: bool = False
+
+
+class Drain(Struct, tag="drain/1"):
+    instance: str
+
+
+class Deployment(Struct, tag="deployment/1"):
+    author: str
+    term: int  # the author's `joined`
+    owners: dict[str, str]  # unit -> instance
+
+
+decode_signal = msgpack.Decoder(Heartbeat | Drain | Deployment).decode

@@ -1,0 +1,1 @@
+"""Drains queues through a window: to providers, to customers' binds and to webhooks."""

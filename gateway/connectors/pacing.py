@@ -1,0 +1,47 @@
+"""Keeps a bind within its provider's rate, and slows it when the provider says so."""
+
+import math
+
+
+def share_of(rate: int, slot: int, slots: int) -> int:
+    """Whole numbers, because a provider counts whole PDUs in each second."""
+    return rate // slots + (slot < rate % slots)
+
+
+class Pacer:
+    """A token bucket that starts empty. No second holds more than `rate` sends, with 15 ms to spare."""
+
+    def __init__(self, rate: int, now: float) -> None:
+        self.rate = rate
+        self._refill, self._burst = 0.975 * rate, 1 + 0.01 * rate
+        self._tokens, self._at = 0.0, now
+
+    def available(self, now: float) -> int:
+        self._tokens = min(self._burst, self._tokens + (now - self._at) * self._refill)
+        self._at = now
+        return int(self._tokens)
+
+    def spend(self, count: int) -> None:
+        self._tokens -= count
+
+    def next_token(self) -> float:
+        return self._at + max(0, 1 - self._tokens) / self._refill
+
+
+class Brake:
+    """After a throttle the whole link rests, then opens its window again by one for each success."""
+
+    def __init__(self) -> None:
+        self.until = -math.inf
+        self.window = math.inf
+        self._rest_s = 0.0
+
+    def throttled(self, now: float) -> None:
+        if now >= self.until:  # the rest of one window's refusals count as one
+            self._rest_s = min(5, max(0.1, 2 * self._rest_s))
+            self.until, self.window = now + self._rest_s, 1
+
+    def succeeded(self, now: float) -> None:
+        if now >= self.until:
+            self.window += 1
+            self._rest_s /= 2

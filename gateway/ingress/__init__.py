@@ -1,0 +1,1 @@
+"""Where customers connect: authenticate, validate, limit, store."""

@@ -1,0 +1,108 @@
+"""Checks passwords off the event loop, and slows down whoever keeps failing."""
+
+import asyncio
+import hashlib
+import secrets
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from gateway import metrics
+from gateway.clock import monotonic
+from gateway.config import Customer
+from gateway.logs import log
+from gateway.registry.secrets import hash_password, password_matches
+
+_FREE_FAILURES = 3
+_MAX_DELAY_S = 2
+_MAX_WAIT_S = 5
+_FORGET_S = 600
+_MAX_RECORDS = 10_000
+_MAX_HASHING = 200
+
+
+class TooManyLogins(Exception):
+    pass
+
+
+@dataclass
+class _Record:
+    failed_at: float = 0
+    failures: int = 0
+    guesses: set[bytes] = field(default_factory=set)
+    next_turn: float = 0
+
+
+class Penalties:
+    """By address and name. No I/O, no clock.
+
+    A client that repeats one stale password is slowed alone. Different passwords mean guessing, and then
+    every try waits its turn, the right password too: a quick answer would give it away.
+    """
+
+    def __init__(self) -> None:
+        self._records: OrderedDict[tuple[str, str], _Record] = OrderedDict()
+
+    def wait_before(self, who: tuple[str, str], now: float) -> float:
+        """Raises TooManyLogins if the line is too long."""
+        record = self._records.get(who)
+        if record is None or now - record.failed_at > _FORGET_S or len(record.guesses) <= _FREE_FAILURES:
+            return 0
+        turn = max(now, record.next_turn)
+        if turn - now > _MAX_WAIT_S:
+            raise TooManyLogins
+        record.next_turn = turn + _delay_s(len(record.guesses))
+        return turn - now
+
+    def wait_after_failure(self, who: tuple[str, str], guess: bytes, now: float) -> float:
+        record = self._records.pop(who, None)
+        if record is None or now - record.failed_at > _FORGET_S:
+            record = _Record()
+        self._records[who] = record
+        if len(self._records) > _MAX_RECORDS:
+            self._records.popitem(last=False)
+        record.failed_at, record.failures = now, record.failures + 1
+        if len(record.guesses) < 16:
+            record.guesses.add(guess)
+        return _delay_s(record.failures)
+
+
+def _delay_s(failures: int) -> float:
+    return min(_MAX_DELAY_S, 0.125 * 2.0 ** min(10, failures - _FREE_FAILURES)) if failures > _FREE_FAILURES else 0
+
+
+class Logins:
+    def __init__(self) -> None:
+        self._penalties = Penalties()
+        self._key = secrets.token_bytes(32)
+        self._pool = ThreadPoolExecutor(2, "logins")
+        self._known: dict[str, bytes] = {}  # name -> the digest of its hash and right password
+        self._hashing: dict[bytes, asyncio.Future[bool]] = {}
+        self._decoy = hash_password(secrets.token_hex())  # an unknown name takes as long as a known one
+
+    async def check(self, name: str, customer: Customer | None, password: bytes, address: str) -> bool:
+        """Raises TooManyLogins."""
+        who = address, name[:64]
+        if wait_s := self._penalties.wait_before(who, monotonic()):
+            await asyncio.sleep(wait_s)
+        hashed = customer.password if customer else self._decoy
+        digest = hashlib.blake2b(hashed.encode() + b"\0" + password, key=self._key, digest_size=16).digest()
+        right = self._known.get(name) == digest or await self._verify(digest, hashed, password)
+        if right and customer and customer.enabled:
+            self._known[name] = digest
+            return True
+        metrics.FAILED_LOGINS.inc()
+        # An unknown name is not logged, because people type passwords there.
+        why = "unknown name" if customer is None else "disabled" if right else "wrong password"
+        log.warning("login refused", customer=customer and name, address=address, reason=why)
+        await asyncio.sleep(self._penalties.wait_after_failure(who, digest, monotonic()))
+        return False
+
+    async def _verify(self, digest: bytes, hashed: str, password: bytes) -> bool:
+        if digest not in self._hashing:
+            if len(self._hashing) >= _MAX_HASHING:
+                raise TooManyLogins
+            future = asyncio.get_running_loop().run_in_executor(self._pool, password_matches, hashed, password)
+            future.add_done_callback(lambda _: self._hashing.pop(digest))
+            self._hashing[digest] = future
+        return await asyncio.shield(self._hashing[digest])

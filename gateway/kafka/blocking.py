@@ -1,0 +1,67 @@
+"""Reads and writes for commands and background jobs, which may block."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
+
+from gateway.clock import monotonic
+from gateway.errors import OperatorError
+from gateway.kafka import clients
+from gateway.kafka.topics import Topics
+from gateway.records import Outgoing
+from gateway.settings import Settings
+
+_TIMEOUT_S = 20
+
+
+class Kafka:
+    """A connection that is known to work: making one raises OperatorError otherwise."""
+
+    def __init__(self, settings: Settings, timeout_s: float = 10) -> None:
+        self.settings = settings.kafka
+        self.topics = Topics(settings.topic_prefix)
+        self.admin = clients.admin(self.settings, timeout_s)
+
+    def partition_count(self, topic: str) -> int:
+        return len(self.admin.list_topics(topic, _TIMEOUT_S).topics[topic].partitions)
+
+    def end_offsets(self, partitions: Sequence[tuple[str, int]], timeout_s: float) -> dict[tuple[str, int], int]:
+        """Raises KafkaException."""
+        wanted = {TopicPartition(*partition): OffsetSpec.latest() for partition in partitions}  # type: ignore[no-untyped-call]
+        found = self.admin.list_offsets(wanted, request_timeout=timeout_s)
+        return {(at.topic, at.partition): future.result().offset for at, future in found.items()}
+
+    def write(self, records: Sequence[Outgoing]) -> None:
+        producer = clients.producer(self.settings, _TIMEOUT_S)
+        errors: list[KafkaError | None] = []
+        for topic, partition, value, key in records:
+            producer.produce(topic, value, key, partition, lambda error, _: errors.append(error))
+        producer.flush()
+        if error := next(filter(None, errors), None):
+            raise OperatorError(f"Kafka did not confirm a write to {records[0][0]}: {error.str()}.")
+
+    def read(self, topic: str, *, last: int | None = None, follow_s: float = 0) -> Iterator[Message | None]:
+        """Partition 0 up to its end, or its `last` records; then None, and what comes within `follow_s`."""
+        if not self.partition_count(topic):
+            return
+        extra = {"enable.partition.eof": True, "auto.offset.reset": "earliest", "fetch.wait.max.ms": 20}
+        with closing(clients.consumer(self.settings, self.topics.group("cli"), **extra)) as consumer:
+            start = OFFSET_BEGINNING
+            if last is not None:
+                start = max(0, self.end_offsets([(topic, 0)], _TIMEOUT_S)[topic, 0] - last)
+            consumer.assign([TopicPartition(topic, 0, start)])
+            until = None
+            while until is None or monotonic() < until:
+                message = consumer.poll(_TIMEOUT_S if until is None else 0.05)
+                if message is None:
+                    if until is None:
+                        raise OperatorError(f"Kafka did not answer a read of {topic}. Check the brokers.")
+                elif (error := message.error()) is None:
+                    yield message
+                elif error.code() != KafkaError._PARTITION_EOF:
+                    raise KafkaException(error)
+                elif until is None:
+                    until = monotonic() + follow_s
+                    yield None

@@ -1,0 +1,203 @@
+"""Reads assigned partitions on a thread, into bounded buffers that the event loop drains.
+
+The consumer is touched by that thread alone. It joins no group: ownership comes from `gateway.cluster`,
+and offsets are committed only so that standard tools can show lag.
+"""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable
+
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from gateway import metrics
+from gateway.clock import monotonic
+from gateway.kafka import clients
+from gateway.logs import log
+from gateway.records import Incoming
+
+_BUFFERED_RECORDS = 60_000  # shared by a reader's feeds
+_BUFFERED_BYTES = 16_000_000  # for each feed
+_STALLED_S = 15
+_OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
+
+
+class Feed:
+    """One partition. `start` may be a logical offset; `since_ms` is when that position was saved."""
+
+    def __init__(self, topic: str, partition: int, start: int, wake: Callable[[], None], since_ms: int = 0):
+        self.topic, self.partition = topic, partition
+        self.wake = wake
+        self.records: deque[Incoming] = deque()
+        self.position = -1  # set by the owner: everything below is finished
+        self.end = -1  # the partition's end, as of the last fetch
+        self.problem = ""
+        # The rest belongs to the reader's thread.
+        self.next_offset, self.since_ms = start, since_ms
+        self.committed = -1
+        self.pause_at = 0  # the buffer's length when it was paused, or 0
+        self.out_of_range = False
+
+    def at(self, offset: int = -1001) -> list[TopicPartition]:
+        return [TopicPartition(self.topic, self.partition, offset)]
+
+
+class Reader:
+    def __init__(self, settings: dict[str, str], group: str, on_death: Callable[[BaseException], None]):
+        self._consumer: Consumer = clients.consumer(settings, group)
+        self._loop = asyncio.get_running_loop()
+        self._on_death = on_death
+        self._feeds: dict[tuple[str | None, int | None], Feed] = {}
+        self._orders: deque[tuple[Feed, bool]] = deque()
+        self._ordered = threading.Event()
+        self._partitions: dict[str, int] = {}
+        self._closing = False
+        self._polled_at = self._committed_at = monotonic()
+        self._thread = threading.Thread(target=self._run, name=group, daemon=True)
+        self._thread.start()
+
+    def open(self, feed: Feed) -> Feed:
+        self._orders.append((feed, True))
+        self._ordered.set()
+        return feed
+
+    def drop(self, feed: Feed) -> None:
+        self._orders.append((feed, False))
+
+    def close(self) -> None:
+        self._closing = True
+        self._ordered.set()
+
+    def join(self, timeout_s: float) -> None:
+        self._thread.join(timeout_s)
+
+    def problems(self) -> list[str]:
+        found = [f"{feed.topic}: {feed.problem}" for feed in list(self._feeds.values()) if feed.problem]
+        if monotonic() - self._polled_at > _STALLED_S:
+            found.append(f"the consumer {self._thread.name} is stalled")
+        return found
+
+    def _run(self) -> None:
+        try:
+            while not self._closing:
+                self._obey()
+                self._polled_at = monotonic()
+                if self._feeds:
+                    self._read()
+                    self._tend()
+                else:
+                    self._ordered.wait(1)
+                    self._ordered.clear()
+                    self._consumer.poll(0)
+            self._obey()
+            self._consumer.close()
+        except Exception as error:  # noqa: BLE001 (the node must not outlive its reader)
+            if not self._closing:
+                self._loop.call_soon_threadsafe(self._on_death, error)
+
+    def _obey(self) -> None:
+        while self._orders:
+            feed, opening = self._orders.popleft()
+            key = feed.topic, feed.partition
+            if opening:
+                self._learn_partition(feed)
+                self._feeds[key] = feed
+                self._consumer.incremental_assign(feed.at(feed.next_offset))
+            elif self._feeds.get(key) is feed:
+                del self._feeds[key]
+                self._commit([feed])
+                self._consumer.resume(feed.at())  # a pause would outlast the assignment
+                self._consumer.incremental_unassign(feed.at())
+
+    def _learn_partition(self, feed: Feed) -> None:
+        # The client would take minutes to notice that a topic it knows has grown.
+        if self._partitions.setdefault(feed.topic, feed.partition) < feed.partition:
+            self._partitions[feed.topic] = feed.partition
+            try:
+                self._consumer.list_topics(feed.topic, 2)
+            except KafkaException:
+                self._partitions[feed.topic] = -1
+
+    def _read(self) -> None:
+        # consume() alone would wait out its timeout for a full batch.
+        paused = any(feed.pause_at for feed in self._feeds.values())
+        first = self._consumer.poll(0.01 if paused else 0.1)
+        if first is None:
+            return
+        by_feed: dict[tuple[str | None, int | None], list[Message]] = {}
+        for message in (first, *self._consumer.consume(2000, 0)):
+            if (error := message.error()) is not None:
+                self._note(error, self._feeds.get((message.topic(), message.partition())))
+            else:
+                by_feed.setdefault((message.topic(), message.partition()), []).append(message)
+        woken = [self._append(self._feeds[key], batch) for key, batch in by_feed.items() if key in self._feeds]
+        self._loop.call_soon_threadsafe(_wake, woken)
+
+    def _append(self, feed: Feed, batch: list[Message]) -> Feed:
+        records = [(m.offset() or 0, m.value() or b"", m.key()) for m in batch]
+        feed.records.extend(records)
+        feed.next_offset, feed.since_ms, feed.problem = records[-1][0] + 1, batch[-1].timestamp()[1] + 1, ""
+        feed.end = max(feed.next_offset, self._consumer.get_watermark_offsets(feed.at()[0], cached=True)[1])
+        limit = max(500, min(20_000, _BUFFERED_RECORDS // len(self._feeds)))
+        waiting = len(feed.records)
+        if not feed.pause_at and (waiting > limit or waiting * len(records[-1][1]) > _BUFFERED_BYTES):
+            feed.pause_at = waiting
+            self._consumer.pause(feed.at())
+        return feed
+
+    def _note(self, error: KafkaError, feed: Feed | None) -> None:
+        if error.fatal():
+            raise KafkaException(error)
+        if feed is not None and error.code() in _OUT_OF_RANGE:
+            feed.out_of_range = True
+        elif feed is not None and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            feed.problem = error.str()
+        log.warning("Kafka reports a read error", reason=error.str(), topic=feed and feed.topic)
+
+    def _tend(self) -> None:
+        for feed in self._feeds.values():
+            if feed.pause_at and len(feed.records) <= feed.pause_at // 2:
+                feed.pause_at = 0
+                self._consumer.resume(feed.at())
+            if feed.out_of_range:
+                self._recover(feed)
+        if self._polled_at - self._committed_at > 2:
+            self._committed_at = self._polled_at
+            self._commit(list(self._feeds.values()))
+
+    def _commit(self, feeds: list[Feed]) -> None:
+        moved = [feed for feed in feeds if feed.position != feed.committed]
+        for feed in moved:
+            feed.committed = feed.position
+        if moved:
+            self._consumer.commit(offsets=[feed.at(feed.committed)[0] for feed in moved], asynchronous=True)
+
+    def _recover(self, feed: Feed) -> None:
+        """The position is not in the log: retention passed it, or a broker lost the log's tail."""
+        try:
+            low, high = self._consumer.get_watermark_offsets(feed.at()[0], timeout=2) or (-1, -1)
+            target = low
+            if feed.next_offset > high:
+                found = self._consumer.offsets_for_times(feed.at(feed.since_ms), timeout=2)[0].offset
+                target = high if found == OFFSET_END else found
+            elif feed.next_offset >= low:
+                target = feed.next_offset
+        except KafkaException:
+            return
+        if target < 0:
+            return
+        if 0 <= feed.next_offset != target:
+            lost = abs(target - feed.next_offset)
+            metrics.LOST.labels(feed.topic).inc(lost)
+            log.error("records are gone from Kafka", topic=feed.topic, partition=feed.partition, count=lost)
+            feed.records.append((target, None, None))
+            self._loop.call_soon_threadsafe(feed.wake)
+        feed.next_offset, feed.out_of_range = target, False
+        self._consumer.incremental_unassign(feed.at())
+        self._consumer.incremental_assign(feed.at(target))
+
+
+def _wake(feeds: list[Feed]) -> None:
+    for feed in feeds:
+        feed.wake()

@@ -1,0 +1,133 @@
+"""Every topic's name, partition count and settings, and the code that creates them."""
+
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewPartitions, NewTopic
+
+from gateway.clock import wait_for
+from gateway.config import Config
+from gateway.errors import OperatorError
+from gateway.kafka.clients import MAX_RECORD_BYTES
+
+RETENTION_MS = 7 * 86_400_000
+# "held" takes messages that wait for a provider that is down, out of the way of those that can go elsewhere.
+QUEUE_CLASSES = ("priority", "normal", "bulk", "held")
+# The partitions of a customer's queue.
+BY_SMPP, BY_WEBHOOK = 0, 1
+
+_TRAFFIC = {
+    "cleanup.policy": "delete",
+    "retention.ms": RETENTION_MS,
+    "retention.bytes": -1,
+    "segment.ms": 86_400_000,
+    "message.timestamp.type": "LogAppendTime",
+}
+_SIGNALS = _TRAFFIC | {"retention.ms": 3_600_000, "segment.ms": 600_000}
+# Small segments, because the active one is never compacted and a starting node reads all of it.
+_COMPACTED = {
+    "cleanup.policy": "compact",
+    "segment.bytes": 2 * MAX_RECORD_BYTES,
+    "segment.ms": 600_000,
+    "min.cleanable.dirty.ratio": 0.1,
+    "delete.retention.ms": 3_600_000,
+}
+
+
+@dataclass(frozen=True)
+class TopicSpec:
+    name: str
+    partitions: int
+    settings: dict[str, object]
+
+
+class Topics:
+    def __init__(self, prefix: str = "") -> None:
+        self.prefix = prefix
+        self.parts = prefix + "customer-incoming-message-parts"
+        self.messages = prefix + "customer-incoming-messages"
+        self.keyed_messages = prefix + "customer-incoming-keyed-messages"
+        self.reply_parts = prefix + "supplier-incoming-message-parts"
+        self.replies = prefix + "supplier-incoming-messages"
+        self.events = prefix + "message-events"
+        self.heartbeats = prefix + "heart-beats"
+        self.deployment = prefix + "supplier-connection-deployment"
+        self.spark_heartbeats = prefix + "spark-heart-beats"
+        self.config = prefix + "gateway-config"
+        self.checkpoints = prefix + "queue-checkpoints"
+        self.dead_letters = prefix + "dead-letters"
+        self.whole = (self.messages, self.keyed_messages, self.replies)
+        self.fragments = (self.parts, self.reply_parts)
+
+    def provider(self, name: str, queue_class: str) -> str:
+        return f"{self.prefix}supplier-outgoing.{name}.{queue_class}"
+
+    def customer(self, name: str) -> str:
+        return f"{self.prefix}customer-outgoing.{name}"
+
+    def group(self, stage: str) -> str:
+        return f"{self.prefix}heliograph-{stage}"
+
+    def shared(self, partitions: int) -> list[TopicSpec]:
+        return [
+            *(TopicSpec(name, partitions, _TRAFFIC) for name in (*self.whole, *self.fragments, self.events)),
+            *(TopicSpec(name, 1, _SIGNALS) for name in (self.heartbeats, self.deployment, self.spark_heartbeats)),
+            *(TopicSpec(name, 1, _COMPACTED) for name in (self.config, self.checkpoints, self.dead_letters)),
+        ]
+
+    def needed(self, config: Config) -> list[TopicSpec]:
+        return [
+            *self.shared(config.partitions),
+            *(TopicSpec(self.customer(name), 2, _TRAFFIC) for name in config.customers),
+            *(
+                TopicSpec(self.provider(name, queue_class), config.queue_partitions[name], _TRAFFIC)
+                for name in config.providers
+                for queue_class in QUEUE_CLASSES
+            ),
+        ]
+
+
+def new_topic(spec: TopicSpec, brokers: int) -> NewTopic:
+    replicas = min(brokers, 3)
+    settings = spec.settings | {
+        "min.insync.replicas": 2 if replicas == 3 else 1,
+        "unclean.leader.election.enable": "false",
+        "max.message.bytes": MAX_RECORD_BYTES,
+    }
+    return NewTopic(spec.name, spec.partitions, replicas, config={k: str(v) for k, v in settings.items()})
+
+
+def ensure(admin: AdminClient, specs: list[TopicSpec], *, grow: bool = True) -> None:
+    """Creates what is missing, and returns once it can be written to. Never removes anything."""
+    metadata = admin.list_topics(timeout=30)
+    have = {name: len(topic.partitions) for name, topic in metadata.topics.items()}
+    missing = [spec for spec in specs if spec.name not in have]
+    short = [spec for spec in specs if grow and have.get(spec.name, spec.partitions) < spec.partitions]
+    if missing:
+        brokers = len(metadata.brokers)
+        _await(admin.create_topics([new_topic(spec, brokers) for spec in missing], request_timeout=120))
+    if short:
+        _await(admin.create_partitions([NewPartitions(spec.name, spec.partitions) for spec in short]))
+    if missing or short:
+        _await_leaders(admin, missing + short)
+
+
+def _await(futures: dict[str, Future[None]]) -> None:
+    for name, future in futures.items():
+        try:
+            future.result()
+        except KafkaException as error:
+            # Another process did the same at the same time.
+            if error.args[0].code() not in (KafkaError.TOPIC_ALREADY_EXISTS, KafkaError.INVALID_PARTITIONS):
+                raise OperatorError(f"Kafka would not create {name}: {error.args[0].str()}") from None
+
+
+def _await_leaders(admin: AdminClient, specs: list[TopicSpec]) -> None:
+    def all_led() -> bool:
+        topics = admin.list_topics(timeout=30).topics
+        led = {name: sum(p.leader >= 0 for p in topic.partitions.values()) for name, topic in topics.items()}
+        return all(led.get(spec.name, 0) >= spec.partitions for spec in specs)
+
+    wait_for(all_led, 60, "Kafka elected no leader for a new topic. Check the brokers, then try again.")

@@ -1,0 +1,115 @@
+"""Writes batches to Kafka from the event loop.
+
+Delivery reports are polled on the loop, and only while a write is outstanding. A polling thread would
+have to win the interpreter lock back for each record.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from gateway.kafka import clients
+from gateway.logs import log
+from gateway.records import Outgoing
+
+
+class WriteFailed(Exception):
+    """Kafka did not confirm a batch. Some or all of it may have been stored all the same."""
+
+
+class Batch:
+    """`failed` holds the values that were not confirmed; `last_offset` is the last confirmed one's."""
+
+    __slots__ = ("done", "error", "failed", "last_offset", "left", "records")
+
+    def __init__(self, records: Sequence[Outgoing], done: Callable[["Batch"], None]) -> None:
+        self.records = records
+        self.done = done
+        self.left = len(records)
+        self.failed: set[bytes | None] = set()
+        self.error = ""
+        self.last_offset = -1
+
+    def report(self, error: KafkaError | None, message: Message) -> None:
+        self.left -= 1
+        if error is not None:
+            self.failed.add(message.value())
+            self.error = f"{message.topic()}: {error.str()}"
+        elif not self.left:
+            self.last_offset = message.offset() or 0
+
+    def fail_from(self, index: int, reason: str) -> None:
+        self.failed.update(record[2] for record in self.records[index:])
+        self.left -= len(self.records) - index
+        self.error = reason
+
+
+class Writer:
+    def __init__(self, settings: dict[str, str], timeout_s: float | None) -> None:
+        self._create = partial(clients.producer, settings, timeout_s)
+        self._producer = self._create()
+        self._loop = asyncio.get_running_loop()
+        self._batches: list[Batch] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._idle_polls = 0
+
+    def write(self, records: Sequence[Outgoing], done: Callable[[Batch], None]) -> None:
+        """Calls `done` later, on the loop. After a record that is refused outright, none is tried."""
+        batch = Batch(records, done)
+        produce, report = self._producer.produce, batch.report
+        queued = 0
+        try:
+            for topic, partition, value, key in records:
+                produce(topic, value, key, partition, report)
+                queued += 1
+        except (BufferError, KafkaException) as error:
+            batch.fail_from(queued, f"{records[queued][0]}: {error}")
+            self._refresh(records[queued][0])
+        self._batches.append(batch)
+        if self._timer is None or self._idle_polls > 50:
+            self._idle_polls = 0
+            self._poll_in(0.001)
+
+    async def store(self, records: Sequence[Outgoing]) -> int:
+        """Returns the last record's offset. Raises WriteFailed."""
+        future: asyncio.Future[Batch] = self._loop.create_future()
+        self.write(records, lambda batch: None if future.done() else future.set_result(batch))
+        batch = await future
+        if batch.error:
+            raise WriteFailed(batch.error)
+        return batch.last_offset
+
+    def close(self) -> None:
+        self._producer.purge()
+        if self._timer:
+            self._timer.cancel()
+
+    def _refresh(self, topic: str) -> None:
+        # The topic may have gained a partition, which the client would not learn for minutes.
+        asked = self._loop.run_in_executor(None, self._producer.list_topics, topic, 2)
+        asked.add_done_callback(lambda future: future.exception())
+
+    def _poll_in(self, delay_s: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._loop.call_later(delay_s, self._poll)
+
+    def _poll(self) -> None:
+        self._timer = None
+        try:
+            self._producer.poll(0)
+        except (KafkaException, SystemError) as error:
+            log.error("replacing a failed Kafka producer", reason=str(error.__cause__ or error))
+            self._producer = self._create()
+            for batch in self._batches:
+                batch.fail_from(0, "the producer failed")
+        finished = [batch for batch in self._batches if batch.left <= 0]
+        self._idle_polls = 0 if finished else self._idle_polls + 1
+        if finished:
+            self._batches = [batch for batch in self._batches if batch.left > 0]
+        if self._batches:
+            self._poll_in(0.001 if self._idle_polls <= 50 else 0.02)
+        for batch in finished:
+            batch.done(batch)

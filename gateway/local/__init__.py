@@ -1,0 +1,1 @@
+"""The embedded stack: Kafka, nodes and Spark as processes on one machine."""

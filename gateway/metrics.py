@@ -1,0 +1,23 @@
+"""Every metric's name. On hot paths, count once a batch."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+ACCEPTED = Counter("heliograph_accepted", "Submits and requests stored", ["customer", "protocol"])
+REFUSED = Counter("heliograph_refused", "Submits and requests refused", ["customer", "reason"])
+FAILED_LOGINS = Counter("heliograph_failed_logins", "Logins refused")
+STORE_SECONDS = Histogram("heliograph_store_seconds", "Time for Kafka to store a batch of submits")
+CUSTOMER_BINDS = Gauge("heliograph_customer_binds", "Customers' binds on this node", ["customer"])
+SUBMITS = Counter("heliograph_submits", "submit_sm sent to providers", ["provider"])
+SUBMIT_ERRORS = Counter("heliograph_submit_errors", "submit_sm refused or unanswered", ["provider", "status"])
+PROVIDER_BOUND = Gauge("heliograph_provider_binds", "Open binds to providers on this node", ["provider"])
+RECEIVED = Counter("heliograph_received", "Receipts and replies stored from providers", ["provider"])
+DELIVERIES = Counter("heliograph_deliveries", "Tries to reach a customer", ["customer", "way", "result"])
+OUTCOMES = Counter("heliograph_outcomes", "Final statuses recorded", ["provider", "status"])
+ORPHANS = Counter("heliograph_orphan_receipts", "Receipts that expired without matching a message")
+REPEATS = Counter("heliograph_repeats_dropped", "Replayed records and repeated idempotency keys dropped")
+DEAD_LETTERS = Counter("heliograph_dead_letters", "Records set aside", ["topic"])
+LOST = Counter("heliograph_records_lost", "Records that Kafka deleted before they were read", ["topic"])
+RESTARTS = Counter("heliograph_task_restarts", "Tasks that failed and were restarted", ["kind"])
+FENCED = Counter("heliograph_fenced", "Times this node's lease ran out")
+QUEUE_DEPTH = Gauge("heliograph_queue_depth", "Records waiting for this node", ["topic"])
+READY = Gauge("heliograph_ready", "1 while /readyz passes")

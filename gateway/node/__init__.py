@@ -1,0 +1,1 @@
+"""One node: wires the stages together and supervises them."""

@@ -1,0 +1,94 @@
+"""Telephone numbers: as people type them, as routes match them, and their countries."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+import phonenumbers
+
+_PUNCTUATION = re.compile(r"[\s().\-/‐-―−]")
+
+
+class BadNumber(ValueError):
+    pass
+
+
+def digits_of(address: str) -> str:
+    """The form in which addresses are matched and searched."""
+    return address[1:] if address[:1] == "+" else address.removeprefix("00") or address
+
+
+def normalise(typed: str, country: str | None = None) -> str:
+    """International digits, with no plus. A leading zero is national, and needs `country`."""
+    if typed.isascii() and typed.isdecimal() and country is None and typed[0] != "0" and 7 <= len(typed) <= 15:
+        return typed
+    # Numbers copied from a phone come with invisible direction marks, and full-width digits.
+    text = "".join(ch for ch in unicodedata.normalize("NFKC", typed) if unicodedata.category(ch) != "Cf")
+    bare = _PUNCTUATION.sub("", text)
+    if not re.fullmatch(r"\+?[0-9]+", bare):
+        raise BadNumber("a number may hold only digits, a leading +, spaces, dashes, dots and brackets")
+    if bare.startswith(("+", "00")):
+        digits = _international("+" + digits_of(bare))
+    elif country is not None:
+        digits = _national_or_international(bare, country)
+    elif bare.startswith("0") or text.lstrip().startswith("(") or re.fullmatch(r"\d{3}\D\d{3}\D\d{4}", text):
+        raise BadNumber("it looks national, so its country is unknown; add the country code, as in +44")
+    else:
+        digits = _international("+" + bare)
+    if not 7 <= len(digits) <= 15:
+        raise BadNumber("an international number has 7 to 15 digits")
+    return digits
+
+
+def searchable(typed: str, country: str | None = None) -> str:
+    """What to look for in the store, which also holds short codes and senders' names."""
+    try:
+        return normalise(typed.strip(), country)
+    except BadNumber:
+        return digits_of(typed.strip().replace("\0", ""))
+
+
+def _parse(text: str, country: str | None = None) -> phonenumbers.PhoneNumber | None:
+    try:
+        return phonenumbers.parse(text, country)
+    except phonenumbers.NumberParseException:
+        return None
+
+
+def _e164(number: phonenumbers.PhoneNumber) -> str:
+    return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)[1:]
+
+
+def _international(text: str) -> str:
+    if text.startswith("+0"):
+        raise BadNumber("no country code begins with 0")
+    # Only a trunk prefix, as in +44 (0)20, needs the numbering plans, and they are slow.
+    if "0" not in text[2:5]:
+        return text[1:]
+    number = _parse(text)
+    return _e164(number) if number else text[1:]
+
+
+def _national_or_international(bare: str, country: str) -> str:
+    readings = [number for number in (_parse(bare, country), _parse("+" + bare)) if number]
+    for test in (phonenumbers.is_valid_number, phonenumbers.is_possible_number):
+        found = sorted({_e164(number) for number in readings if test(number)})
+        if len(found) > 1:
+            raise BadNumber(f"it could be +{found[0]} or +{found[1]}; write it with a + and its country code")
+        if found:
+            return found[0]
+    raise BadNumber(f"it is neither a number in {country} nor an international one")
+
+
+def country_of(digits: str) -> str | None:
+    # Countries that share a calling code differ within the first digits, which makes a cache work.
+    return _country_of(digits[:7].ljust(len(digits), "5"))
+
+
+@lru_cache(maxsize=50_000)
+def _country_of(digits: str) -> str | None:
+    number = _parse("+" + digits)
+    if number is None or number.country_code is None:
+        return None
+    region = phonenumbers.region_code_for_number(number)
+    return region or phonenumbers.region_code_for_country_code(number.country_code)

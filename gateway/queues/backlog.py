@@ -1,0 +1,170 @@
+"""What an owner has read from its partitions and not finished, and what it must store before saying so.
+
+One offset cannot describe a window, because one slow record would pin it while thousands pass. A
+checkpoint therefore holds the frontier (how far reading got), the records below it that are still
+open, and the replay marks as they stood at the frontier.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct, field, msgpack
+
+from gateway.records import UNREADABLE, DeadLetter, Event, Incoming, Message, Notice, Outgoing, Record
+from gateway.text.rendering import Style
+
+T = TypeVar("T", bound=Message | Notice)
+
+
+class Progress(Record):
+    """How far an open record got. The rest of its segments must be cut and numbered like the first."""
+
+    accepted: list[int] = field(default_factory=list)
+    resends: int = 0
+    style: Style | None = None
+    reference: int = 0
+
+
+class Checkpoint(Record, tag="checkpoint/1"):
+    frontier: int = 0
+    open: dict[int, Progress | None] = {}  # noqa: RUF012 (msgspec copies it)
+    marks: dict[str, tuple[int, int]] = {}  # noqa: RUF012
+    rewind: int | None = None
+    at: int = 0
+
+
+decode_checkpoint = msgpack.Decoder(Checkpoint).decode
+
+
+class Job(Struct, Generic[T], eq=False):
+    """One open record. The fields after `progress` belong to whoever sends it."""
+
+    lane: "Lane[T]"
+    offset: int
+    item: T
+    progress: Progress | None = None
+    payloads: Sequence[Any] = ()
+    unsent: list[int] | None = None  # indexes of payloads, last first
+    flying: int = 0
+    tries: int = 0
+    verdict: Any = None
+    finished: bool = False
+
+
+class Lane(Generic[T]):
+    """One partition."""
+
+    def __init__(
+        self, topic: str, partition: int, saved: Checkpoint, decode: Callable[[bytes], T], weight: int = 1
+    ) -> None:
+        self.topic, self.partition = topic, partition
+        self.records: deque[Incoming] = deque()
+        self.jobs: dict[int, Job[T]] = {}
+        self.ready: deque[Job[T]] = deque()
+        self.weight = self.credit = weight
+        self.changed = False
+        self.repeats = 0
+        self.dead_letters: list[DeadLetter] = []
+        # An owner that needs finished records again sets `rewind`; `remember` gets them after a restart.
+        self.rewind = saved.rewind
+        self.remember: Callable[[int, T], object] | None = None
+        self._decode = decode
+        self._frontier, self._marks, self._reopening = saved.frontier, dict(saved.marks), dict(saved.open)
+
+    @property
+    def position(self) -> int:
+        """Everything below is finished."""
+        return min(self._frontier, *self.jobs, *self._reopening, self._frontier)
+
+    @property
+    def start(self) -> int:
+        return self.position if self.rewind is None else min(self.position, self.rewind)
+
+    def depth(self, end: int) -> int:
+        return max(0, end - self._frontier) + len(self.jobs) + len(self._reopening)
+
+    def take(self) -> Job[T] | None:
+        """The next record that is neither finished, repeated nor unreadable."""
+        while self.records:
+            offset, value, _ = self.records.popleft()
+            if value is None:
+                self._jump(offset)
+                continue
+            fresh = offset >= self._frontier
+            if not fresh and offset not in self._reopening:
+                self._recall(offset, value)
+                continue
+            progress = None
+            if fresh:
+                self._frontier = offset + 1
+            else:
+                progress = self._reopening.pop(offset)
+            try:
+                item = self._decode(value)
+            except UNREADABLE as error:
+                self.set_aside(offset, value, f"unreadable: {error}")
+                continue
+            if fresh and item.stamp is not None and self._is_repeat(item):
+                self.repeats += 1
+                self.changed = True
+                continue
+            job = self.jobs[offset] = Job(self, offset, item, progress)
+            return job
+        return None
+
+    def finish(self, job: Job[T]) -> None:
+        job.finished = self.changed = True
+        self.jobs.pop(job.offset, None)
+
+    def set_aside(self, offset: int, value: bytes, reason: str) -> None:
+        self.dead_letters.append(DeadLetter(self.topic, self.partition, offset, value, reason, 0))
+        self.changed = True
+
+    def checkpoint(self, wall_ms: int) -> Checkpoint:
+        self.changed = False
+        still_open = self._reopening | {offset: job.progress for offset, job in self.jobs.items()}
+        return Checkpoint(self._frontier, still_open, self._marks, self.rewind, wall_ms)
+
+    def _is_repeat(self, item: T) -> bool:
+        assert item.stamp is not None
+        source, number = item.stamp.source, item.stamp.number
+        at = item.done_at if isinstance(item, Notice) else item.accepted_at
+        mark = self._marks.get(source)
+        if mark is None:
+            self._forget_old_versions(source)
+            self._marks[source] = number, at
+            return False
+        # A low number on a newer record is no repeat: its source lost data and is counting again.
+        if number <= mark[0] and at <= mark[1]:
+            return True
+        self._marks[source] = number, at if at > mark[1] else mark[1]
+        return False
+
+    def _forget_old_versions(self, source: str) -> None:
+        stem = source.partition("@")[0]
+        for old in [name for name in self._marks if name.partition("@")[0] == stem][:-1]:
+            del self._marks[old]
+
+    def _recall(self, offset: int, value: bytes) -> None:
+        if self.remember is not None:
+            try:
+                self.remember(offset, self._decode(value))
+            except UNREADABLE:
+                return  # it was set aside when it was first read
+
+    def _jump(self, offset: int) -> None:
+        rewound = offset < self.start
+        self._reopening = {at: p for at, p in self._reopening.items() if at >= offset and not rewound}
+        self._frontier = offset if rewound else max(offset, self._frontier)
+        self.rewind = None if self.rewind is None else offset
+        self.changed = True
+
+
+class Backlog(Generic[T]):
+    """An owner's lanes, most urgent first. `writes` and `events` are stored before the next checkpoint."""
+
+    def __init__(self, lanes: list[Lane[T]]) -> None:
+        self.lanes = lanes
+        self.writes: list[Outgoing] = []
+        self.events: list[Event] = []

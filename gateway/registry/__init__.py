@@ -1,0 +1,1 @@
+"""Customers, providers and routes: the file, the database and the published copy."""

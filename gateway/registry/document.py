@@ -1,0 +1,214 @@
+"""Reads the file for `apply`, and reports each mistake with its line and the likely mend.
+
+YAML's own typing is not used: every scalar stays the text that was typed until its key says what it is.
+So `prefix: 044` is not octal, `+44` keeps its digits, and a password of `0123` or `no` is just that.
+"""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from gateway.config import Customer, Entry, Provider, Route
+from gateway.errors import OperatorError
+
+SECTIONS: dict[str, type[Entry]] = {"customers": Customer, "providers": Provider, "routes": Route}
+SECRET_KEYS = ("password", "webhook_secret")
+
+Place = tuple[str | int, ...]
+
+_VARIABLE = re.compile(r"\$(\$?)\{([^}]*)\}")
+_MAX_VALUES = 2_000_000
+
+
+@dataclass
+class Document:
+    """Entries with their secrets in clear, by section and name."""
+
+    source: str = "the request"
+    entries: dict[str, dict[str, Any]] = field(default_factory=lambda: {section: {} for section in SECTIONS})
+    lines: dict[Place, int] = field(default_factory=dict)
+
+    def locate(self, place: Place, problem: str) -> str:
+        known = next((place[:n] for n in range(len(place), 0, -1) if place[:n] in self.lines), None)
+        where = f"{self.source}, line {self.lines[known]}" if known else self.source
+        names = [str(step) for step in place if step != "[key]"]
+        if len(names) > 1:
+            names[:2] = [f"{names[0].removesuffix('s')} {names[1]}"]
+        return ": ".join([where, *names[:3], problem])
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    choices = sorted(choices)
+    if close := difflib.get_close_matches(word.lower().replace("-", "_"), choices, 1):
+        return f"did you mean {close[0]}?"
+    return f"choose from {', '.join(choices)}" if choices else "there are none"
+
+
+def refuse(problems: list[str]) -> None:
+    if problems:
+        more = [f"... and {len(problems) - 20} more."] if len(problems) > 20 else []
+        raise OperatorError("\n".join([*problems[:20], *more, "Nothing was changed."]))
+
+
+def read_document(path: Path, environment: Mapping[str, str]) -> Document:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise OperatorError(f"{path} cannot be read: {error.strerror}.") from None
+    return parse_document(data, str(path), environment)
+
+
+def parse_document(data: bytes, source: str, environment: Mapping[str, str]) -> Document:
+    reader = _Reader(Document(source), environment)
+    try:
+        roots = list(yaml.compose_all(data, yaml.BaseLoader))
+    except yaml.MarkedYAMLError as error:
+        raise OperatorError(_explain_syntax(error, source)) from None
+    except yaml.YAMLError:
+        raise OperatorError(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
+    for root in roots:
+        reader.read_root(root)
+    if not reader.problems and not reader.sections_seen:
+        reader.problems.append(f"{source}: it is empty; add customers, providers or routes")
+    refuse(reader.problems)
+    return reader.document
+
+
+def _explain_syntax(error: yaml.MarkedYAMLError, source: str) -> str:
+    # PyYAML quotes the text around the mistake, which may be a password.
+    problem = re.sub(r"'(?![<\\])[^']{2,}'", "here", error.problem or "not YAML")
+    marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
+    if "'\\t'" in problem:
+        problem, mend = "a tab", "indent with spaces"
+    else:
+        mend = "check the indentation, and quote any value that holds ': ' or begins with one of * & ! % @ { ["
+    begun = f" (in what begins on line {marks[1].line + 1})" if marks[0].line != marks[-1].line else ""
+    return f"{source}, line {marks[0].line + 1}: {problem}{begun}; {mend}."
+
+
+def explain(error: ErrorDetails, model: type[Entry]) -> str:
+    kind, key = error["type"], str(error["loc"][0]) if error["loc"] else ""
+    if kind == "missing":
+        return "this key is required; add it"
+    if kind == "extra_forbidden":
+        return f"no such key; {suggest(key, model.model_fields)}"
+    if kind == "tuple_type":
+        return f"write a list, such as {key}: [first, second]"
+    if kind == "dict_type":
+        return "write it as pairs of key: value"
+    if kind == "string_type":
+        return "write a single value, in quotes if it holds brackets or a colon"
+    if kind == "too_short":
+        return "list at least one"
+    said = error["msg"].removeprefix("Value error, ").replace("Input should", "it should").partition(", unable")[0]
+    shown = kind != "value_error" and key not in SECRET_KEYS and isinstance(error["input"], str)
+    return f"{said}, not {error['input']!r}" if shown else said
+
+
+class _Reader:
+    def __init__(self, document: Document, environment: Mapping[str, str]) -> None:
+        self.document = document
+        self.problems: list[str] = []
+        self.sections_seen = False
+        self._environment = environment
+        self._values = 0
+
+    def read_root(self, root: yaml.Node) -> None:
+        if isinstance(root, yaml.ScalarNode) and not root.value:
+            return
+        if not isinstance(root, yaml.MappingNode):
+            self._complain((), root, f"the file must have the top-level keys {', '.join(SECTIONS)}")
+            return
+        for section, (key, node) in self._pairs(root, ()).items():
+            if section.startswith("x-"):  # a home for anchors
+                continue
+            self.sections_seen = True
+            if section not in SECTIONS:
+                self._complain((section,), key, f"no such section; {suggest(section, SECTIONS)}")
+            elif isinstance(node, yaml.SequenceNode):
+                for number, item in enumerate(node.value, 1):
+                    self._read_entry(section, number, item)
+            elif node.value:
+                self._complain((section,), key, "write a list, with '- name: ...' beginning each entry")
+
+    def _read_entry(self, section: str, number: int, node: yaml.Node) -> None:
+        names = [v.value for k, v in node.value if k.value == "name"] if isinstance(node, yaml.MappingNode) else []
+        place = (
+            section,
+            names[0] if names and names[0] and isinstance(names[0], str) else f"number {number}",
+        )
+        if not isinstance(node, yaml.MappingNode):
+            self._complain(place, node, "write an entry as keys and values, beginning with '- name: ...'")
+            return
+        before = len(self.problems)
+        values = self._value(node, place)
+        if len(self.problems) > before:
+            return
+        try:
+            entry = SECTIONS[section].model_validate(values)
+        except ValidationError as failure:
+            errors = failure.errors()
+            # A list whose items are wrong is also reported as too short, which would mislead.
+            errors = [e for e in errors if e["type"] != "too_short"] or errors
+            self.problems += [self.document.locate((*place, *e["loc"]), explain(e, SECTIONS[section])) for e in errors]
+            return
+        if entry.name in self.document.entries[section]:
+            self._complain(place, node, "this name is used twice; rename or remove one")
+        self.document.entries[section][entry.name] = entry
+
+    def _pairs(self, node: yaml.MappingNode, place: Place) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                self._complain(place, key, "a key must be a plain word")
+            elif key.value == "<<":
+                for base in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if isinstance(base, yaml.MappingNode) and base is not node:
+                        merged = self._pairs(base, place) | merged
+            elif key.value in own:
+                self._complain((*place, key.value), key, "this key is given twice; remove one")
+            else:
+                own[key.value] = key, value
+        return merged | own
+
+    def _value(self, node: yaml.Node, place: Place) -> Any:
+        self.document.lines[place] = node.start_mark.line + 1
+        self._values += 1
+        if len(place) > 5 or self._values > _MAX_VALUES:
+            raise OperatorError(self.document.locate(place, "it is nested too deeply, or refers to itself."))
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, (*place, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            values = {}
+            for name, (key, value) in self._pairs(node, place).items():
+                values[name] = self._value(value, (*place, name))
+                self.document.lines[(*place, name)] = key.start_mark.line + 1
+            return {name: value for name, value in values.items() if value is not None}
+        assert isinstance(node, yaml.ScalarNode)
+        if node.tag.startswith("!") or (not node.style and not node.value):
+            # Taking this as absent would turn a forgotten prefix into a route for the whole world.
+            self._complain(place, node, "the value is missing; give one, in quotes if it begins with # ! or &")
+        elif not node.style and node.value in ("null", "~") and place[-1] not in SECRET_KEYS:
+            return None
+        return _VARIABLE.sub(lambda match: self._variable(match, place, node), node.value)
+
+    def _variable(self, match: re.Match[str], place: Place, node: yaml.Node) -> str:
+        if match[1]:
+            return match[0][1:]
+        if not re.fullmatch(r"[A-Za-z_]\w*", match[2]):
+            self._complain(place, node, "write a variable as ${NAME}, or $${ for the characters themselves")
+        elif not self._environment.get(match[2]):
+            self._complain(place, node, f"the variable {match[2]} is not set, or is empty; export it first")
+        return self._environment.get(match[2], "")
+
+    def _complain(self, place: Place, node: yaml.Node, problem: str) -> None:
+        self.document.lines[place or ("",)] = node.start_mark.line + 1
+        self.problems.append(self.document.locate(place or ("",), problem).replace(": : ", ": "))

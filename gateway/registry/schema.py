@@ -1,0 +1,113 @@
+"""The tables. A change here needs a migration; a test compares the two. Times are epoch milliseconds."""
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+# Byte order on PostgreSQL too, so that paging by id agrees with Python and indexes are cheap.
+Key = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+registry_entries = sa.Table(
+    "registry_entries",
+    metadata,
+    sa.Column("section", Key, primary_key=True),  # customers, providers or routes
+    sa.Column("name", Key, primary_key=True),
+    sa.Column("settings", sa.JSON, nullable=False),
+)
+
+# One row. Every change compares and sets `version`.
+registry_state = sa.Table(
+    "registry_state",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Column("layout", sa.JSON, nullable=False),
+)
+
+# What was accepted, and what became of it, come from different topics and so from different trackers.
+# In two tables they never write the same row.
+messages = sa.Table(
+    "messages",
+    metadata,
+    sa.Column("id", Key, primary_key=True),
+    sa.Column("inbound", sa.Boolean, nullable=False),
+    sa.Column("customer", Key, nullable=False),
+    sa.Column("source", Key, nullable=False),
+    sa.Column("destination", Key, nullable=False),
+    sa.Column("accepted_at", sa.BigInteger, nullable=False),
+    sa.Column("segments", sa.Integer, nullable=False),
+    sa.Column("text", sa.Text),
+    sa.Index("messages_by_time", "accepted_at"),
+    sa.Index("messages_by_customer", "customer", "accepted_at"),
+    sa.Index("messages_by_source", "source", "accepted_at"),
+    sa.Index("messages_by_destination", "destination", "accepted_at"),
+)
+
+outcomes = sa.Table(
+    "outcomes",
+    metadata,
+    sa.Column("id", Key, primary_key=True),
+    sa.Column("status", Key, nullable=False),
+    sa.Column("provider", Key, nullable=False),
+    sa.Column("accepted_at", sa.BigInteger, nullable=False),
+    sa.Column("expires_at", sa.BigInteger),  # set while a receipt is awaited
+    sa.Column("partition", sa.Integer, nullable=False),  # of message-events, where that receipt would come
+    sa.Column("trail", sa.LargeBinary, nullable=False),
+    sa.Index("outcomes_by_status", "status", "accepted_at"),
+    sa.Index(
+        "outcomes_awaiting",
+        "expires_at",
+        sqlite_where=sa.text("expires_at IS NOT NULL"),
+        postgresql_where=sa.text("expires_at IS NOT NULL"),
+    ),
+)
+
+# The ids of a multipart message's other parts.
+aliases = sa.Table(
+    "aliases",
+    metadata,
+    sa.Column("id", Key, primary_key=True),
+    sa.Column("message_id", Key, nullable=False),
+    sa.Column("accepted_at", sa.BigInteger, nullable=False),
+    sa.Index("aliases_by_time", "accepted_at"),
+)
+
+submissions = sa.Table(
+    "submissions",
+    metadata,
+    sa.Column("key", Key, primary_key=True),  # account/the id that a receipt will carry
+    sa.Column("message_id", Key, nullable=False),
+    sa.Column("segment", sa.Integer, nullable=False),
+    sa.Column("expires_at", sa.BigInteger, nullable=False),
+    sa.Index("submissions_by_time", "expires_at"),
+)
+
+# Receipts that came before their submit's answer, or for no message of ours.
+orphans = sa.Table(
+    "orphans",
+    metadata,
+    sa.Column("key", Key, primary_key=True),
+    sa.Column("partition", sa.Integer, nullable=False),
+    sa.Column("received_at", sa.BigInteger, nullable=False),
+    sa.Column("receipts", sa.LargeBinary, nullable=False),
+    sa.Index("orphans_by_time", "received_at"),
+)
+
+positions = sa.Table(
+    "positions",
+    metadata,
+    sa.Column("topic", Key, primary_key=True),
+    sa.Column("partition", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("next_offset", sa.BigInteger, nullable=False),
+    sa.Column("saved_at", sa.BigInteger, nullable=False),
+)
+
+outbox = sa.Table(
+    "outbox",
+    metadata,
+    sa.Column("number", Serial, primary_key=True),
+    sa.Column("tracker", sa.Integer, nullable=False),
+    sa.Column("parcel", sa.LargeBinary, nullable=False),
+    sqlite_autoincrement=True,  # numbers stamp what is published, so they are never reused
+)

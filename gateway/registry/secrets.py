@@ -1,0 +1,84 @@
+"""Customers' passwords are hashed. Secrets that we must present again are encrypted with the cluster's key."""
+
+import base64
+import contextlib
+import hashlib
+import hmac
+import os
+import secrets
+import tempfile
+from functools import cached_property
+from pathlib import Path
+
+from argon2 import PasswordHasher
+from argon2.exceptions import InvalidHashError, VerificationError
+from cryptography.fernet import Fernet, InvalidToken
+
+from gateway.config import Customer
+from gateway.errors import OperatorError
+from gateway.settings import Settings
+
+_MIN_KEY_LENGTH = 32
+# Argon2id at a cost that lets hundreds of customers rebind at once after a node dies.
+_hasher = PasswordHasher(time_cost=2, memory_cost=19_456, parallelism=1)
+
+
+def hash_password(password: str) -> str:
+    return _hasher.hash(password)
+
+
+def password_matches(hashed: str, password: bytes) -> bool:
+    """Takes tens of milliseconds: keep it off the event loop."""
+    try:
+        return _hasher.verify(hashed, password)
+    except (VerificationError, InvalidHashError):
+        return False
+
+
+def generated_secret(path: Path) -> str:
+    """The file's secret. The first caller makes it, whole and readable by its owner alone."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, contextlib.suppress(FileExistsError):
+            draft.write(secrets.token_urlsafe(32))
+            draft.flush()
+            os.link(draft.name, path)
+    return path.read_text().strip()
+
+
+class Vault:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    @cached_property
+    def _key(self) -> bytes:
+        given = self._settings.secret_key
+        key = given.get_secret_value() if given else generated_secret(self._settings.home / "secret.key")
+        if len(key) < _MIN_KEY_LENGTH:
+            raise OperatorError("HELIOGRAPH_SECRET_KEY is too short. Make one with `openssl rand -base64 32`.")
+        return hashlib.sha256(key.encode()).digest()
+
+    @cached_property
+    def _fernet(self) -> Fernet:
+        return Fernet(base64.urlsafe_b64encode(self._derive("encryption")))
+
+    @property
+    def fingerprint(self) -> str:
+        return self._derive("fingerprint").hex()[:16]
+
+    def encrypt(self, secret: str) -> str:
+        return self._fernet.encrypt(secret.encode()).decode()
+
+    def decrypt(self, token: str) -> str:
+        try:
+            return self._fernet.decrypt(token).decode()
+        except InvalidToken:
+            raise OperatorError("HELIOGRAPH_SECRET_KEY here is not the key that `apply` used") from None
+
+    def webhook_secret(self, customer: Customer) -> str:
+        if customer.webhook_secret:
+            return self.decrypt(customer.webhook_secret)
+        return "whsec_" + base64.b64encode(self._derive(f"webhook/{customer.name}")).decode()
+
+    def _derive(self, purpose: str) -> bytes:
+        return hmac.digest(self._key, purpose.encode(), "sha256")

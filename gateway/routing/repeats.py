@@ -1,0 +1,31 @@
+"""Recognises a request whose Idempotency-Key was seen before, as a function of the partition's log."""
+
+from collections import OrderedDict
+
+from gateway.records import Message
+
+WINDOW_MS = 24 * 3_600_000
+# For each partition. A new owner reads this many records again before it routes keyed messages.
+WINDOW_RECORDS = 100_000
+
+
+class RecentKeys:
+    def __init__(self) -> None:
+        self._seen: OrderedDict[str, tuple[int, int]] = OrderedDict()  # id -> (offset, time), oldest first
+
+    @property
+    def oldest_offset(self) -> int | None:
+        return next(iter(self._seen.values()))[0] if self._seen else None
+
+    def is_repeat(self, offset: int, message: Message) -> bool:
+        """Also remembers this use of the key."""
+        seen, now = self._seen, message.accepted_at
+        earlier = seen.pop(message.id, None)
+        seen[message.id] = offset, now
+        while not _within(next(iter(seen.values())), offset, now):
+            seen.popitem(last=False)
+        return earlier is not None and _within(earlier, offset, now)
+
+
+def _within(earlier: tuple[int, int], offset: int, now_ms: int) -> bool:
+    return offset - earlier[0] <= WINDOW_RECORDS and now_ms - earlier[1] <= WINDOW_MS

@@ -1,0 +1,110 @@
+"""Routes, compiled for look-up. A choice depends on the message and the configuration alone."""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from decimal import Decimal
+
+import phonenumbers
+
+from gateway.config import Config, Provider, Route
+from gateway.numbers import country_of, digits_of
+from gateway.records import Message
+
+
+def price_of(provider: Provider, digits: str) -> Decimal | None:
+    prefixes = (digits[:length] for length in range(len(digits), 0, -1))
+    return next((provider.prices[prefix] for prefix in prefixes if prefix in provider.prices), None)
+
+
+class _Prefixes:
+    def __init__(self, routes: list[Route]) -> None:
+        self._routes: dict[str, list[Route]] = {}
+        for route in sorted(routes, key=lambda route: route.country is None):
+            prefix = str(phonenumbers.country_code_for_region(route.country)) if route.country else route.prefix
+            self._routes.setdefault(prefix, []).append(route)
+        self._lengths = sorted({len(prefix) for prefix in self._routes}, reverse=True)
+
+    def matches(self, digits: str) -> Iterator[Route]:
+        for length in self._lengths:
+            for route in self._routes.get(digits[:length], ()) if length <= len(digits) else ():
+                if route.country is None or route.country == country_of(digits):
+                    yield route
+
+    def best(self, digits: str) -> Route | None:
+        for length in self._lengths:
+            routes = self._routes.get(digits[:length])
+            if routes is not None:
+                return routes[0] if routes[0].country is None else next(self.matches(digits), None)
+        return None
+
+
+class Table:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        scopes: dict[tuple[str | None, str | None], list[Route]] = {}
+        for route in config.routes.values():
+            scopes.setdefault((route.customer, route.sender and _sender(route.sender)), []).append(route)
+        self._scopes = {scope: _Prefixes(routes) for scope, routes in scopes.items()}
+        self._general = self._scopes.get((None, None)) if len(self._scopes) == 1 else None
+        self._owners = {number: c.name for c in config.customers.values() for number in c.numbers}
+        self._with_fallback = {name for r in config.routes.values() if len(r.providers) > 1 for name in r.providers}
+
+    def route(self, customer: str, source: str, destination: str) -> Route | None:
+        digits = digits_of(destination)
+        if self._general is not None:
+            return self._general.best(digits)
+        return next(filter(None, (scope.best(digits) for scope in self._scopes_of(customer, source))), None)
+
+    def matches(self, customer: str, source: str, destination: str) -> list[Route]:
+        """Every route that fits, the winner first."""
+        return [r for scope in self._scopes_of(customer, source) for r in scope.matches(digits_of(destination))]
+
+    def providers(self, message: Message) -> list[Provider]:
+        """In the order to try them."""
+        route = self.route(message.customer, message.source, message.destination)
+        return [] if route is None else self.order(route, message.id, message.destination)
+
+    def order(self, route: Route, message_id: str, destination: str) -> list[Provider]:
+        """Disabled providers come last: a message waits for one only if it has no other."""
+        providers = [self.config.providers[name] for name in route.providers]
+        if len(providers) == 1:
+            return providers
+        if route.strategy == "weights":
+            providers.sort(key=lambda p: _draw(message_id, p.name, route.weights[p.name]))
+        elif route.strategy == "least-cost":
+            digits = digits_of(destination)
+            providers.sort(key=lambda p: math.inf if (price := price_of(p, digits)) is None else price)
+        return sorted(providers, key=lambda provider: not provider.enabled)
+
+    def has_fallback(self, provider: str) -> bool:
+        return provider in self._with_fallback
+
+    def owner(self, number: str) -> str | None:
+        """The customer that gets replies to this number."""
+        return self._owners.get(digits_of(number))
+
+    def _scopes_of(self, customer: str, source: str) -> list[_Prefixes]:
+        sender = _sender(source)
+        scopes = ((customer, sender), (customer, None), (None, sender), (None, None))
+        return [self._scopes[scope] for scope in scopes if scope in self._scopes]
+
+
+def _sender(address: str) -> str:
+    return digits_of(address).casefold()
+
+
+def _draw(message_id: str, provider: str, weight: int) -> float:
+    """Weighted rendezvous hashing: the lowest draw wins, with a chance in proportion to its weight."""
+    digest = hashlib.blake2b(f"{message_id}/{provider}".encode(), digest_size=6).digest()
+    return -math.log((int.from_bytes(digest) + 1) / 2**48) / weight if weight else math.inf
+
+
+_compiled: Table | None = None
+
+
+def table_of(config: Config) -> Table:
+    global _compiled
+    if _compiled is None or _compiled.config is not config:
+        _compiled = Table(config)
+    return _compiled

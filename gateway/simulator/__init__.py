@@ -1,0 +1,1 @@
+"""An SMSC and a customer, for trials, tests and benchmarks."""

@@ -1,0 +1,1 @@
+"""Matches receipts to messages and records each outcome in SQL."""

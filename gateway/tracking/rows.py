@@ -1,0 +1,47 @@
+"""Bulk reads and writes by primary key, for both databases.
+
+SQLAlchemy builds the statements; rows go to the driver as tuples, which is several times cheaper.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+Existing = Literal["keep", "replace", "fail"]
+
+_CHUNK = 5000  # within SQLite's limit on parameters
+
+
+@cache
+def _insert(dialect: str, table: sa.Table, existing: Existing) -> str:
+    module = sqlite if dialect == "sqlite" else postgresql
+    statement = module.insert(table)
+    if existing == "replace":
+        changed = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+        statement = statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
+    elif existing == "keep":
+        statement = statement.on_conflict_do_nothing()
+    style = "qmark" if dialect == "sqlite" else "format"
+    return str(statement.compile(dialect=module.dialect(paramstyle=style), for_executemany=True))
+
+
+def put(connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]], existing: Existing) -> None:
+    """Rows are in the table's column order."""
+    if rows:
+        connection.exec_driver_sql(_insert(connection.dialect.name, table, existing), rows)
+
+
+def fetch(connection: sa.Connection, columns: Sequence[sa.Column[Any]], keys: Collection[str]) -> list[Any]:
+    """The first column is the key. On PostgreSQL the rows stay locked until the transaction ends."""
+    query = sa.select(*columns).where(columns[0].in_(sa.bindparam("keys", expanding=True))).with_for_update()
+    ordered = sorted(keys)
+    chunks = (ordered[at : at + _CHUNK] for at in range(0, len(ordered), _CHUNK))
+    return [row for chunk in chunks for row in connection.execute(query, {"keys": chunk}).all()]
+
+
+def remove(connection: sa.Connection, key: sa.Column[Any], keys: Collection[str]) -> None:
+    if keys:
+        connection.execute(key.table.delete().where(key == sa.bindparam("gone")), [{"gone": k} for k in keys])

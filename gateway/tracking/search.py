@@ -1,0 +1,152 @@
+"""Answers "where is my message?" from the message store. Every function here may block."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from confluent_kafka import KafkaException
+from msgspec import Struct, field
+
+from gateway.clock import iso_time, monotonic
+from gateway.errors import OperatorError
+from gateway.kafka.blocking import Kafka
+from gateway.registry.database import Database
+from gateway.registry.schema import aliases, messages, outcomes, positions
+from gateway.tracking.ledger import Trail, decode_trail
+
+MAX_PAGE = 500
+_CATCH_UP_S = 2
+
+
+class Behind(OperatorError):
+    """The id is not in the store, but the tracker has not read all that was accepted."""
+
+
+class Step(Struct):
+    at: str
+    event: str
+    detail: str
+
+
+class MessageView(Struct, kw_only=True):
+    id: str
+    status: str
+    direction: str
+    customer: str
+    source: str = field(name="from")
+    destination: str = field(name="to")
+    segments: int
+    text: str | None
+    provider: str | None
+    error: str | None
+    detail: str | None
+    accepted_at: str
+    done_at: str | None
+    timeline: list[Step]
+
+
+class Page(Struct):
+    messages: list[MessageView]
+    next: str | None
+
+
+@dataclass(frozen=True)
+class Query:
+    customer: str | None = None
+    number: str | None = None  # either end, as stored: without a plus
+    status: str | None = None
+    since_ms: int | None = None
+    until_ms: int | None = None
+    cursor: str | None = None
+    limit: int = 50
+
+
+def _view(row: Any, id_: str) -> MessageView:
+    trail: Trail | None = decode_trail(row.trail) if row.trail else None
+    steps = [(row.accepted_at, "accepted", ""), *(trail.steps if trail else ())]
+    if trail and trail.done_at:
+        steps.append((trail.done_at, trail.status, trail.error))
+    return MessageView(
+        id=id_,
+        status=trail.status if trail else "accepted",
+        direction="in" if row.inbound else "out",
+        customer=row.customer or (trail.ticket.customer if trail else ""),
+        source=row.source,
+        destination=row.destination,
+        segments=row.segments,
+        text=row.text,
+        provider=(trail.provider or None) if trail else None,
+        error=(trail.error or None) if trail else None,
+        detail=(trail.detail or None) if trail else None,
+        accepted_at=iso_time(row.accepted_at),
+        done_at=iso_time(trail.done_at) if trail and trail.done_at else None,
+        # Acceptance stays first, whatever the nodes' clocks say.
+        timeline=[Step(iso_time(at), *rest) for at, *rest in (steps[0], *sorted(steps[1:], key=lambda s: s[0]))],
+    )
+
+
+_WITH_TRAIL = sa.select(messages, outcomes.c.trail).outerjoin(outcomes, outcomes.c.id == messages.c.id)
+
+
+def get(database: Database, id_: str) -> MessageView | None:
+    """The id of any part finds the whole message."""
+    with database.transaction() as connection:
+        whole = connection.scalar(sa.select(aliases.c.message_id).filter_by(id=id_))
+        for key in filter(None, (whole, id_)):
+            if row := connection.execute(_WITH_TRAIL.where(messages.c.id == key)).first():
+                return _view(row, id_)
+    return None
+
+
+def look_up(database: Database, kafka: Kafka, partitions: int, id_: str) -> MessageView | None:
+    """None only if the id had not been accepted when this was called. Raises Behind or DatabaseDown."""
+    if len(id_) != 32 or not (id_.isascii() and id_.isalnum()):
+        return None
+    if found := get(database, id_):
+        return found
+    behind = Behind("Tracking is behind, so this message may exist. Try again shortly.")
+    topics, deadline = (*kafka.topics.whole, *kafka.topics.fragments), monotonic() + _CATCH_UP_S
+    try:
+        ends = kafka.end_offsets([(topic, p) for topic in topics for p in range(partitions)], _CATCH_UP_S)
+    except KafkaException:
+        raise behind from None
+    while monotonic() < deadline:
+        with database.transaction() as connection:
+            read = {(row.topic, row.partition): row.next_offset for row in connection.execute(sa.select(positions))}
+        found = get(database, id_)
+        if found or all(read.get(partition, 0) >= end for partition, end in ends.items()):
+            return found
+        time.sleep(0.02)
+    raise behind
+
+
+def search(database: Database, query: Query) -> Page:
+    """Newest first. Raises ValueError for a cursor that we did not give out."""
+    m, o = messages.c, outcomes.c
+    # Ordering by the table that has the filter's index lets the database stop after one page.
+    by_status = query.status not in (None, "accepted") and query.number is None
+    at, id_ = (o.accepted_at, o.id) if by_status else (m.accepted_at, m.id)
+    select = _WITH_TRAIL.where(~sa.exists().where(aliases.c.id == m.id))
+    if query.customer is not None:
+        # With a number, that is the better index; the concatenation keeps the planner off this one.
+        select = select.where(m.customer.concat("") == query.customer if query.number else m.customer == query.customer)
+    if query.status is not None:
+        select = select.where((o.status if by_status else sa.func.coalesce(o.status, "accepted")) == query.status)
+    if query.since_ms is not None:
+        select = select.where(at >= query.since_ms)
+    if query.until_ms is not None:
+        select = select.where(at < query.until_ms)
+    if query.cursor is not None:
+        last_at, _, last_id = query.cursor.partition("-")
+        if not (last_at.isascii() and last_at.isdecimal() and len(last_at) < 16 and last_id.isalnum()):
+            raise ValueError("the cursor is not one that a page gave")
+        select = select.where(at <= int(last_at), sa.or_(at < int(last_at), id_ < last_id))
+    select = select.order_by(at.desc(), id_.desc()).limit(query.limit + 1)
+    selects = [select.where(end == query.number) for end in (m.source, m.destination)] if query.number else [select]
+    with database.transaction() as connection:
+        found = {row.id: row for one in selects for row in connection.execute(one)}
+    rows = sorted(found.values(), key=lambda row: (row.accepted_at, row.id), reverse=True)
+    page = rows[: query.limit]
+    more = f"{page[-1].accepted_at}-{page[-1].id}" if len(rows) > query.limit else None
+    return Page([_view(row, row.id) for row in page], more)
