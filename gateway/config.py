@@ -107,7 +107,7 @@ class Customer(Peer):
     country: Country | None = None
     numbers: tuple[Digits, ...] = ()
     webhook: Annotated[str, AfterValidator(check_url)] | None = None
-    webhook_secret: Secret | None = None
+    webhook_secret: str | None = Field(default=None, min_length=1, repr=False)
     deliver_by: Literal["auto", "smpp", "webhook"] = "auto"
 
     @model_validator(mode="after")

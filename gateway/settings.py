@@ -57,7 +57,7 @@ class Settings(BaseSettings):
     partitions: Annotated[int, Field(ge=1, le=256)] = 6
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 
-    node_id: Annotated[str, Field(pattern=r"^[\w.-]{1,253}$")] = Field(default_factory=socket.gethostname)
+    node_id: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,253}$")] = Field(default_factory=socket.gethostname)
     smpp_listen: Address = "127.0.0.1:2775"
     smpp_tls_listen: Address | None = None
     http_listen: Address = "127.0.0.1:2776"

@@ -50,6 +50,11 @@ class Peer:
     steady_at: float
     missed: bool = False
     sightings: int = 0
+    doubted_until: float = -math.inf  # until then, its heartbeats may be delayed ones from a lease that lapsed
+
+    @property
+    def ready(self) -> bool:
+        return self.beat.phase == "ready" and self.seen_at >= self.doubted_until
 
 
 class Member:
@@ -68,9 +73,10 @@ class Member:
         self._claims: dict[Unit, int] = {}  # unit -> the first sequence that lists it
         self._sent: dict[int, float] = {}
         self._beat_at = self._confirmed_at = self._calm_since = self._published_at = -math.inf
+        self._republish_at = -math.inf
         self._may_claim_at: float | None = None
         self._news = True
-        self._deployments: dict[str, Deployment] = {}
+        self._deployments: dict[str, Deployment] = {}  # by author, oldest first
         self._followed: Deployment | None = None
         self._mine: frozenset[Unit] = frozenset()
         self._published: Deployment | None = None
@@ -97,7 +103,7 @@ class Member:
         return [peer.beat for peer in self.peers.values() if self._is_live(peer)]
 
     def rebalancer(self) -> Heartbeat | None:
-        ready = [beat for beat in self.live() if beat.phase == "ready"]
+        ready = [peer.beat for peer in self.peers.values() if peer.ready and self._is_live(peer)]
         return min(ready, key=_seniority, default=None)
 
     def leads(self, now: float) -> bool:
@@ -115,7 +121,11 @@ class Member:
         if peer and beat.sequence <= peer.beat.sequence:
             return
         if peer is None or peer.missed:
+            delayed = peer is not None and peer.beat.joined == beat.joined
             peer = self.peers[beat.instance] = Peer(beat, now, now + self._probation(beat.node, now))
+            peer.doubted_until = now + LEASE_S if delayed else -math.inf
+        if beat.joined != peer.beat.joined:
+            peer.doubted_until = -math.inf
         peer.beat, peer.seen_at = beat, now
         if beat.instance == self.instance:
             self._confirm(offset, beat.sequence, now)
@@ -126,7 +136,10 @@ class Member:
                 self.twin = beat
 
     def advise(self, deployment: Deployment) -> None:
+        self._deployments.pop(deployment.author, None)
         self._deployments[deployment.author] = deployment
+        if deployment.author != self.instance:  # if we lead, have the last word, so that the rival's is dropped
+            self._republish_at = min(self._republish_at, self._published_at + BEAT_S)
 
     def step(self, now: float) -> Deployment | None:
         """Call often, and after observing. Returns a deployment to publish, if we are the rebalancer."""
@@ -135,14 +148,16 @@ class Member:
         eldest = self.rebalancer()
         advice = self._deployments.get(eldest.instance) if eldest else None
         if eldest and advice and advice.term == eldest.joined and advice is not self._followed:
-            self._followed = advice
-            self._mine = frozenset(parse_unit(u) for u, owner in advice.owners.items() if owner == self.instance)
+            self._follow(advice)
         if self.joined is not None:
             unclaimed = [u for u in self._mine - self.grants.keys() - self._claims.keys() if self.wants(u)]
             for unit in self._uncontested(sorted(unclaimed), self._confirmed_at):
                 self._claims[unit] = self.sequence + 1
                 self.announce()
-        return self._deploy(now) if self.leads(now) else None
+        if self.leads(now):
+            return self._deploy(now)
+        self._published = self._planned_for = None  # should we lead again, we start from our predecessor's plan
+        return None
 
     def beat_due(self, now: float) -> bool:
         # Silence is judged at our own heartbeats, so send one as soon as a peer's time is up.
@@ -155,11 +170,18 @@ class Member:
         self._beat_at, self._news = now, False
         self._sent = {sequence: at for sequence, at in self._sent.items() if now - at < LEASE_S}
         self._sent[self.sequence] = now
-        holds = {str(unit): "claimed" for unit in self._claims}
+        holds = {} if last else {str(unit): "claimed" for unit in self._claims}
         holds |= {str(unit): "fenced" if g.void else g.state for unit, g in self.grants.items()}
         phase: Literal["starting", "ready", "draining", "left"]
         phase = "left" if last else "draining" if self.draining else "starting" if self.joined is None else "ready"
         return Heartbeat(self.node, self.instance, self.sequence, self.joined, phase, holds, about, self.leads(now))
+
+    def _follow(self, advice: Deployment) -> None:
+        self._followed = advice
+        self._mine = frozenset(parse_unit(u) for u, owner in advice.owners.items() if owner == self.instance)
+        # Older advice is void, even if its author becomes the rebalancer later in the same term.
+        while (author := next(iter(self._deployments))) != advice.author:
+            del self._deployments[author]
 
     def _fence_if_lapsed(self, now: float) -> None:
         if self.joined is not None and now >= self.lease_until:
@@ -234,17 +256,17 @@ class Member:
         # A node that is regaining its lease after a stall keeps its share.
         busy = set(owners.values())
         nodes = [
-            Candidate(p.beat.instance, now >= p.steady_at and p.beat.phase == "ready", p.beat.about.receivers)
+            Candidate(p.beat.instance, now >= p.steady_at and p.ready, p.beat.about.receivers)
             for p in live
             if p.beat.phase == "ready" or (p.beat.phase == "starting" and p.beat.instance in busy)
         ]
         inputs = (self._groups, nodes, self.joined)
-        if inputs == self._planned_for and now - self._published_at < _REPUBLISH_S:
+        if inputs == self._planned_for and now < self._republish_at:
             return None
         known = {node.instance for node in nodes}
         previous = held | {parse_unit(unit): owner for unit, owner in owners.items() if owner in known}
         owners = {str(unit): owner for unit, owner in plan(self._groups, nodes, previous).items()}
-        self._planned_for, self._published_at = inputs, now
+        self._planned_for, self._published_at, self._republish_at = inputs, now, now + _REPUBLISH_S
         self._published = Deployment(self.instance, self.joined, owners)
         return self._published
 

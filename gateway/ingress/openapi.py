@@ -23,12 +23,14 @@ _PROBLEMS = {
 
 def document() -> dict[str, Any]:
     references, schemas = msgspec.json.schema_components(_TYPES, ref_template="#/components/schemas/{name}")
-    schema_of = dict(zip(_TYPES, references, strict=True))
+    schema_of: dict[type, Any] = dict(zip(_TYPES, references, strict=True))
 
     def content(kind: type, media: str = "application/json") -> dict[str, Any]:
         return {"content": {media: {"schema": schema_of[kind]}}}
 
-    def operation(summary: str, success: int, kind: type, problems: tuple[int, ...], *parameters: Any) -> Any:
+    def operation(
+        summary: str, success: int, kind: type, problems: tuple[int, ...], *parameters: Any
+    ) -> dict[str, Any]:
         responses = {str(success): {"description": summary, **content(kind)}}
         for status in sorted((*problems, 401, 429, 503)):
             responses[str(status)] = {

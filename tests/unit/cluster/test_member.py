@@ -1,0 +1,166 @@
+"""Stories of one fault each. The simulation checks exclusive ownership and rising epochs throughout."""
+
+import pytest
+
+from gateway.cluster.member import LEASE_S
+from tests.unit.cluster.simulation import Cluster
+
+SIX_PROVIDERS = dict.fromkeys("abcdef", 1)
+
+
+@pytest.fixture(params=range(8), ids="seed {}".format)
+def cluster(request):
+    cluster = Cluster(request.param, SIX_PROVIDERS)
+    for node in ("one", "two", "three"):
+        cluster.start(node)
+    cluster.settle(10)
+    cluster.run(1)
+    cluster.grants.clear()
+    cluster.releases.clear()
+    return cluster
+
+
+def follower(cluster):
+    return next(process for process in cluster.processes if process not in cluster.leaders())
+
+
+def leader(cluster):
+    return cluster.leaders()[0]
+
+
+def releasers(cluster):
+    return {node for _, node, _ in cluster.releases}
+
+
+def longest_gap_s(cluster):
+    released = {unit: at for at, _, unit in cluster.releases}
+    return max(at - released[unit] for at, _, unit in cluster.grants)
+
+
+def test_nothing_moves_while_nothing_happens(cluster):
+    cluster.run(15)
+    assert cluster.grants == cluster.releases == []
+
+
+def test_a_joining_node_takes_its_share_and_no_more_within_a_second(cluster):
+    cluster.start("four")
+    cluster.settle(6)
+    assert [node for _, node, _ in cluster.grants] == ["four"]
+    assert longest_gap_s(cluster) < 1
+
+
+@pytest.mark.parametrize("choose", [follower, leader])
+def test_a_drained_node_hands_over_within_a_second(cluster, choose):
+    leaving = choose(cluster)
+    cluster.drain(leaving)
+    cluster.settle(2)
+    assert releasers(cluster) == {leaving.node}
+    assert longest_gap_s(cluster) < 1
+
+
+@pytest.mark.parametrize("choose", [follower, leader])
+def test_a_killed_nodes_units_move_within_five_seconds_and_no_others(cluster, choose):
+    victim = choose(cluster)
+    held = victim.owned()
+    cluster.kill(victim)
+    assert cluster.settle(10) < 5
+    assert {unit for _, _, unit in cluster.grants} == held
+    assert cluster.releases == []
+
+
+def test_a_node_that_is_cut_off_fences_itself_within_the_lease(cluster):
+    victim = follower(cluster)
+    cluster.cut(victim, 60)
+    cluster.run(LEASE_S * 1.03)
+    assert victim.owned() == set()
+    cluster.run(2)
+    assert len(cluster.owners()) == 6
+
+
+def test_a_node_wakes_from_a_long_pause_owning_nothing(cluster):
+    victim = leader(cluster)
+    grants = list(victim.member.grants.values())
+    cluster.pause(victim, 30)
+    cluster.run(30.02)
+    assert [grant.void for grant in grants] == [True, True]
+    assert victim not in cluster.leaders()
+
+
+def test_a_short_pause_moves_nothing(cluster):
+    cluster.pause(follower(cluster), 2)
+    cluster.run(8)
+    assert cluster.grants == cluster.releases == []
+
+
+@pytest.mark.parametrize("stall_s", [2.7, 3.2, 4, 20])
+def test_after_a_kafka_stall_each_node_takes_up_what_it_had(cluster, stall_s):
+    before = cluster.owners()
+    cluster.stall(stall_s)
+    cluster.run(stall_s + 1.5)
+    assert cluster.owners() == before
+    cluster.run(6)
+    assert all(before[unit] == node for _, node, unit in cluster.grants)
+
+
+def test_nodes_that_regain_kafka_a_little_apart_also_take_up_what_they_had(cluster):
+    before = cluster.owners()
+    for number, process in enumerate(cluster.processes):
+        cluster.cut(process, 10 + number)
+    cluster.run(18)
+    assert {unit: node for _, node, unit in cluster.grants} == before
+    assert len(cluster.grants) == len(before)
+
+
+def test_a_flapping_node_does_not_shake_the_others(cluster):
+    flapping = follower(cluster)
+    for flap in range(6):
+        if flap == 1:  # one absence is forgiven
+            cluster.releases.clear()
+        cluster.pause(flapping, 5)
+        cluster.run(11)
+    assert releasers(cluster) <= {flapping.node}
+    assert len(cluster.owners()) == 6
+    cluster.settle(60)
+    assert len(flapping.owned()) == 2
+
+
+def test_a_deposed_rebalancers_delayed_heartbeat_does_not_bring_back_its_advice(cluster):
+    deposed = leader(cluster)
+    delayed = deposed.member.beat(deposed.clock(), deposed.member.live()[0].about)
+    cluster.kill(deposed)
+    cluster.settle(10)
+    successor = leader(cluster)
+    cluster.write(deposed, delayed)
+    cluster.run(1)
+    assert cluster.leaders() == [successor]
+    cluster.run(8)
+    assert cluster.releases == []
+
+
+def test_a_twin_is_caught_before_it_takes_anything(cluster):
+    twin = cluster.start("two")
+    cluster.run(8)
+    assert cluster.twins_caught == [twin]
+    assert cluster.grants == cluster.releases == []
+
+
+def test_of_twins_that_start_together_one_stays(cluster):
+    twins = {cluster.start("four"), cluster.start("four")}
+    cluster.settle(10)
+    assert len(twins.intersection(cluster.processes)) == 1
+
+
+def test_a_node_that_restarts_at_once_is_not_its_own_twin(cluster):
+    victim = follower(cluster)
+    cluster.kill(victim)
+    restarted = cluster.start(victim.node)
+    cluster.settle(8)
+    assert len(restarted.owned()) == 2
+
+
+def test_a_new_bind_count_moves_that_provider_alone(cluster):
+    for count in (3, 1):
+        cluster.set_binds("a", count)
+        cluster.settle(2)
+        assert sorted(unit.slot for unit in cluster.owners() if unit.name == "a") == list(range(count))
+    assert {unit.name for _, _, unit in cluster.releases} == {"a"}
