@@ -111,3 +111,10 @@ outbox = sa.Table(
     sa.Column("parcel", sa.LargeBinary, nullable=False),
     sqlite_autoincrement=True,  # numbers stamp what is published, so they are never reused
 )
+
+audits = sa.Table(
+    "audits",
+    metadata,
+    sa.Column("at", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("result", sa.JSON, nullable=False),
+)
