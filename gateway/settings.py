@@ -77,6 +77,11 @@ class Settings(BaseSettings):
     spark_checkpoints: str | None = None
     spark_conf: dict[str, str] = {}
 
+    archive_path: str | None = None
+    archive_interval_seconds: Annotated[float, Field(ge=1, le=3600)] = 60
+    archive_days: Annotated[int, Field(ge=7, le=36_500)] = 400
+    archive_text: bool = False
+
     @property
     def database(self) -> str:
         if self.database_url:
