@@ -70,4 +70,24 @@ class Deployment(Struct, tag="deployment/1"):
     owners: dict[str, str]  # unit -> instance
 
 
+class SparkApp(Struct):
+    app: str
+    state: Literal["starting", "running", "restarting", "standby"]
+    batch: int = -1
+    lag: int = 0  # records
+    rate: float = 0  # records a second, in the last batch
+    stalled_s: float = 0  # for how long records have waited without any progress
+    error: str = ""
+
+
+class SparkBeat(Struct, tag="spark/1"):
+    """On `spark-heart-beats`, from a streaming driver."""
+
+    instance: str
+    host: str
+    pid: int  # the JVM's
+    apps: list[SparkApp]
+
+
+decode_spark_beat = msgpack.Decoder(SparkBeat).decode
 decode_signal = msgpack.Decoder(Heartbeat | Drain | Deployment).decode

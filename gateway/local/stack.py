@@ -1,0 +1,129 @@
+"""`up` and `down`: the whole platform on this machine."""
+
+import fcntl
+import http.client
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+from gateway.cluster.survey import spark_drivers
+from gateway.errors import OperatorError
+from gateway.kafka.blocking import Kafka
+from gateway.local.broker import broker_service, loopback_properties
+from gateway.local.java import java
+from gateway.local.layout import Layout, saved_layout
+from gateway.local.processes import Processes, Service, check_ports
+from gateway.local.spark import streaming_service
+from gateway.registry.store import Registry, published_config
+from gateway.settings import BOOTSTRAP_FILE, Settings, client_settings
+
+Say = Callable[[str], None]
+
+
+def answers(port: int, path: str) -> bool:
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
+        try:
+            connection.request("GET", path)
+            return connection.getresponse().status == 200
+        except (OSError, http.client.HTTPException):
+            return False
+
+
+def node_service(layout: Layout, number: int) -> Service:
+    smpp, http = layout.node_ports(number)
+    environment = {
+        "HELIOGRAPH_NODE_ID": f"node-{number}",
+        "HELIOGRAPH_SMPP_LISTEN": f"127.0.0.1:{smpp}",
+        "HELIOGRAPH_HTTP_LISTEN": f"127.0.0.1:{http}",
+    }
+    if number > 1:  # a TLS address is one port, so it is the first node's
+        environment |= {"HELIOGRAPH_SMPP_TLS_LISTEN": "", "HELIOGRAPH_HTTPS_LISTEN": ""}
+    command = [sys.executable, "-P", "-m", "gateway.cli", "node"]
+    return Service(f"node-{number}", command, environment, (smpp, http), lambda: answers(http, "/readyz"))
+
+
+class Stack:
+    def __init__(self, settings: Settings, say: Say = lambda _: None) -> None:
+        self.settings, self.home = settings, settings.home
+        self.processes = Processes(settings.home)
+        self._say = say
+
+    def up(self, layout: Layout) -> None:
+        """Starts what is missing, and returns once all is ready. After a failure, stops what it started."""
+        with self._exclusively():
+            before, running = saved_layout(self.home), self.running()
+            if before and running and before.base_port != layout.base_port:
+                raise OperatorError(
+                    f"This home is running on --base-port {before.base_port}. Run `heliograph down` before changing it."
+                )
+            try:
+                self._start_all(layout)
+            except BaseException:
+                self._stop([name for name in self.running() if name not in running])
+                raise
+
+    def down(self) -> list[str]:
+        """Returns what was running."""
+        if not self.home.is_dir():
+            return []
+        with self._exclusively():
+            running = self.running()
+            self._stop(self.processes.names())
+            return running
+
+    def running(self) -> list[str]:
+        return [name for name in self.processes.names() if self.processes.pid(name)]
+
+    def start_broker(self, layout: Layout) -> None:
+        if "bootstrap.servers" in client_settings("HELIOGRAPH_KAFKA_") or self.processes.pid("kafka"):
+            return
+        port, controller, metrics = layout.broker_ports
+        properties = loopback_properties(port, controller) | client_settings("HELIOGRAPH_BROKER_")
+        broker = broker_service("kafka", self.home / "kafka", properties, f"127.0.0.1:{metrics}")
+        self._start([broker])
+        (self.home / BOOTSTRAP_FILE).write_text(f"127.0.0.1:{port}")
+        self.processes.await_ready(broker)
+
+    def _start_all(self, layout: Layout) -> None:
+        java()
+        nodes = [node_service(layout, number) for number in range(1, layout.nodes + 1)]
+        for node in nodes:
+            if not self.processes.pid(node.name):
+                check_ports(node)
+        layout.save(self.home)
+        self.start_broker(layout)
+        kafka = Kafka(self.settings, 60)
+        if not published_config(kafka).partitions:
+            Registry(self.settings).change(lambda config: config)
+
+        def spark_runs() -> bool:
+            ours = [beat for beat in spark_drivers(kafka) if beat.pid == self.processes.pid("spark")]
+            return any(beat.apps and all(app.state != "starting" for app in beat.apps) for beat in ours)
+
+        services = [*nodes, replace(streaming_service(self.settings), is_ready=spark_runs)]
+        self._start(services)
+        for service in services:
+            self.processes.await_ready(service)
+
+    def _start(self, services: list[Service]) -> None:
+        if started := [service.name for service in services if self.processes.start(service)]:
+            self._say(f"Starting {', '.join(started)}")
+
+    def _stop(self, names: list[str]) -> None:
+        # Airflow first, or it would restart the rest; Kafka last, so that the nodes can hand over.
+        self.processes.stop([name for name in names if name.startswith("airflow")], 15)
+        self.processes.stop([name for name in names if name.startswith("node")])
+        self.processes.stop([name for name in names if not name.startswith(("airflow", "node", "kafka"))], 15)
+        self.processes.stop([name for name in names if name.startswith("kafka")])
+
+    @contextmanager
+    def _exclusively(self) -> Iterator[None]:
+        try:
+            self.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+            lock = (self.home / "stack.lock").open("w")
+        except OSError as error:
+            raise OperatorError(f"{self.home} cannot be a home: {error.strerror}. Choose another --home.") from None
+        with lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
