@@ -23,6 +23,7 @@ def merge(old: Config, document: Document, vault: Vault, now_ms: int, *, prune: 
     for section in SECTIONS:
         before = getattr(old, section)
         given = {name: _seal(e, before.get(name), vault) for name, e in document.entries[section].items()}
+        given = {name: _keep_prices(entry, before.get(name)) for name, entry in given.items()}
         sections[section] = given if prune else before | given
     return settle(old, old.model_copy(update=sections | {"key_fingerprint": vault.fingerprint}), document, now_ms)
 
@@ -62,6 +63,13 @@ def _details(before: Entry, after: Entry) -> tuple[str, ...]:
         for key in new
         if old[key] != new[key]
     )
+
+
+def _keep_prices(entry: Entry, stored: Entry | None) -> Entry:
+    """Prices are usually imported, so a file that is silent on them leaves them alone. `prices: {}` clears them."""
+    if isinstance(stored, Provider) and "prices" not in entry.model_fields_set:
+        return entry.model_copy(update={"prices": stored.prices})
+    return entry
 
 
 def _seal(entry: Entry, stored: Entry | None, vault: Vault) -> Entry:

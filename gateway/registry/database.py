@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from gateway.errors import OperatorError
 
 # The newest migration. Knowing it here spares each command the import of Alembic.
-REVISION = "1"
+REVISION = "2"
 MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x48454C494F
 

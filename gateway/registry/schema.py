@@ -118,3 +118,36 @@ audits = sa.Table(
     sa.Column("at", sa.BigInteger, primary_key=True, autoincrement=False),
     sa.Column("result", sa.JSON, nullable=False),
 )
+
+# A provider's whole price list, each time it changes. Rows are only ever added.
+price_lists = sa.Table(
+    "price_lists",
+    metadata,
+    sa.Column("provider", Key, primary_key=True),
+    sa.Column("version", sa.BigInteger, primary_key=True, autoincrement=False),  # of the registry
+    sa.Column("since", sa.BigInteger, nullable=False),
+    sa.Column("prices", sa.JSON, nullable=False),  # prefix -> decimal string
+)
+
+# The latest report on each UTC day: its usage as rows, for billing, and the rest as a document.
+report_days = sa.Table(
+    "report_days",
+    metadata,
+    sa.Column("day", sa.Date, primary_key=True),
+    sa.Column("as_of", sa.BigInteger, nullable=False),
+    sa.Column("figures", sa.JSON, nullable=False),
+)
+
+report_usage = sa.Table(
+    "report_usage",
+    metadata,
+    sa.Column("day", sa.Date, primary_key=True),
+    sa.Column("customer", Key, primary_key=True),
+    sa.Column("provider", Key, primary_key=True),
+    sa.Column("country", Key, primary_key=True),
+    sa.Column("messages", sa.BigInteger, nullable=False),
+    sa.Column("segments", sa.BigInteger, nullable=False),
+    sa.Column("cost", sa.Text, nullable=False),  # text, because SQLite's NUMERIC is a float
+    sa.Column("resent_segments", sa.BigInteger, nullable=False),
+    sa.Column("unpriced_segments", sa.BigInteger, nullable=False),
+)

@@ -14,6 +14,7 @@ from gateway.records import Outgoing
 from gateway.registry.changes import Change, differences, merge
 from gateway.registry.database import Database
 from gateway.registry.document import SECTIONS, Document
+from gateway.registry.prices import record_prices
 from gateway.registry.schema import registry_entries, registry_state
 from gateway.registry.secrets import Vault
 from gateway.settings import Settings
@@ -75,6 +76,7 @@ def save(database: Database, config: Config, expected_version: int) -> bool:
         connection.execute(registry_entries.delete())
         if rows:
             connection.execute(registry_entries.insert(), rows)
+        record_prices(connection, config, wall_ms())
     return True
 
 

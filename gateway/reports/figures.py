@@ -1,0 +1,208 @@
+"""A report's figures: what is kept for each day, and how days add up to a span. No I/O.
+
+A message belongs to the UTC day on which it was accepted, with all that became of it.
+"""
+
+import decimal
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from decimal import Decimal
+from itertools import accumulate
+from typing import Literal, TypeVar
+
+from msgspec import Struct, field
+
+from gateway.errors import OperatorError
+
+K = TypeVar("K")
+
+MAX_LISTED = 1000  # exceptions named for each day; all are counted
+_TOP_ERRORS = 5
+IN_FLIGHT = "in_flight"
+UNRESOLVED = "unresolved"
+
+# The default context rounds at 28 digits.
+EXACT = decimal.Context(prec=decimal.MAX_PREC)
+
+Problem = Literal["no_outcome", "outcome_not_archived", "outcome_not_tracked", "outcomes_differ", "not_archived"]
+
+
+class Usage(Struct, frozen=True):
+    customer: str
+    provider: str  # empty while, or if, no provider has answered for the message
+    country: str  # ISO 3166; empty if the number belongs to none
+    messages: int = 0
+    segments: int = 0
+    cost: Decimal = Decimal(0)
+    resent_segments: int = 0
+    unpriced_segments: int = 0
+
+
+class Quality(Struct, frozen=True):
+    provider: str
+    country: str
+    messages: int
+    delivered: int
+    failed: int
+    unknown: int
+    in_flight: int
+    delivery_rate: float | None  # of the messages that have an outcome
+    p50_ms: int | None
+    p95_ms: int | None
+    top_errors: dict[str, int]
+
+
+class Discrepancy(Struct, frozen=True, order=True):
+    id: str
+    problem: Problem
+    detail: str
+
+
+class Reconciliation(Struct, frozen=True):
+    """`accepted` is the sum of `outcomes`, `in_flight` and `unresolved`."""
+
+    accepted: int
+    outcomes: dict[str, int]
+    in_flight: int
+    unresolved: int
+    exception_count: int
+    exceptions: list[Discrepancy]
+
+
+class Report(Struct, frozen=True):
+    first_day: date
+    last_day: date
+    as_of: int  # the figures hold all that Kafka had stored by this time
+    complete: bool  # if not, `warnings` says what is missing
+    warnings: list[str]
+    usage: list[Usage]
+    quality: list[Quality]
+    reconciliation: Reconciliation
+    format: Literal[1] = 1
+
+
+class Results(Struct):
+    """One provider's results in one country, in a form that can be added up."""
+
+    provider: str
+    country: str
+    statuses: dict[str, int] = field(default_factory=dict)
+    errors: dict[str, int] = field(default_factory=dict)
+    delivery_ms: dict[int, int] = field(default_factory=dict)  # by `time_bucket`
+
+
+class Day(Struct, tag="report-day/1"):
+    day: date
+    as_of: int
+    warnings: list[str] = field(default_factory=list)
+    usage: list[Usage] = field(default_factory=list)
+    results: list[Results] = field(default_factory=list)
+    exception_count: int = 0
+    exceptions: list[Discrepancy] = field(default_factory=list)
+
+
+class Unreconciled(OperatorError):
+    pass
+
+
+def require_reconciled(report: Report) -> None:
+    """Raises Unreconciled, naming the first few exceptions."""
+    found = report.reconciliation
+    if found.exception_count:
+        lines = [f"{e.id}: {e.detail}" for e in found.exceptions[:10]]
+        more = [f"... and {found.exception_count - len(lines)} more."] if found.exception_count > len(lines) else []
+        count = "1 message does" if found.exception_count == 1 else f"{found.exception_count} messages do"
+        head = f"{count} not reconcile from {report.first_day} to {report.last_day}:"
+        raise Unreconciled("\n".join([head, *lines, *more, "Trace each with `heliograph messages`."]))
+
+
+def time_bucket(milliseconds: int) -> int:
+    """Cut to three significant digits, which bounds a histogram and keeps percentiles within 1%."""
+    if milliseconds < 1000:
+        return max(milliseconds, 0)  # two nodes' clocks may disagree
+    unit: int = 10 ** (len(str(milliseconds)) - 3)
+    return milliseconds - milliseconds % unit
+
+
+def percentile(histogram: Mapping[int, int], percent: int) -> int | None:
+    """By nearest rank."""
+    values, total = sorted(histogram), sum(histogram.values())
+    running = accumulate(histogram[value] for value in values)
+    return next((value for value, seen in zip(values, running, strict=True) if seen * 100 >= total * percent), None)
+
+
+def total_cost(costs: Iterable[Decimal]) -> Decimal:
+    """Exact, and in one spelling however the prices were written: no exponent, no trailing zeros."""
+    with decimal.localcontext(EXACT):
+        return Decimal(f"{sum(costs, Decimal(0)).normalize():f}")
+
+
+def add_usage(rows: Iterable[Usage]) -> list[Usage]:
+    groups: dict[tuple[str, str, str], list[Usage]] = {}
+    for row in rows:
+        groups.setdefault((row.customer, row.provider, row.country), []).append(row)
+    return [
+        Usage(
+            *key,
+            messages=sum(row.messages for row in group),
+            segments=sum(row.segments for row in group),
+            cost=total_cost(row.cost for row in group),
+            resent_segments=sum(row.resent_segments for row in group),
+            unpriced_segments=sum(row.unpriced_segments for row in group),
+        )
+        for key, group in sorted(groups.items())
+    ]
+
+
+def summarise(first_day: date, last_day: date, days: Sequence[Day]) -> Report:
+    groups: dict[tuple[str, str], list[Results]] = {}
+    for results in (results for day in days for results in day.results):
+        groups.setdefault((results.provider, results.country), []).append(results)
+    statuses = _add(results.statuses for day in days for results in day.results)
+    accepted, in_flight, unresolved = statuses.total(), statuses.pop(IN_FLIGHT, 0), statuses.pop(UNRESOLVED, 0)
+    warnings = list(dict.fromkeys(warning for day in days for warning in day.warnings))
+    return Report(
+        first_day,
+        last_day,
+        as_of=min((day.as_of for day in days), default=0),
+        complete=not warnings,
+        warnings=warnings,
+        usage=add_usage(row for day in days for row in day.usage),
+        quality=[_quality(*key, group) for key, group in sorted(groups.items())],
+        reconciliation=Reconciliation(
+            accepted,
+            dict(sorted(statuses.items())),
+            in_flight,
+            unresolved,
+            sum(day.exception_count for day in days),
+            sorted(exception for day in days for exception in day.exceptions),
+        ),
+    )
+
+
+def _add(counts: Iterable[Mapping[K, int]]) -> Counter[K]:
+    total: Counter[K] = Counter()
+    for some in counts:
+        total.update(some)
+    return total
+
+
+def _quality(provider: str, country: str, group: list[Results]) -> Quality:
+    statuses, times = _add(r.statuses for r in group), _add(r.delivery_ms for r in group)
+    errors = sorted(_add(r.errors for r in group).items(), key=lambda item: (-item[1], item[0]))
+    delivered, unknown = statuses["delivered"], statuses["unknown"]
+    ended = statuses.total() - statuses[IN_FLIGHT] - statuses[UNRESOLVED]
+    return Quality(
+        provider,
+        country,
+        messages=statuses.total(),
+        delivered=delivered,
+        failed=ended - delivered - unknown,
+        unknown=unknown,
+        in_flight=statuses[IN_FLIGHT],
+        delivery_rate=round(delivered / ended, 6) if ended else None,
+        p50_ms=percentile(times, 50),
+        p95_ms=percentile(times, 95),
+        top_errors=dict(errors[:_TOP_ERRORS]),
+    )

@@ -1,0 +1,48 @@
+"""Runs the report job on Spark. The job stores each day's figures; callers read them from the database."""
+
+import os
+import subprocess
+from datetime import date
+
+from gateway.errors import OperatorError
+from gateway.local.spark import Submission, submission
+from gateway.registry.database import Database
+from gateway.reports.figures import Report
+from gateway.reports.stored import stored_report
+from gateway.settings import Settings
+
+# Begins each line of the job's output that is meant for the operator.
+COMPLAINT = "heliograph report: "
+
+
+def report_submission(settings: Settings, first_day: date, last_day: date) -> Submission:
+    """The job for these UTC days, both included. It succeeds even if it finds exceptions."""
+    if first_day > last_day:
+        raise OperatorError(f"The span ends on {last_day}, before it begins on {first_day}. Swap the two days.")
+    return submission(settings, "report.py", [first_day.isoformat(), last_day.isoformat()])
+
+
+def run_report(settings: Settings, first_day: date, last_day: date) -> Report:
+    """Blocks until the job ends. It need not wait for the archive: the job reads the rest from Kafka."""
+    job = report_submission(settings, first_day, last_day)
+    done = subprocess.run(
+        job.command(),
+        env={**os.environ, **job.environment},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if done.returncode:
+        raise OperatorError(_explain(done.stdout, settings))
+    return stored_report(Database(settings.database), first_day, last_day)
+
+
+def _explain(output: str, settings: Settings) -> str:
+    if complaints := [line.removeprefix(COMPLAINT) for line in output.splitlines() if line.startswith(COMPLAINT)]:
+        return "\n".join(complaints)
+    log = settings.home / "logs" / "report.log"
+    log.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    log.write_text(output, encoding="utf-8")
+    return f"The report job failed on Spark ({settings.spark_master}), and stored nothing. Its output is in {log}."
