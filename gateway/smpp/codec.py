@@ -79,8 +79,9 @@ def decode_tlvs(data: bytes) -> Tlvs:
         at += 4 + size
         if at > len(data):
             raise PeerError(Status.INVALID_TLV_STREAM, f"TLV 0x{tag:04X} runs past the end of the PDU")
-        found.append((tag, data[at - size : at]))
-    if any(data[at:]):  # some peers pad with NUL
+        if tag:  # some peers pad with NUL
+            found.append((tag, data[at - size : at]))
+    if any(data[at:]):
         raise PeerError(Status.INVALID_TLV_STREAM, "stray octets after the last TLV")
     return tuple(found)
 
