@@ -29,10 +29,15 @@ _SPELLINGS = {
     "ACCEPTED": "ACCEPTD",
 } | {str(number): name for number, name in _BY_NUMBER.items()}
 
-_QUOTE = re.compile(r"(?:^|\s)text:", re.IGNORECASE)
-# A value may follow a space, but an empty value must not swallow the next field's name.
+_QUOTE = re.compile(r"(?<![^\s,;])text:", re.IGNORECASE)
+_NAME = r"(?:(?:submit|done) date|\w+):"
 _FIELD = re.compile(
-    r"(?<![^\s,;])(id|stat|err|done[ _]date):(?: (?!(?:submit|done) date:|\w+:))?([^\s\x00]*)", re.IGNORECASE
+    r"(?<![^\s,;])(id|stat|err|done[ _]date):"
+    # A value may follow a space, but an empty value must not swallow the next field's name.
+    rf"(?: (?!{_NAME}))?"
+    # A comma or semicolon belongs to the value, unless it ends the field.
+    rf"([^\s\x00,;]*(?:[,;](?![\s\x00]|$|{_NAME})[^\s\x00,;]*)*)",
+    re.IGNORECASE,
 )
 
 
