@@ -49,7 +49,8 @@ class Session:
         self.closed = ""  # the reason; once set, write what is left and close the socket
         self.sequence = 0
         self.unanswered = 0  # requests that the application answers later; it counts them itself
-        self._unbind: Pdu | None = None
+        self._unbind: Pdu | None = None  # the peer's
+        self._leaving = False  # either side has sent unbind
         self._served = _SERVED[server, 0]
         self._opened_at = self._heard_at = now
         self._probed_at: float | None = None
@@ -61,7 +62,7 @@ class Session:
 
     @property
     def usable(self) -> bool:
-        return bool(self.bound) and not self.closed and self._unbind is None
+        return bool(self.bound) and not self.closed and not self._leaving
 
     def mark_bound(self, kind: int) -> None:
         self.bound = kind
@@ -70,6 +71,8 @@ class Session:
     def request(self, command: int, body: bytes, now: float, context: Any = None) -> None:
         self.sequence = sequence = self.sequence % _LAST_SEQUENCE + 1
         self._waiting[sequence] = (command, now, context)
+        if command == c.UNBIND:
+            self._leaving = True
         self._output.append(HEADER.pack(16 + len(body), command, 0, sequence) + body)
 
     def respond(self, request: Pdu, status: int = 0, body: bytes = b"") -> None:
@@ -167,7 +170,7 @@ class Session:
         if command == c.ENQUIRE_LINK:
             self.respond(pdu)
         elif command == c.UNBIND:
-            self._unbind, self._served = pdu, frozenset()
+            self._unbind, self._served, self._leaving = pdu, frozenset(), True
         elif command in c.BINDS and self.server:
             self.respond(pdu, Status.ALREADY_BOUND)
         elif command in _NOT_OFFERED and c.SUBMIT_SM in self._served:
