@@ -57,7 +57,7 @@ def split(
     septets = is_septets(coding) or (coding == LATIN1 and _fits_gsm(data))
     pieces: list[bytes] = []
     start = 0
-    while start < len(data):
+    while start < len(data) or not pieces:  # an empty body gets here if its header alone is too long
         end = _end_of_segment(data, start, coding, septets, element_octets + concatenation_octets)
         if end <= start:
             raise TooLong("the user data header leaves no room for the message")
