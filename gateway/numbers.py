@@ -69,9 +69,14 @@ def _international(text: str) -> str:
     return _e164(number) if number else text[1:]
 
 
+def _is_complete(number: phonenumbers.PhoneNumber) -> bool:
+    """Unlike is_possible_number, false for a local number that lacks its area code."""
+    return phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE
+
+
 def _national_or_international(bare: str, country: str) -> str:
     readings = [number for number in (_parse(bare, country), _parse("+" + bare)) if number]
-    for test in (phonenumbers.is_valid_number, phonenumbers.is_possible_number):
+    for test in (phonenumbers.is_valid_number, _is_complete):
         found = sorted({_e164(number) for number in readings if test(number)})
         if len(found) > 1:
             raise BadNumber(f"it could be +{found[0]} or +{found[1]}; write it with a + and its country code")
