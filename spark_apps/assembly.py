@@ -40,7 +40,7 @@ def _assemble(prefix: str, key: Any, frames: Iterable[pd.DataFrame], state: Grou
 
 
 def start(spark: SparkSession, settings: Settings, checkpoint: str) -> StreamingQuery:
-    def assemble(key: Any, frames: Iterable[pd.DataFrame], state: GroupState) -> Iterable[pd.DataFrame]:
+    def assemble(key: Any, frames: Iterator[Any], state: GroupState) -> Iterator[Any]:
         return _assemble(prefix, key, frames, state)
 
     prefix = settings.topic_prefix  # the function is sent to executors, and the settings hold secrets

@@ -78,7 +78,9 @@ def broker_service(name: str, folder: Path, given: Mapping[str, str], metrics: s
     cluster = properties.pop("cluster.id", None)
     identity = uuid.uuid5(uuid.NAMESPACE_OID, cluster) if cluster else uuid.uuid4()
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    escaped = {key: value.encode("unicode_escape").decode().replace(r"\x", r"\u00") for key, value in properties.items()}
+    escaped = {
+        key: value.encode("unicode_escape").decode().replace(r"\x", r"\u00") for key, value in properties.items()
+    }
     (folder / "server.properties").write_text("".join(f"{key}={value}\n" for key, value in escaped.items()))
     (folder / "log4j2.properties").write_text(_LOGGING)
     (folder / "metrics.yaml").write_text(_METRICS)

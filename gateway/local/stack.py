@@ -3,6 +3,7 @@
 import fcntl
 import http.client
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -74,6 +75,11 @@ class Stack:
 
     def running(self) -> list[str]:
         return [name for name in self.processes.names() if self.processes.pid(name)]
+
+    def wait(self) -> None:
+        """Returns once nothing runs, as after `down` in another terminal."""
+        while self.running():
+            time.sleep(1)
 
     def start_broker(self, layout: Layout) -> None:
         if "bootstrap.servers" in client_settings("HELIOGRAPH_KAFKA_") or self.processes.pid("kafka"):

@@ -16,7 +16,7 @@ from gateway.registry import store
 from gateway.registry.database import Database
 
 
-async def republish_forever(context: Context, database: Database, last_published: Callable[[], int]) -> None:
+async def republish_forever(context: Context, database: Database, last_published: Callable[[], float]) -> None:
     """Completes an `apply` that died between the database and Kafka."""
     while True:
         await asyncio.sleep(1)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import math
 import os
 import signal
 import socket
@@ -98,7 +99,7 @@ class Node:
         services = [
             self._agent.run(ends[heartbeats], self._about, self._stepped),
             self._http.reap_forever(),
-            chores.republish_forever(context, self._database, lambda: self._last_published),
+            chores.republish_forever(context, self._database, lambda: self._published_version(ends[config])),
             chores.tick_forever(context, self._kafka),
         ]
         tasks = [loop.create_task(work) for work in (*services, self._serve(ends[config]))]
@@ -193,6 +194,9 @@ class Node:
         self._smpp.config_changed()
         self._duties.wake_all()
         self._agent.announce()
+
+    def _published_version(self, config_end: int) -> float:
+        return self._last_published if self._config_read_to >= config_end else math.inf
 
     def _stepped(self) -> None:
         if twin := self._agent.member.twin:

@@ -1,0 +1,113 @@
+"""Commands that look at or act on a running cluster."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gateway.cli.common import AsJson, print_json, print_table, running_settings
+from gateway.errors import OperatorError
+
+if TYPE_CHECKING:
+    from gateway.kafka.blocking import Kafka
+    from gateway.records import DeadLetter
+
+Names = Annotated[list[str] | None, typer.Argument(help="As `list` shows them.", show_default=False)]
+Everything = Annotated[bool, typer.Option("--all", help="Every dead letter.")]
+
+
+def register(app: typer.Typer) -> None:
+    for command in (status, drain):
+        app.command(rich_help_panel="Operate")(command)
+    letters = typer.Typer(no_args_is_help=True, help="List, replay or discard the records that were set aside.")
+    for name, action in (("list", list_letters), ("replay", replay), ("discard", discard)):
+        letters.command(name)(action)
+    app.add_typer(letters, name="dead-letters", rich_help_panel="Operate")
+
+
+def print_status(found: dict[str, Any]) -> None:
+    if found["nodes"]:
+        print_table(
+            ("Node", "State", "SMPP", "HTTP", "Customer binds", "Notes"),
+            (
+                (
+                    n["id"], n["state"], n["smpp"], n["http"], sum(n["customer_binds"].values()),
+                    "; ".join(["rebalancer"] * n["rebalancer"] + n["problems"]),
+                )
+                for n in found["nodes"]
+            ),
+        )  # fmt: skip
+    else:
+        typer.echo("No node is running. Start them with `heliograph up`.")
+    typer.echo()
+    if found["connections"]:
+        keys = ("provider", "slot", "node", "state", "queued", "reason")
+        print_table([key.title() for key in keys], ([row[key] for key in keys] for row in found["connections"]))
+    else:
+        typer.echo("No providers yet. Add them with `heliograph apply FILE`.")
+    typer.echo()
+    apps = ([app.get(key, "") for key in ("app", "state", "batch", "lag", "error")] for app in found["spark"])
+    print_table(("Spark app", "State", "Batch", "Lag", "Error"), apps)
+    typer.echo(f"\nKafka    {found['kafka']['bootstrap']}")
+    if airflow := found["airflow"]:
+        typer.echo(f"Airflow  {airflow['url']}  user {airflow['username']}, password in {airflow['password_file']}")
+
+
+def status(as_json: AsJson = False) -> None:
+    """Show the nodes, the providers' connections and the Spark apps."""
+    from gateway.operations.status import cluster_status
+
+    (print_json if as_json else print_status)(cluster_status(running_settings()))
+
+
+def drain(node: Annotated[str, typer.Argument(help="Its id, as `status` shows it.")]) -> None:
+    """Make a node hand over its connections and end, wherever it runs."""
+    from gateway.kafka.blocking import Kafka
+    from gateway.operations import drain
+
+    drain.drain(Kafka(running_settings()), node)
+    typer.echo(f"{node} has handed over and left.")
+
+
+def list_letters(as_json: AsJson = False) -> None:
+    """Show each with its reason. The JSON includes the record itself, in Base64."""
+    from gateway.clock import iso_time
+    from gateway.kafka.blocking import Kafka
+    from gateway.operations.dead_letters import dead_letters
+
+    letters = dead_letters(Kafka(running_settings()))
+    if as_json:
+        print_json([{"name": d.name, "at": iso_time(d.at), "reason": d.reason, "value": d.value} for d in letters])
+    elif letters:
+        print_table(("Name", "Set aside", "Reason"), ((d.name, iso_time(d.at), d.reason) for d in letters))
+    else:
+        typer.echo("There are no dead letters.")
+
+
+def _chosen(names: list[str] | None, everything: bool) -> tuple["Kafka", list["DeadLetter"]]:
+    from gateway.kafka.blocking import Kafka
+    from gateway.operations.dead_letters import choose, dead_letters
+
+    if bool(names) == everything:
+        raise OperatorError("Name the dead letters, or give --all.")
+    kafka = Kafka(running_settings())
+    return kafka, choose(kafka, names) if names else dead_letters(kafka)
+
+
+def replay(names: Names = None, everything: Everything = False) -> None:
+    """Put them back where they came from."""
+    from gateway.operations import dead_letters
+
+    kafka, letters = _chosen(names, everything)
+    chosen = list(filter(dead_letters.is_replayable, letters)) if everything else letters
+    dead_letters.replay(kafka, chosen)
+    rest = f" {len(letters) - len(chosen)} hold no Kafka record, and stay." if chosen != letters else ""
+    typer.echo(f"Replayed {len(chosen)}.{rest}")
+
+
+def discard(names: Names = None, everything: Everything = False) -> None:
+    """Delete them for good."""
+    from gateway.operations import dead_letters
+
+    kafka, letters = _chosen(names, everything)
+    dead_letters.discard(kafka, letters)
+    typer.echo(f"Discarded {len(letters)}.")

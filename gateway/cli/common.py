@@ -1,0 +1,51 @@
+"""What the commands share: finding the platform, and printing."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from gateway.errors import OperatorError
+
+if TYPE_CHECKING:
+    from gateway.settings import Settings
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def running_settings() -> "Settings":
+    """The settings, unless they point at an embedded broker that is not running: waiting for it would be idle."""
+    from gateway.local.processes import Processes
+    from gateway.settings import client_settings, load_settings
+
+    settings = load_settings()
+    embedded = settings.kafka != client_settings("HELIOGRAPH_KAFKA_")
+    if embedded and not Processes(settings.home).pid("kafka"):
+        raise OperatorError(f"Kafka is not running in {settings.home}. Start the platform with `heliograph up`.")
+    return settings
+
+
+def print_json(value: Any) -> None:
+    typer.echo(msgspec.json.format(msgspec.json.encode(value)))
+
+
+def printable(value: object) -> str:
+    """Senders and texts come from outside, and must not steer the operator's terminal."""
+    return "-" if value is None else "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Never cuts a cell short: ids are there to be copied."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console(width=10_000, force_terminal=sys.stdout.isatty())
+    with console.capture() as captured:
+        console.print(table)
+    typer.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))

@@ -1,0 +1,79 @@
+"""Commands that change or explain the configuration."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gateway.cli.common import print_table, running_settings
+
+_SIGNS = {"create": "+", "update": "~", "remove": "-"}
+
+
+def register(app: typer.Typer) -> None:
+    for command in (apply, route, webhook_secret):
+        app.command(rich_help_panel="Configure")(command)
+
+
+def apply(
+    file: Annotated[Path, typer.Argument(help="YAML with customers, providers and routes.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the difference, and change nothing.")] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Remove what the file does not name.")] = False,
+) -> None:
+    """Create or update all that a file describes, or nothing."""
+    from gateway.operations import configure
+    from gateway.registry.document import read_document
+
+    document = read_document(file, os.environ)
+    applied = configure.apply(running_settings(), document, prune=prune, dry_run=dry_run)
+    for change in applied.changes:
+        details = f" ({'; '.join(change.details)})" if change.details else ""
+        typer.echo(f"{_SIGNS[change.action]} {change.action} {change.section[:-1]} {change.name}{details}")
+    if not applied.changes:
+        typer.echo("No changes.")
+    elif dry_run:
+        typer.echo("This was a dry run: nothing was changed.")
+    else:
+        behind = f" It has not reached {', '.join(applied.behind)} yet." if applied.behind else ""
+        typer.echo(f"Applied as version {applied.version}.{behind}")
+
+
+def route(
+    number: Annotated[str, typer.Argument(help="The destination.")],
+    customer: Annotated[str | None, typer.Option(help="Whose message it is.")] = None,
+    sender: Annotated[str, typer.Option("--from", help="Its sender.")] = "",
+) -> None:
+    """Explain which route and provider a message to a number gets."""
+    from gateway.kafka.blocking import Kafka
+    from gateway.operations.messages import explain
+    from gateway.operations.status import connection_rows, running_nodes
+    from gateway.registry.store import published_config
+
+    kafka = Kafka(running_settings())
+    config = published_config(kafka)
+    way = explain(config, number, customer, sender)
+    for place, found in enumerate(way.routes):
+        conditions = [f"{key} {v}" for key in ("customer", "sender", "country", "prefix") if (v := getattr(found, key))]
+        lead = "It beats" if place else f"+{way.number} ({way.country or 'unknown country'}) takes"
+        typer.echo(f"{lead} route {found.name}, which matches {' and '.join(conditions) or 'everything'}.")
+    chosen, connections = way.routes[0], connection_rows(config, running_nodes(kafka))
+    how = {"failover": "in the route's order", "weights": "drawn by weight", "least-cost": "cheapest first"}
+    typer.echo(f"\nProviders, {how[chosen.strategy]}:")
+    rows = []
+    for name, enabled, price in way.providers:
+        states = dict.fromkeys(row["state"] for row in connections if row["provider"] == name)
+        share = f"{chosen.weights[name] / sum(chosen.weights.values()):.0%}" if chosen.weights else None
+        rows.append((name, ", ".join(states) if enabled else "disabled", share, price))
+    print_table(("Provider", "State", "Share", "Price"), rows)
+
+
+def webhook_secret(customer: str) -> None:
+    """Print the secret with which a customer checks its webhooks' signatures."""
+    from gateway.kafka.blocking import Kafka
+    from gateway.operations.messages import customer_named
+    from gateway.registry.secrets import Vault
+    from gateway.registry.store import published_config
+
+    settings = running_settings()
+    typer.echo(Vault(settings).webhook_secret(customer_named(published_config(Kafka(settings)), customer)))

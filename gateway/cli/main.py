@@ -1,0 +1,53 @@
+"""The entry point. Commands import what they need when they run, so that each starts quickly."""
+
+import os
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gateway.cli import cluster, configure, messages, platform, reports, trials
+from gateway.errors import OperatorError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for module in (platform, cluster, configure, messages, reports, trials):
+    module.register(app)
+
+
+@app.callback(invoke_without_command=True)
+def options(
+    home: Annotated[
+        Path | None, typer.Option(envvar="HELIOGRAPH_HOME", help="Holds a local platform's data, logs and secrets.")
+    ] = None,
+    show_version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """A clustered SMS gateway."""
+    if home:
+        os.environ["HELIOGRAPH_HOME"] = str(home.expanduser().absolute())
+    if show_version:
+        typer.echo(f"heliograph {version('heliograph')}")
+        raise typer.Exit
+
+
+def _home_first(arguments: list[str]) -> list[str]:
+    """--home belongs to every command, so it may stand anywhere."""
+    for at, word in enumerate(arguments[: arguments.index("--") if "--" in arguments else None]):
+        if word == "--home" or word.startswith("--home="):
+            end = at + (2 if word == "--home" else 1)
+            return arguments if end > len(arguments) else arguments[at:end] + arguments[:at] + arguments[end:]
+    return arguments
+
+
+def main() -> None:
+    from confluent_kafka import KafkaException
+
+    try:
+        app(_home_first(sys.argv[1:]), prog_name="heliograph")
+    except OperatorError as error:
+        sys.exit(str(error))
+    except KafkaException as error:
+        sys.exit(f"Kafka failed a request: {error.args[0].str()}. Check the brokers, then try again.")
+    except OSError as error:
+        sys.exit(f"{error.filename or 'The system refused'}: {error.strerror or error}. Check it, then try again.")

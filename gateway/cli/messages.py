@@ -1,0 +1,137 @@
+"""Commands that send and find messages."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from gateway.cli.common import AsJson, print_json, print_table, printable, running_settings
+from gateway.clock import wait_for, wall_ms
+from gateway.errors import OperatorError
+
+if TYPE_CHECKING:
+    from gateway.tracking.search import MessageView
+
+_UNITS_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
+_TIME_HELP = "ISO 8601 (UTC unless it says otherwise), or an age such as 15m, 2h or 7d."
+
+
+def register(app: typer.Typer) -> None:
+    for command in (send, messages):
+        app.command(rich_help_panel="Messages")(command)
+
+
+def send(
+    text: Annotated[str, typer.Argument(help="Any length; it is split as needed.")],
+    to: Annotated[str, typer.Option(help="An international number.")],
+    sender: Annotated[str, typer.Option("--from", help="A number, or a name of up to 11 characters.")],
+    customer: Annotated[str | None, typer.Option(help="Whose message it is, if there are several.")] = None,
+    traffic_class: Annotated[Literal["priority", "normal", "bulk"] | None, typer.Option("--class")] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait up to a minute for its final status.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Send a message in a customer's name."""
+    from gateway.ingress.requests import Submit
+    from gateway.kafka.blocking import Kafka
+    from gateway.operations import messages
+    from gateway.registry.database import Database
+    from gateway.tracking.search import get
+
+    settings = running_settings()
+    if any("\ud800" <= char <= "\udfff" for char in text):
+        raise OperatorError("The text is not valid in this terminal's encoding. Use a UTF-8 locale.")
+    message = messages.send(settings, Kafka(settings), customer, Submit(sender, to, text, traffic_class=traffic_class))
+    if wait:
+        database = Database(settings.database)
+        failure = f"{message.id} has no final status yet. Follow it with `heliograph messages {message.id}`."
+        done = wait_for(lambda: found if (found := get(database, message.id)) and found.done_at else None, 60, failure)
+        (print_json if as_json else _print_message)(done)
+        if done.status != "delivered":
+            raise typer.Exit(1)
+    elif as_json:
+        print_json({"id": message.id, "segments": message.segments, "status": "accepted"})
+    else:
+        typer.echo(f"Accepted as {message.id}, {message.segments} segment{'s' * (message.segments > 1)}.")
+
+
+def messages(
+    id_: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this message's timeline.")] = None,
+    number: Annotated[str | None, typer.Option(help="The sender or the recipient.")] = None,
+    customer: str | None = None,
+    status: Annotated[str | None, typer.Option(help="Such as accepted, sent, delivered or undelivered.")] = None,
+    since: Annotated[str | None, typer.Option(help=_TIME_HELP)] = None,
+    until: Annotated[str | None, typer.Option(help="Like --since.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=100_000)] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """Search messages, newest first, or trace one."""
+    from gateway.numbers import searchable
+    from gateway.outcomes import STATUSES
+    from gateway.registry.database import Database
+    from gateway.settings import load_settings
+    from gateway.tracking.search import Query, search
+
+    settings = load_settings()
+    if not settings.database_url and not (settings.home / "heliograph.db").exists():
+        raise OperatorError(f"{settings.home} has no database. Choose another --home, or set HELIOGRAPH_DATABASE_URL.")
+    if id_ is not None:
+        (print_json if as_json else _print_message)(_trace(id_))
+        return
+    if status not in (None, *STATUSES):
+        raise OperatorError(f"There is no status {status}; choose from {', '.join(STATUSES)}.")
+    query = Query(customer, number and searchable(number), status, _instant(since), _instant(until), limit=limit)
+    page = search(Database(settings.database), query)
+    if as_json:
+        print_json(page.messages)
+    elif page.messages:
+        print_table(
+            ("Id", "Accepted", "Customer", "From", "To", "Provider", "Status", "Error"),
+            (
+                (m.id, m.accepted_at, m.customer, m.source, m.destination, m.provider, m.status, m.error)
+                for m in page.messages
+            ),
+        )
+        if page.next:
+            typer.echo("There are more: raise --limit, or narrow the search.")
+    else:
+        typer.echo("No message matches.")
+
+
+def _trace(id_: str) -> "MessageView":
+    from gateway.kafka.blocking import Kafka
+    from gateway.registry.database import Database
+    from gateway.registry.store import published_config
+    from gateway.settings import load_settings
+    from gateway.tracking.search import get, look_up
+
+    database = Database(load_settings().database)
+    if (found := get(database, id_)) is None:
+        kafka = Kafka(running_settings())
+        found = look_up(database, kafka, published_config(kafka).partitions, id_)
+    if found is None:
+        raise OperatorError(f"No message has the id {id_}, or it is past retention. To find a number, use --number.")
+    return found
+
+
+def _instant(text: str | None) -> int | None:
+    from gateway.ingress.http_api import parse_instant
+
+    if text is None:
+        return None
+    if age := re.fullmatch(r"([0-9]{1,6})([smhd])", text):
+        return wall_ms() - int(age[1]) * _UNITS_MS[age[2]]
+    try:
+        return parse_instant(text)
+    except ValueError:
+        raise OperatorError(f"{text} is not a time. Write {_TIME_HELP}") from None
+
+
+def _print_message(m: "MessageView") -> None:
+    lines = [
+        f"{m.id}: {m.status}" + (f" ({m.error}: {m.detail})" if m.error else ""),
+        f"{'For' if m.direction == 'in' else 'By'} {m.customer or 'no customer'}, from {m.source} to {m.destination}, "
+        f"{m.segments} segment{'s' * (m.segments > 1)}",
+        *([] if m.text is None else [f"Text: {m.text}"]),
+    ]
+    typer.echo("\n".join(map(printable, lines)) + "\n")
+    print_table(("Time", "Event", "Detail"), ((step.at, step.event, step.detail) for step in m.timeline))

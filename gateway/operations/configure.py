@@ -1,0 +1,53 @@
+"""Changes the configuration, and waits for the nodes to run on it."""
+
+import time
+from collections.abc import Collection
+from typing import NamedTuple
+
+from gateway.clock import monotonic, wall_ms
+from gateway.cluster.survey import live_nodes
+from gateway.config import Config, Entry
+from gateway.kafka.blocking import Kafka
+from gateway.registry.changes import Change, settle
+from gateway.registry.document import SECTIONS, Document
+from gateway.registry.store import Registry
+from gateway.settings import Settings
+
+
+class Applied(NamedTuple):
+    changes: list[Change]
+    version: int
+    behind: list[str]  # nodes that do not run it yet
+
+
+def document_of(*entries: Entry) -> Document:
+    """Entries hold their secrets in clear."""
+    return Document(entries={s: {e.name: e for e in entries if isinstance(e, kind)} for s, kind in SECTIONS.items()})
+
+
+def apply(settings: Settings, document: Document, *, prune: bool = False, dry_run: bool = False) -> Applied:
+    registry = Registry(settings)
+    changes, version = registry.apply(document, prune=prune, dry_run=dry_run)
+    return Applied(changes, version, await_nodes(registry.kafka, version) if changes and not dry_run else [])
+
+
+def remove(settings: Settings, **names: Collection[str]) -> Applied:
+    """By section, as in `routes=["uk"]`. A name that is not there is no mistake, so this can be repeated."""
+
+    def without(old: Config) -> Config:
+        kept = {s: {name: e for name, e in getattr(old, s).items() if name not in gone} for s, gone in names.items()}
+        return settle(old, old.model_copy(update=kept), Document(), wall_ms())
+
+    registry = Registry(settings)
+    changes, version = registry.change(without)
+    return Applied(changes, version, await_nodes(registry.kafka, version))
+
+
+def await_nodes(kafka: Kafka, version: int, timeout_s: float = 5) -> list[str]:
+    """Returns the live nodes that still run an older version."""
+    deadline = monotonic() + timeout_s
+    while True:
+        behind = [beat.node for beat in live_nodes(kafka) if beat.about.config_version < version]
+        if not behind or monotonic() > deadline:
+            return behind
+        time.sleep(0.05)

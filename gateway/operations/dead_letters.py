@@ -1,0 +1,52 @@
+"""Lists the records that were set aside, and puts them back or discards them."""
+
+from collections.abc import Sequence
+
+from gateway.errors import OperatorError
+from gateway.kafka.blocking import Kafka
+from gateway.records import UNREADABLE, DeadLetter, decode_dead_letter, decode_delivery, encode
+
+
+def dead_letters(kafka: Kafka) -> list[DeadLetter]:
+    letters: dict[bytes | None, DeadLetter] = {}
+    for record in filter(None, kafka.read(kafka.topics.dead_letters)):
+        letters.pop(record.key(), None)
+        try:
+            letters[record.key()] = decode_dead_letter(record.value() or b"")
+        except UNREADABLE:
+            continue  # a tombstone
+    return list(letters.values())
+
+
+def choose(kafka: Kafka, names: Sequence[str]) -> list[DeadLetter]:
+    letters = {letter.name: letter for letter in dead_letters(kafka)}
+    if missing := [name for name in names if name not in letters]:
+        raise OperatorError(f"There is no dead letter {missing[0]}. `heliograph dead-letters list` shows their names.")
+    return [letters[name] for name in dict.fromkeys(names)]
+
+
+def is_replayable(letter: DeadLetter) -> bool:
+    """A provider's unreadable PDU came from no topic, and a note of loss holds no record."""
+    return bool(letter.value) and not letter.topic.startswith("provider:")
+
+
+def replay(kafka: Kafka, letters: Sequence[DeadLetter]) -> None:
+    if stuck := [letter.name for letter in letters if not is_replayable(letter)]:
+        raise OperatorError(f"{stuck[0]} holds no Kafka record, so it can only be discarded. Nothing was replayed.")
+    # In this order, a crash between the two leaves the letter listed instead of lost.
+    kafka.write([(letter.topic, letter.partition, _unstamped(letter.value), None) for letter in letters])
+    discard(kafka, letters)
+
+
+def discard(kafka: Kafka, letters: Sequence[DeadLetter]) -> None:
+    kafka.write([(kafka.topics.dead_letters, 0, None, letter.name.encode()) for letter in letters])
+
+
+def _unstamped(value: bytes) -> bytes:
+    """With its stamp, its reader would drop it as a repeat."""
+    try:
+        item = decode_delivery(value)
+    except UNREADABLE:
+        return value
+    item.stamp = None
+    return encode(item)

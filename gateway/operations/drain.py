@@ -1,0 +1,24 @@
+"""Asks a node, through Kafka, to hand its work over and end."""
+
+from gateway.clock import wait_for
+from gateway.cluster.signals import Drain, Heartbeat
+from gateway.errors import OperatorError
+from gateway.kafka.blocking import Kafka
+from gateway.operations.status import running_nodes
+from gateway.records import encode
+from gateway.registry.document import suggest
+
+
+def drain(kafka: Kafka, node: str, timeout_s: float = 60) -> Heartbeat:
+    """Returns the process's heartbeat from before, once it has left the cluster."""
+    beats = {beat.node: beat for beat in running_nodes(kafka)}
+    if node not in beats:
+        raise OperatorError(f"No live node is called {node}; {suggest(node, beats).replace('_', '-')}")
+    instance = beats[node].instance
+    kafka.write([(kafka.topics.heartbeats, 0, encode(Drain(instance)), None)])
+    wait_for(
+        lambda: all(beat.instance != instance for beat in running_nodes(kafka)),
+        timeout_s,
+        f"{node} has not left after {timeout_s:g} s. Its log says what it waits for.",
+    )
+    return beats[node]

@@ -1,0 +1,61 @@
+"""How a simulated provider behaves and misbehaves."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from gateway.smpp.constants import Status
+
+
+@dataclass(frozen=True)
+class Reaction:
+    """To one submit. Times run from its arrival."""
+
+    status: int = 0
+    answer_s: float = 0
+    hang_up: bool = False
+    receipts: tuple[str, ...] = ("DELIVRD",)
+    receipt_s: float = 0
+
+
+MISBEHAVIOURS: dict[str, dict[str, Any]] = {
+    "throttle": {"status": Status.THROTTLED},
+    "system-error": {"status": Status.SYSTEM_ERROR},
+    "refuse": {"status": Status.SUBMIT_FAILED},
+    "slow-answer": {"answer_s": 20, "receipt_s": 20},
+    "no-answer": {"answer_s": math.inf},
+    "hang-up": {"hang_up": True},
+    "undelivered": {"receipts": ("UNDELIV",)},
+    "no-receipt": {"receipts": ()},
+    "early-receipt": {"answer_s": 2, "receipt_s": 0},
+    "repeated-receipts": {"receipts": ("ACCEPTD", "DELIVRD", "ENROUTE", "DELIVRD")},
+}
+
+
+@dataclass(frozen=True)
+class Habits:
+    system_id: str | None = None  # None lets any in
+    password: str | None = None
+    binds: int | None = None
+    rate: int | None = None  # submits in any one second, over all binds
+    delay_s: float = 0
+    receipts: bool = True
+    receipt_delay_s: float = 0
+    receipt_ids: str = "same"
+    echo: bool = False  # the handset replies with what it got
+    misbehaviours: tuple[str, ...] = ()  # in turn, at every `every`th submit
+    every: int = 10
+    silence_s: float = 60  # a bind that says nothing for this long is dropped
+    linger_s: float = 0  # how long a bind that was dropped without unbind still counts
+
+    @cached_property
+    def _usual(self) -> Reaction:
+        receipts = ("DELIVRD",) if self.receipts else ()
+        return Reaction(answer_s=self.delay_s, receipts=receipts, receipt_s=self.delay_s + self.receipt_delay_s)
+
+    def reaction(self, number: int) -> Reaction:
+        if not self.misbehaviours or number % self.every:
+            return self._usual
+        turn = (number // self.every - 1) % len(self.misbehaviours)
+        return replace(self._usual, **MISBEHAVIOURS[self.misbehaviours[turn]])

@@ -1,0 +1,1 @@
+"""The demo and the benchmark: simulated customers and providers around a real platform."""

@@ -1,0 +1,31 @@
+import pytest
+
+from tests.integration.platform import Platform
+from tests.integration.scene import Scene
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _leave_nothing_running():
+    yield
+    if Platform.current:
+        Platform.current.down()
+
+
+@pytest.fixture(scope="session")
+def shared_platform(tmp_path_factory):
+    return Platform(
+        tmp_path_factory.mktemp("home"), assembly_timeout_seconds=4, receipt_grace_seconds=4, store_text=True
+    )
+
+
+@pytest.fixture
+def platform(shared_platform):
+    """Kafka, two nodes, Spark and SQLite. Whatever an earlier test stopped is started again."""
+    return shared_platform.ensure_up()
+
+
+@pytest.fixture
+async def scene(platform):
+    scene = Scene(platform)
+    yield scene
+    await scene.close()
