@@ -1,6 +1,7 @@
 """`heliograph report` and `heliograph prices import`."""
 
 import json
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
@@ -127,7 +128,7 @@ def _show(result: "Report") -> None:
     typer.echo(f"\nReconciliation: {list_counts(counts | {'exceptions': found.exception_count})}")
 
 
-def _table(headings: tuple[str, ...], rows: list[tuple[object, ...]]) -> None:
+def _table(headings: tuple[str, ...], rows: Sequence[tuple[object, ...]]) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table

@@ -6,17 +6,24 @@ A message belongs to the UTC day on which it was accepted, with all that became 
 import decimal
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from itertools import accumulate
 from typing import Literal, TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from gateway.clock import iso_time
 from gateway.errors import OperatorError
+from gateway.records import MAX_VALIDITY_MS
 
 K = TypeVar("K")
 
+DAY_MS = 86_400_000
+_EPOCH = date(1970, 1, 1)
+# How long after its acceptance a message can change: the longest validity, and a day for the last receipt.
+OPEN_DAYS = MAX_VALIDITY_MS // DAY_MS + 1
 MAX_LISTED = 1000  # exceptions named for each day; all are counted
 _TOP_ERRORS = 5
 IN_FLIGHT = "in_flight"
@@ -101,6 +108,14 @@ class Day(Struct, tag="report-day/1"):
     exception_count: int = 0
     exceptions: list[Discrepancy] = field(default_factory=list)
 
+    def note_behind(self) -> None:
+        """For figures that could not be brought up to date. Once all its messages are past, a day lacks nothing."""
+        if self.as_of < start_of(self.day + timedelta(days=1 + OPEN_DAYS)):
+            self.warnings.append(
+                f"Kafka did not answer, so whatever happened after {iso_time(self.as_of)} is missing. "
+                "Start Kafka, and run the report again."
+            )
+
 
 class Unreconciled(OperatorError):
     pass
@@ -115,6 +130,14 @@ def require_reconciled(report: Report) -> None:
         count = "1 message does" if found.exception_count == 1 else f"{found.exception_count} messages do"
         head = f"{count} not reconcile from {report.first_day} to {report.last_day}:"
         raise Unreconciled("\n".join([head, *lines, *more, "Trace each with `heliograph messages`."]))
+
+
+def day_of(at_ms: int) -> date:
+    return _EPOCH + timedelta(days=at_ms // DAY_MS)
+
+
+def start_of(day: date) -> int:
+    return (day - _EPOCH).days * DAY_MS
 
 
 def time_bucket(milliseconds: int) -> int:
@@ -155,11 +178,35 @@ def add_usage(rows: Iterable[Usage]) -> list[Usage]:
     ]
 
 
-def summarise(first_day: date, last_day: date, days: Sequence[Day]) -> Report:
+def add_results(rows: Iterable[Results]) -> list[Results]:
     groups: dict[tuple[str, str], list[Results]] = {}
-    for results in (results for day in days for results in day.results):
-        groups.setdefault((results.provider, results.country), []).append(results)
-    statuses = _add(results.statuses for day in days for results in day.results)
+    for row in rows:
+        groups.setdefault((row.provider, row.country), []).append(row)
+    return [
+        Results(
+            *key,
+            statuses=dict(_add(row.statuses for row in group)),
+            errors=dict(_add(row.errors for row in group)),
+            delivery_ms=dict(_add(row.delivery_ms for row in group)),
+        )
+        for key, group in sorted(groups.items())
+    ]
+
+
+def add_shares(one: Day, other: Day) -> Day:
+    """Joins the figures of two shares of one day's messages."""
+    return replace(
+        one,
+        usage=add_usage(one.usage + other.usage),
+        results=add_results(one.results + other.results),
+        exception_count=one.exception_count + other.exception_count,
+        exceptions=sorted(one.exceptions + other.exceptions)[:MAX_LISTED],
+    )
+
+
+def summarise(first_day: date, last_day: date, days: Sequence[Day]) -> Report:
+    results = add_results(row for day in days for row in day.results)
+    statuses = _add(row.statuses for row in results)
     accepted, in_flight, unresolved = statuses.total(), statuses.pop(IN_FLIGHT, 0), statuses.pop(UNRESOLVED, 0)
     warnings = list(dict.fromkeys(warning for day in days for warning in day.warnings))
     return Report(
@@ -169,7 +216,7 @@ def summarise(first_day: date, last_day: date, days: Sequence[Day]) -> Report:
         complete=not warnings,
         warnings=warnings,
         usage=add_usage(row for day in days for row in day.usage),
-        quality=[_quality(*key, group) for key, group in sorted(groups.items())],
+        quality=[_quality(row) for row in results],
         reconciliation=Reconciliation(
             accepted,
             dict(sorted(statuses.items())),
@@ -188,14 +235,14 @@ def _add(counts: Iterable[Mapping[K, int]]) -> Counter[K]:
     return total
 
 
-def _quality(provider: str, country: str, group: list[Results]) -> Quality:
-    statuses, times = _add(r.statuses for r in group), _add(r.delivery_ms for r in group)
-    errors = sorted(_add(r.errors for r in group).items(), key=lambda item: (-item[1], item[0]))
+def _quality(row: Results) -> Quality:
+    statuses, times = Counter(row.statuses), row.delivery_ms
+    errors = sorted(row.errors.items(), key=lambda item: (-item[1], item[0]))
     delivered, unknown = statuses["delivered"], statuses["unknown"]
     ended = statuses.total() - statuses[IN_FLIGHT] - statuses[UNRESOLVED]
     return Quality(
-        provider,
-        country,
+        row.provider,
+        row.country,
         messages=statuses.total(),
         delivered=delivered,
         failed=ended - delivered - unknown,

@@ -4,11 +4,12 @@ import os
 import subprocess
 from datetime import date
 
+from gateway.clock import wall_ms
 from gateway.errors import OperatorError
 from gateway.local.spark import Submission, submission
 from gateway.registry.database import Database
-from gateway.reports.figures import Report
-from gateway.reports.stored import stored_report
+from gateway.reports.figures import Report, summarise
+from gateway.reports.stored import load_days
 from gateway.settings import Settings
 
 # Begins each line of the job's output that is meant for the operator.
@@ -25,6 +26,7 @@ def report_submission(settings: Settings, first_day: date, last_day: date) -> Su
 def run_report(settings: Settings, first_day: date, last_day: date) -> Report:
     """Blocks until the job ends. It need not wait for the archive: the job reads the rest from Kafka."""
     job = report_submission(settings, first_day, last_day)
+    started_ms = wall_ms()
     done = subprocess.run(
         job.command(),
         env={**os.environ, **job.environment},
@@ -36,7 +38,11 @@ def run_report(settings: Settings, first_day: date, last_day: date) -> Report:
     )
     if done.returncode:
         raise OperatorError(_explain(done.stdout, settings))
-    return stored_report(Database(settings.database), first_day, last_day)
+    days = load_days(Database(settings.database), first_day, last_day)
+    for day in days:
+        if day.as_of < started_ms:
+            day.note_behind()
+    return summarise(first_day, last_day, days)
 
 
 def _explain(output: str, settings: Settings) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import date
-from decimal import Decimal
 
 import msgspec
 import sqlalchemy as sa
@@ -33,15 +32,15 @@ def save_days(database: Database, days: Sequence[Day]) -> None:
 
 def stored_report(database: Database, first_day: date, last_day: date) -> Report:
     """The sum of those days of the span, both ends included, that have been reported on."""
-    return summarise(first_day, last_day, _load(database, first_day, last_day))
+    return summarise(first_day, last_day, load_days(database, first_day, last_day))
 
 
 def daily_reports(database: Database, first_day: date, last_day: date) -> list[Report]:
     """One report for each day of the span that has been reported on, oldest first."""
-    return [summarise(day.day, day.day, [day]) for day in _load(database, first_day, last_day)]
+    return [summarise(day.day, day.day, [day]) for day in load_days(database, first_day, last_day)]
 
 
-def _load(database: Database, first_day: date, last_day: date) -> list[Day]:
+def load_days(database: Database, first_day: date, last_day: date) -> list[Day]:
     with database.transaction() as connection:
         if not database.is_sqlite:  # both tables as of one moment
             connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
@@ -50,6 +49,5 @@ def _load(database: Database, first_day: date, last_day: date) -> list[Day]:
         )
         days = {row.day: msgspec.convert(row.figures, Day, str_keys=True) for row in stored}
         for row in connection.execute(sa.select(report_usage).where(report_usage.c.day.between(first_day, last_day))):
-            values = {name: getattr(row, name) for name in Usage.__struct_fields__} | {"cost": Decimal(row.cost)}
-            days[row.day].usage.append(Usage(**values))
+            days[row.day].usage.append(msgspec.convert(row, Usage, from_attributes=True))
     return list(days.values())
