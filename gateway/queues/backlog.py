@@ -71,6 +71,7 @@ class Lane(Generic[T]):
         self.remember: Callable[[int, T], object] | None = None
         self._decode = decode
         self._frontier, self._marks, self._reopening = saved.frontier, dict(saved.marks), dict(saved.open)
+        self._read_to = self.start  # behind the frontier while open records are read again
 
     @property
     def position(self) -> int:
@@ -91,6 +92,7 @@ class Lane(Generic[T]):
             if value is None:
                 self._jump(offset)
                 continue
+            self._read_to = offset + 1
             fresh = offset >= self._frontier
             if not fresh and offset not in self._reopening:
                 self._recall(offset, value)
@@ -115,7 +117,8 @@ class Lane(Generic[T]):
 
     def finish(self, job: Job[T]) -> None:
         job.finished = self.changed = True
-        self.jobs.pop(job.offset, None)
+        if self.jobs.get(job.offset) is job:  # a log that lost its tail uses offsets again
+            del self.jobs[job.offset]
 
     def set_aside(self, offset: int, value: bytes, reason: str) -> None:
         self.dead_letters.append(DeadLetter(self.topic, self.partition, offset, value, reason, 0))
@@ -154,7 +157,8 @@ class Lane(Generic[T]):
                 return  # it was set aside when it was first read
 
     def _jump(self, offset: int) -> None:
-        rewound = offset < self.start
+        """Forwards when retention passed us; backwards when the log lost its tail, and all that follows is new."""
+        rewound, self._read_to = offset < self._read_to, offset
         self._reopening = {at: p for at, p in self._reopening.items() if at >= offset and not rewound}
         self._frontier = offset if rewound else max(offset, self._frontier)
         self.rewind = None if self.rewind is None else offset
