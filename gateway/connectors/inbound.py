@@ -8,7 +8,7 @@ from gateway.records import MAX_VALIDITY_MS, FinalStatus, Message, Reported
 from gateway.routing.table import table_of
 from gateway.smpp.codec import ShortMessage
 from gateway.smpp.constants import PeerError, Status
-from gateway.smpp.receipts import parse_receipt
+from gateway.smpp.receipts import Receipt, parse_receipt
 from gateway.text import alphabets
 from gateway.text.udh import Concatenation
 
@@ -23,6 +23,15 @@ _FINAL: dict[str, tuple[FinalStatus, str]] = {
 }
 
 
+def _key_of(receipt: Receipt, habit: str) -> str:
+    if habit != "same" and receipt.text_id != receipt.message_id:
+        # The TLV may repeat the answer's id (5.3.2.12) while only the text changes base. If so, the two agree.
+        key = receipt_key(receipt.text_id, habit, in_receipt=True)
+        if key == receipt_key(receipt.message_id, habit, in_receipt=False):
+            return key
+    return receipt_key(receipt.message_id, habit, in_receipt=True)
+
+
 def read_receipt(m: ShortMessage, provider: Provider, now_ms: int) -> Reported:
     receipt = parse_receipt(m)
     if receipt is None:
@@ -32,7 +41,7 @@ def read_receipt(m: ShortMessage, provider: Provider, now_ms: int) -> Reported:
         code = receipt.error.lstrip("0")
         error = next((name for key, name in provider.errors.items() if key.lstrip("0") == code), error)
     original = f"stat:{receipt.state} err:{receipt.error}" + (receipt.done and f" done date:{receipt.done}")
-    key = receipt_key(receipt.message_id, provider.receipt_ids, in_receipt=True)
+    key = _key_of(receipt, provider.receipt_ids)
     return Reported(now_ms, provider.account or provider.name, key, status, error, original)
 
 

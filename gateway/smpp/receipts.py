@@ -48,6 +48,7 @@ class Receipt(Struct, frozen=True, gc=False):
     state: str
     error: str = ""
     done: str = ""
+    text_id: str = ""  # the id in the text, which a TLV overrides as `message_id`
 
 
 def is_receipt(m: ShortMessage) -> bool:
@@ -69,7 +70,8 @@ def parse_receipt(m: ShortMessage) -> Receipt | None:
             error = f"{int.from_bytes(value[1:]):03}"
     if not message_id or not state:
         return None
-    return Receipt(message_id[:128], _SPELLINGS.get(state, state[:32]), error[:32], fields.get("done", "")[:32])
+    done, text_id = fields.get("done", "")[:32], fields.get("id", "")[:128]
+    return Receipt(message_id[:128], _SPELLINGS.get(state, state[:32]), error[:32], done, text_id)
 
 
 @lru_cache(maxsize=256)
