@@ -1,0 +1,91 @@
+from collections import Counter
+
+import pytest
+
+from gateway.kafka.topics import BY_SMPP, BY_WEBHOOK, Topics
+from gateway.queues.backlog import Backlog, decode_checkpoint
+from gateway.records import decode_message, encode
+from gateway.routing.router import Router
+from gateway.routing.table import Table
+from tests.unit.builders import NOW_MS, config, customer, drain, lane, message, messages, provider, route
+
+TOPICS = Topics()
+ONE_ROUTE = config(provider(), route(prefix="44"))
+
+
+def run(items, settings=ONE_ROUTE, topic=TOPICS.messages, saved=None):
+    backlog = Backlog([lane(items, saved, topic)])
+    router, table = Router(TOPICS, backlog), Table(settings)
+    while router.route_batch(table, NOW_MS):
+        pass
+    return backlog
+
+
+def values(backlog):
+    return [value for _, _, value, _ in backlog.writes]
+
+
+def test_a_message_goes_to_its_providers_queue_for_its_class():
+    routed = run([message(traffic_class="priority"), message(traffic_class="bulk")])
+    assert [write[0] for write in routed.writes] == ["supplier-outgoing.acme.priority", "supplier-outgoing.acme.bulk"]
+    assert routed.lanes[0].position == 2
+
+
+@pytest.mark.parametrize("binds", [2, 3, 8])
+@pytest.mark.parametrize("stride", [1, 2, 3, 8, 10])
+def test_slots_are_evenly_loaded_even_when_a_provider_gets_every_nth_message(binds, stride):
+    items = [encode(message()), *[encode(message(destination="1"))] * (stride - 1)] * 240
+    slots = Counter(write[1] for write in run(items, config(provider(binds=binds), route(prefix="44"))).writes)
+    assert slots == pytest.approx(dict.fromkeys(range(binds), 240 / binds), rel=0.15)
+
+
+def test_a_restarted_router_repeats_itself_exactly_and_the_queue_drops_the_repeats():
+    log = messages(10)
+    before_crash, after = run(log[:6]), run(log)
+    assert after.writes[:6] == before_crash.writes
+    assert [job.item.id for job in drain(lane(values(before_crash) + values(after)))] == [item.id for item in log]
+
+
+def test_a_replay_under_new_routes_is_not_mistaken_for_a_repeat():
+    log = [message("us", destination="15550100"), message("uk")]
+    before_crash, after = run(log), run(log, config(provider(), route(), version=1))
+    assert "us" in [job.item.id for job in drain(lane(values(before_crash) + values(after)))]
+
+
+def test_plain_and_keyed_messages_do_not_share_a_mark():
+    plain, keyed = run(messages(3)), run([message("k1")], topic=TOPICS.keyed_messages)
+    assert len(drain(lane(values(plain) + values(keyed)))) == 4
+
+
+def test_a_message_whose_route_was_removed_is_rejected():
+    [event] = run([message(destination="15550100")]).events
+    assert (event.ticket.id, event.status, event.error) == ("m1", "rejected", "no_route")
+
+
+def test_the_first_body_of_an_idempotency_key_wins_also_after_a_handover():
+    log = [message("k1", b"first"), message("k1", b"second"), message("k2"), message("k1"), message("k3")]
+    first = run(log[:3], topic=TOPICS.keyed_messages)
+    saved = decode_checkpoint(encode(first.lanes[0].checkpoint(NOW_MS)))
+    routed = map(decode_message, values(first) + values(run(log, topic=TOPICS.keyed_messages, saved=saved)))
+    assert [(item.id, item.body) for item in routed] == [("k1", b"first"), ("k2", b"hello"), ("k3", b"hello")]
+
+
+@pytest.mark.parametrize(
+    ("settings", "partition"),
+    [
+        ({}, BY_SMPP),
+        ({"webhook": "https://clinic.example"}, BY_WEBHOOK),
+        ({"webhook": "https://clinic.example", "deliver_by": "smpp"}, BY_SMPP),
+    ],
+)
+def test_a_reply_goes_to_the_numbers_present_owner(settings, partition):
+    owners = config(customer(numbers=["60123"], **settings))
+    [write] = run([message(customer="former", destination="60123")], owners, TOPICS.replies).writes
+    assert (write[:2], decode_message(write[2]).customer) == (("customer-outgoing.clinic", partition), "clinic")
+
+
+def test_a_reply_to_nobodys_number_is_set_aside_with_the_reason():
+    routed = run([message(destination="60123")], topic=TOPICS.replies)
+    [letter] = routed.lanes[0].dead_letters
+    assert (letter.reason, decode_message(letter.value).id) == ("no customer has the number 60123", "m1")
+    assert (routed.writes, routed.lanes[0].position) == ([], 1)
