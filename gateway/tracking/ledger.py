@@ -151,7 +151,10 @@ class Ledger:
 
     def _ended(self, event: Ended) -> None:
         trail = self._trail(event.ticket)
-        if trail.status in OPEN_STATUSES:
+        if trail.status == "sent":
+            # Every part was accepted, so this is about a copy made after a crash. The receipt decides.
+            self._step(trail, event.at, "copy ended", f"{event.status}: {event.detail or event.error}")
+        elif trail.status in OPEN_STATUSES:
             trail.provider = event.provider or trail.provider
             self._conclude(trail, event.at, event.status, event.error, event.detail)
 
