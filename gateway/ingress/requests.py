@@ -76,7 +76,7 @@ def parse_submits(body: bytes, *, batch: bool) -> list[Submit]:
 def _sender(typed: str, country: str | None) -> tuple[str, int, int]:
     if typed.isascii() and typed.isdecimal() and len(typed) <= 8:
         return typed, 0, _ISDN  # a short code
-    if any(char.isalpha() for char in typed):
+    if any(char.isalpha() or char in "&!*#@" for char in typed):
         if not _SENDER_NAME.fullmatch(typed):
             raise Problem(422, "invalid_sender", "`from` must be a number, or a name of up to 11 plain characters")
         return typed, _ALPHANUMERIC, 0

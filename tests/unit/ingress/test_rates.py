@@ -1,0 +1,42 @@
+import pytest
+
+from gateway.ingress.rates import Rates
+
+
+def test_the_second_part_of_a_lone_message_is_within_the_burst():
+    rates = Rates()
+    assert [rates.take("clinic", 100, 1, now) for now in (0, 0.001)] == [0, 0]
+
+
+def test_an_idle_customer_saves_up_one_seconds_worth_and_is_then_told_how_long_to_wait():
+    rates = Rates()
+    rates.take("clinic", 10, 1, 0)
+    assert [rates.take("clinic", 10, 1, 60) for _ in range(12)] == [0] * 10 + [0.1] * 2
+    assert rates.take("bank", 10, 1, 60) == rates.take("clinic", 10, 1, 60.11) == 0
+
+
+def test_a_message_longer_than_the_rate_can_be_sent_and_is_paid_for_afterwards():
+    rates = Rates()
+    assert [rates.take("clinic", 2, 10, 0), rates.take("clinic", 2, 1, 0)] == [0, 4.5]
+
+
+def test_what_a_node_accepted_before_we_first_heard_it_is_not_charged():
+    rates = Rates()
+    for _ in range(2):
+        rates.hear([("elder", {"clinic": 1_000_000})], {"clinic": 10}, 0)
+    assert rates.take("clinic", 10, 10, 0) == 0
+
+
+@pytest.mark.parametrize(("count", "busy"), [(1, 1), (3, 1), (2, 2), (3, 3)])
+def test_the_cluster_as_a_whole_keeps_to_the_rate(count, busy):
+    nodes, rate, seconds = [Rates() for _ in range(count)], 20, 60
+    for step in range(seconds * 50):
+        now = step / 50
+        if step % 25 == 0:
+            totals = [(str(number), dict(node.spent)) for number, node in enumerate(nodes)]
+            for number, node in enumerate(nodes):
+                node.hear(totals[:number] + totals[number + 1 :], {"clinic": rate}, now)
+        for node in nodes[:busy]:
+            node.take("clinic", rate, 1, now)
+    accepted = sum(node.spent.get("clinic", 0) for node in nodes)
+    assert rate * (seconds - 1) <= accepted <= rate * (seconds + 1.5 * busy)
