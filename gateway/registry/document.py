@@ -25,6 +25,9 @@ Place = tuple[str | int, ...]
 
 _VARIABLE = re.compile(r"\$(\$?)\{([^}]*)\}")
 _MAX_VALUES = 2_000_000
+# Text from a web page or a word processor brings characters that look like YAML's punctuation and are not.
+_NO_BREAK_SPACE = re.compile(r"[ -]*(?:\w+:)?\xa0")
+_RETYPE_SPACE = "a no-break space; retype it as an ordinary space"
 
 
 @dataclass
@@ -68,13 +71,14 @@ def read_document(path: Path, environment: Mapping[str, str]) -> Document:
 def parse_document(data: bytes, source: str, environment: Mapping[str, str]) -> Document:
     reader = _Reader(Document(source), environment)
     try:
-        roots = list(yaml.compose_all(data, yaml.BaseLoader))
+        for root in list(yaml.compose_all(data, yaml.BaseLoader)):
+            reader.read_root(root)
     except yaml.MarkedYAMLError as error:
         raise OperatorError(_explain_syntax(error, source)) from None
     except yaml.YAMLError:
-        raise OperatorError(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
-    for root in roots:
-        reader.read_root(root)
+        raise OperatorError(f"{source} is not UTF-8 text, or holds a control character. Save it as UTF-8.") from None
+    except RecursionError:
+        raise OperatorError(f"{source}: it is nested too deeply, or refers to itself.") from None
     if not reader.problems and not reader.sections_seen:
         reader.problems.append(f"{source}: it is empty; add customers, providers or routes")
     refuse(reader.problems)
@@ -85,6 +89,11 @@ def _explain_syntax(error: yaml.MarkedYAMLError, source: str) -> str:
     # PyYAML quotes the text around the mistake, which may be a password.
     problem = re.sub(r"'(?![<\\])[^']{2,}'", "here", error.problem or "not YAML")
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
+    for number, line in enumerate((marks[0].buffer or "").splitlines()[: marks[0].line + 1], 1):
+        if _NO_BREAK_SPACE.match(line):
+            return f"{source}, line {number}: {_RETYPE_SPACE}."
+        if line.lstrip("\ufeff").startswith("```"):
+            return f"{source}, line {number}: a Markdown code fence; remove the lines that begin with ```."
     if "'\\t'" in problem:
         problem, mend = "a tab", "indent with spaces"
     else:
@@ -169,9 +178,15 @@ class _Reader:
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 self._complain(place, key, "a key must be a plain word")
+            elif _NO_BREAK_SPACE.match(key.value):
+                self._complain(place, key, _RETYPE_SPACE)
+            elif word := re.match(r"(\w+):", key.value):  # the rest is its value, which may be a password
+                self._complain((*place, word[1]), key, "put a space after the colon")
             elif key.value == "<<":
                 for base in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                    if isinstance(base, yaml.MappingNode) and base is not node:
+                    if not isinstance(base, yaml.MappingNode):
+                        self._complain(place, key, "<< takes the keys of an anchor; write it as <<: *name")
+                    elif base is not node:
                         merged = self._pairs(base, place) | merged
             elif key.value in own:
                 self._complain((*place, key.value), key, "this key is given twice; remove one")
@@ -196,6 +211,10 @@ class _Reader:
         if node.tag.startswith("!") or (not node.style and not node.value):
             # Taking this as absent would turn a forgotten prefix into a route for the whole world.
             self._complain(place, node, "the value is missing; give one, in quotes if it begins with # ! or &")
+        elif not node.style and node.value != node.value.strip():
+            self._complain(place, node, "a no-break or wide space begins or ends the value; remove it")
+        elif not node.style and node.value[0] in "“”„‘’":
+            self._complain(place, node, 'curly quotes would become part of the value; retype them as "')
         elif not node.style and node.value in ("null", "~") and place[-1] not in SECRET_KEYS:
             return None
         return _VARIABLE.sub(lambda match: self._variable(match, place, node), node.value)
