@@ -1,0 +1,84 @@
+"""One value of each versioned record. Neighbouring fields differ, so that a swap cannot go unseen."""
+
+from gateway import records as r
+from gateway.cluster.signals import (
+    About,
+    Deployment,
+    Drain,
+    Heartbeat,
+    SparkApp,
+    SparkBeat,
+    decode_signal,
+    decode_spark_beat,
+)
+from gateway.queues.backlog import Checkpoint, Progress, decode_checkpoint
+from gateway.text.rendering import Style
+from gateway.text.udh import Concatenation
+from gateway.tracking.ledger import Mail, Orphan, Trail, decode_orphan, decode_trail
+from gateway.tracking.orders import Parcel, decode_parcel
+
+AT = 1_767_268_800_000
+
+ADDRESSED = {"id": "m1", "customer": "clinic", "source": "Clinic", "destination": "447700900123"}
+TIMED = {"accepted_at": AT, "expires_at": AT + 1}
+PLAIN_MESSAGE = r.Message(**ADDRESSED, **TIMED, parts=(r.Part(ids=("m1",), data=b"hi"),))
+MESSAGE = r.Message(
+    **ADDRESSED, **TIMED, parts=(r.Part(ids=("m1", "m2"), data=b"\0h", elements=b"\x24\x01\x01"),), coding=8,
+    segments=7, source_ton=5, source_npi=9, destination_ton=1, destination_npi=6, receipt=2, traffic_class="bulk",
+    over_http=True, callback="https://c.example", message_class=0, protocol_id=64, priority=3, reply_path=False,
+    service_type="CMT", scheduled_at=AT + 2, explicit_validity=True, tlvs=((0x1400, b"v"),), provider="acme",
+    refused_by=("other",), stamp=r.Stamp(source="router0.1@2", number=99),
+)  # fmt: skip
+TICKET = r.Ticket(**ADDRESSED, **TIMED, ids=("m1", "m2"), receipt=2, over_http=True, callback="https://c.example")
+REPORTED = r.Reported(at=AT, account="shared", key="26", status="undelivered", error="barred", original="err:013")
+EVENTS = [
+    r.Submitted(
+        ticket=TICKET, at=AT, provider="acme", account="shared", provider_id="1a", key="26", segment=1, segments=3,
+        decisive=-1,
+    ),
+    REPORTED,
+    r.Ended(ticket=TICKET, at=AT, status="rejected", error="no_route", detail="why", provider="acme"),
+    r.Noted(ticket=TICKET, at=AT, event="rerouted", detail="why"),
+]  # fmt: skip
+NOTICE = r.Notice(
+    id="m1", source="Clinic", destination="447700900123", status="expired", error="incomplete", detail="why",
+    accepted_at=AT, done_at=AT + 1, callback="https://c.example", stamp=r.Stamp(source="tracker0", number=5),
+)  # fmt: skip
+DEAD_LETTER = r.DeadLetter(topic="queue", partition=1, offset=2, value=b"\xc1", reason="why", at=AT)
+FRAGMENT = r.Fragment(
+    message=PLAIN_MESSAGE, place=Concatenation(reference="2a", total=3, number=2), timeout_ms=60_000, max_open=100
+)
+PROGRESS = Progress(accepted=[0, 2], resends=1, style=Style(alphabet=3, concatenation="sar", packed=True), reference=42)
+CHECKPOINT = Checkpoint(frontier=9, open={4: None, 7: PROGRESS}, marks={"router0.1@2": (99, AT)}, rewind=3, at=AT)
+TRAIL = Trail(
+    ticket=TICKET, status="undelivered", error="barred", detail="why", provider="acme", partition=4, segments=2,
+    decisive=1, sent=[0, 1], delivered=[0], steps=[(AT, "receipt", "why")], done_at=AT + 1,
+)  # fmt: skip
+PARCEL = Parcel(mail=[Mail(customer="clinic", over_http=True, notice=NOTICE)], dead_letters=[DEAD_LETTER])
+ABOUT = About(
+    host="one.example", pid=41, smpp="127.0.0.1:2775", http="127.0.0.1:2776", config_version=2, problems=["why"],
+    binds={"clinic": 1}, receivers=["clinic"], spent={"clinic": 500}, depths={"queue": 7},
+)  # fmt: skip
+HEARTBEAT = Heartbeat(
+    node="one", instance="one:ab", sequence=3, joined=12, phase="ready", holds={"provider/acme/0/1": "bound"},
+    about=ABOUT, rebalancer=True,
+)  # fmt: skip
+SPARK_APP = SparkApp(app="assembly", state="running", batch=4, lag=5, rate=6.5, stalled_s=7.5, error="why")
+
+# tag -> (its reader, its value)
+SAMPLES = {
+    "message/1": (r.decode_message, MESSAGE),
+    "fragment/1": (r.decode_fragment, FRAGMENT),
+    "tick/1": (r.decode_fragment, r.Tick()),
+    "events/1": (r.decode_events, r.Events(events=EVENTS)),
+    "notice/1": (r.decode_delivery, NOTICE),
+    "dead-letter/1": (r.decode_dead_letter, DEAD_LETTER),
+    "checkpoint/1": (decode_checkpoint, CHECKPOINT),
+    "trail/1": (decode_trail, TRAIL),
+    "orphan/1": (decode_orphan, Orphan(partition=4, receipts=[REPORTED])),
+    "parcel/1": (decode_parcel, PARCEL),
+    "heartbeat/1": (decode_signal, HEARTBEAT),
+    "spark/1": (decode_spark_beat, SparkBeat(instance="one:ab", host="one.example", pid=42, apps=[SPARK_APP])),
+    "drain/1": (decode_signal, Drain(instance="one:ab")),
+    "deployment/1": (decode_signal, Deployment(author="one:ab", term=12, owners={"provider/acme/0/1": "two:cd"})),
+}
