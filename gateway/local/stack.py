@@ -11,6 +11,7 @@ from dataclasses import replace
 from gateway.cluster.survey import spark_drivers
 from gateway.errors import OperatorError
 from gateway.kafka.blocking import Kafka
+from gateway.local import airflow
 from gateway.local.broker import broker_service, loopback_properties
 from gateway.local.java import java
 from gateway.local.layout import Layout, saved_layout
@@ -94,9 +95,10 @@ class Stack:
     def _start_all(self, layout: Layout) -> None:
         java()
         nodes = [node_service(layout, number) for number in range(1, layout.nodes + 1)]
-        for node in nodes:
-            if not self.processes.pid(node.name):
-                check_ports(node)
+        control = airflow.airflow_services(self.home, layout) if layout.airflow else []
+        for service in (*nodes, *control):
+            if not self.processes.pid(service.name):
+                check_ports(service)
         layout.save(self.home)
         self.start_broker(layout)
         kafka = Kafka(self.settings, 60)
@@ -109,7 +111,10 @@ class Stack:
 
         services = [*nodes, replace(streaming_service(self.settings), is_ready=spark_runs)]
         self._start(services)
-        for service in services:
+        if control:
+            airflow.migrate(self.home, layout)
+            self._start(control)
+        for service in (*services, *control):
             self.processes.await_ready(service)
 
     def _start(self, services: list[Service]) -> None:

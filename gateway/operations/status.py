@@ -11,6 +11,7 @@ from gateway.cluster.survey import live_nodes, spark_drivers
 from gateway.config import Config
 from gateway.errors import OperatorError
 from gateway.kafka.blocking import Kafka
+from gateway.local.airflow import airflow_status
 from gateway.local.processes import Processes, is_running
 from gateway.registry.store import published_config
 from gateway.settings import Settings
@@ -84,7 +85,7 @@ def cluster_status(settings: Settings, kafka: Kafka | None = None) -> dict[str, 
         "connections": connection_rows(config, beats),
         "spark": spark,
         "kafka": {"bootstrap": kafka.settings["bootstrap.servers"], "pid": processes.pid("kafka")},
-        "airflow": None,
+        "airflow": airflow_status(settings.home),
         "config_version": config.version,
     }
 

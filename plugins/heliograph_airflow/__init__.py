@@ -1,0 +1,1 @@
+"""Heliograph's control plane on Airflow: hooks, operators, the DAG bundle and the console."""

@@ -1,0 +1,23 @@
+"""Mounts the console in Airflow's API server, and adds it to the menu."""
+
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any
+
+from airflow.plugins_manager import AirflowPlugin
+
+
+class HeliographPlugin(AirflowPlugin):
+    name = "heliograph"
+    external_views = [  # noqa: RUF012
+        {"name": "Heliograph", "href": "/heliograph/", "destination": "nav", "url_route": "heliograph"}
+    ]
+
+    @cached_property
+    def fastapi_apps(self) -> list[Any]:  # type: ignore[override]
+        """Every Airflow process loads the plugin, and only the API server asks for this."""
+        if not find_spec("heliograph_airflow.console") or not find_spec("heliograph_airflow.console.app"):
+            return []
+        from heliograph_airflow.console.app import create_app
+
+        return [{"app": create_app(), "url_prefix": "/heliograph", "name": "Heliograph console"}]
