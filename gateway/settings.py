@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import platformdirs
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from gateway.errors import OperatorError
@@ -81,6 +81,13 @@ class Settings(BaseSettings):
     archive_interval_seconds: Annotated[float, Field(ge=1, le=3600)] = 60
     archive_days: Annotated[int, Field(ge=7, le=36_500)] = 400
     archive_text: bool = False
+
+    audit_exporters: Annotated[tuple[HttpUrl, ...], NoDecode, BeforeValidator(_comma_list)] = ()
+    audit_nodes: Annotated[int, Field(ge=1)] | None = None
+    canary: bool = True
+    canary_address: Address | None = None
+    canary_listen: Address | None = None
+    canary_gateway: Address | None = None
 
     @property
     def database(self) -> str:
