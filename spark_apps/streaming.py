@@ -23,12 +23,13 @@ from gateway.kafka.blocking import Kafka
 from gateway.logs import log
 from gateway.records import UNREADABLE, encode
 from gateway.settings import Settings, load_settings
-from spark_apps import assembly
+from spark_apps import archive, assembly
 from spark_apps.lease import Lease
 from spark_apps.supervision import Supervised
 
 QUERIES: dict[str, Callable[[SparkSession, Settings, str], StreamingQuery]] = {
     "assembly": assembly.start,
+    "archive": archive.start,
 }
 
 
