@@ -1,5 +1,6 @@
 """Reads and writes for commands and background jobs, which may block."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 
@@ -28,10 +29,17 @@ class Kafka:
         return len(self.admin.list_topics(topic, _TIMEOUT_S).topics[topic].partitions)
 
     def end_offsets(self, partitions: Sequence[tuple[str, int]], timeout_s: float) -> dict[tuple[str, int], int]:
-        """Raises KafkaException."""
+        """Raises KafkaException. Tries again within the timeout, as a leader may be changing or just starting."""
+        deadline = monotonic() + timeout_s
         wanted = {TopicPartition(*partition): OffsetSpec.latest() for partition in partitions}  # type: ignore[no-untyped-call]
-        found = self.admin.list_offsets(wanted, request_timeout=timeout_s)
-        return {(at.topic, at.partition): future.result().offset for at, future in found.items()}
+        while True:
+            try:
+                found = self.admin.list_offsets(wanted, request_timeout=max(0.2, deadline - monotonic()))
+                return {(at.topic, at.partition): future.result().offset for at, future in found.items()}
+            except KafkaException as error:
+                if monotonic() > deadline or error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    raise
+                time.sleep(0.1)
 
     def write(self, records: Sequence[Outgoing]) -> None:
         producer = clients.producer(self.settings, _TIMEOUT_S)
