@@ -76,6 +76,8 @@ class Settings(BaseSettings):
     spark_master: str = "local[2]"
     spark_checkpoints: str | None = None
     spark_conf: dict[str, str] = {}
+    spark_launcher: Literal["airflow", "external"] = "airflow"
+    notifier: dict[str, Any] = {}
 
     archive_path: str | None = None
     archive_interval_seconds: Annotated[float, Field(ge=1, le=3600)] = 60
