@@ -112,6 +112,9 @@ class Customer(Peer):
 
     @model_validator(mode="after")
     def _has_its_webhook(self) -> "Customer":
+        secret = self.webhook_secret or ""
+        if secret.startswith("whsec_") and not re.fullmatch(r"([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2,3}=*)?", secret[6:]):
+            raise ValueError("a webhook_secret that begins with whsec_ must go on in Base64")
         if self.deliver_by == "webhook" and not self.webhook:
             raise ValueError("deliver_by is webhook, so add a webhook address")
         return self

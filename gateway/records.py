@@ -29,6 +29,8 @@ MAX_VALIDITY_MS: Final = 72 * 3_600_000
 Outgoing = tuple[str, int, bytes | None, bytes | None]
 # A record that was read: offset, value, key. A value of None means that reading jumps to this offset.
 Incoming = tuple[int, bytes | None, bytes | None]
+# The key of a jump after which offsets that were read before belong to new records.
+REWOUND: Final = b"rewound"
 
 encode = msgpack.Encoder().encode
 

@@ -15,7 +15,7 @@ from gateway import metrics
 from gateway.clock import monotonic
 from gateway.kafka import clients
 from gateway.logs import log
-from gateway.records import Incoming
+from gateway.records import REWOUND, Incoming
 
 _BUFFERED_RECORDS = 60_000  # shared by a reader's feeds
 _BUFFERED_BYTES = 16_000_000  # for each feed
@@ -24,9 +24,15 @@ _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 
 
 class Feed:
-    """One partition. `start` may be a logical offset; `since_ms` is when that position was saved."""
+    """One partition. `start` may be a logical offset.
 
-    def __init__(self, topic: str, partition: int, start: int, wake: Callable[[], None], since_ms: int = 0):
+    An earlier owner read up to `seen_to`, and all that it read was appended before `since_ms`. A newer record
+    below that offset shows that a broker lost the log's tail, and has given its offsets out again.
+    """
+
+    def __init__(
+        self, topic: str, partition: int, start: int, wake: Callable[[], None], seen_to: int = 0, since_ms: int = 0
+    ) -> None:
         self.topic, self.partition = topic, partition
         self.wake = wake
         self.records: deque[Incoming] = deque()
@@ -35,9 +41,10 @@ class Feed:
         self.problem = ""
         # The rest belongs to the reader's thread.
         self.next_offset, self.since_ms = start, since_ms
+        self.unchecked = (seen_to, since_ms) if seen_to and since_ms else None
         self.committed = -1
         self.pause_at = 0  # the buffer's length when it was paused, or 0
-        self.out_of_range = False
+        self.out_of_range = self.reused = False
 
     def at(self, offset: int = -1001) -> list[TopicPartition]:
         return [TopicPartition(self.topic, self.partition, offset)]
@@ -103,7 +110,8 @@ class Reader:
             if opening:
                 self._learn_partition(feed)
                 self._feeds[key] = feed
-                self._consumer.incremental_assign(feed.at(feed.next_offset))
+                start = min(feed.next_offset, feed.unchecked[0] - 1) if feed.unchecked else feed.next_offset
+                self._consumer.incremental_assign(feed.at(start))
             elif self._feeds.get(key) is feed:
                 del self._feeds[key]
                 self._commit([feed])
@@ -135,9 +143,12 @@ class Reader:
         self._loop.call_soon_threadsafe(_wake, woken)
 
     def _append(self, feed: Feed, batch: list[Message]) -> Feed:
+        if feed.unchecked and not (batch := _check(feed, feed.unchecked, batch)):
+            return feed
         records = [(m.offset() or 0, m.value() or b"", m.key()) for m in batch]
+        feed.next_offset, feed.problem = records[-1][0] + 1, ""
+        feed.since_ms = max(feed.since_ms, batch[-1].timestamp()[1] + 1)
         feed.records.extend(records)
-        feed.next_offset, feed.since_ms, feed.problem = records[-1][0] + 1, batch[-1].timestamp()[1] + 1, ""
         feed.end = max(feed.next_offset, self._consumer.get_watermark_offsets(feed.at()[0], cached=True)[1])
         limit = max(500, min(20_000, _BUFFERED_RECORDS // len(self._feeds)))
         waiting = len(feed.records)
@@ -178,7 +189,8 @@ class Reader:
         try:
             low, high = self._consumer.get_watermark_offsets(feed.at()[0], timeout=2) or (-1, -1)
             target = low
-            if feed.next_offset > high:
+            rewound = feed.reused or feed.next_offset > high
+            if rewound:
                 found = self._consumer.offsets_for_times(feed.at(feed.since_ms), timeout=2)[0].offset
                 target = high if found == OFFSET_END else found
             elif feed.next_offset >= low:
@@ -187,15 +199,32 @@ class Reader:
             return
         if target < 0:
             return
-        if 0 <= feed.next_offset != target:
-            lost = abs(target - feed.next_offset)
+        if rewound or 0 <= feed.next_offset != target:
+            lost = abs(target - (feed.unchecked[0] if rewound and feed.unchecked else feed.next_offset))
             metrics.LOST.labels(feed.topic).inc(lost)
             log.error("records are gone from Kafka", topic=feed.topic, partition=feed.partition, count=lost)
-            feed.records.append((target, None, None))
+            feed.records.append((target, None, REWOUND if rewound else None))
             self._loop.call_soon_threadsafe(feed.wake)
-        feed.next_offset, feed.out_of_range = target, False
+            feed.unchecked = None if rewound else feed.unchecked
+        feed.next_offset, feed.out_of_range, feed.reused = target, False, False
         self._consumer.incremental_unassign(feed.at())
         self._consumer.incremental_assign(feed.at(target))
+
+
+def _check(feed: Feed, seen: tuple[int, int], batch: list[Message]) -> list[Message]:
+    """The records that are wanted, up to the first whose offset was used before."""
+    seen_to, since_ms = seen
+    wanted = []
+    for message in batch:
+        offset = message.offset() or 0
+        if feed.reused or (offset < seen_to and message.timestamp()[1] >= since_ms):
+            feed.reused = feed.out_of_range = True
+            return wanted
+        if offset >= feed.next_offset:
+            wanted.append(message)
+    if offset >= seen_to - 1:
+        feed.unchecked = None
+    return wanted
 
 
 def _wake(feeds: list[Feed]) -> None:

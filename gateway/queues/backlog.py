@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field, msgpack
 
-from gateway.records import UNREADABLE, DeadLetter, Event, Incoming, Message, Notice, Outgoing, Record
+from gateway.records import REWOUND, UNREADABLE, DeadLetter, Event, Incoming, Message, Notice, Outgoing, Record
 from gateway.text.rendering import Style
 
 T = TypeVar("T", bound=Message | Notice)
@@ -31,7 +31,7 @@ class Checkpoint(Record, tag="checkpoint/1"):
     open: dict[int, Progress | None] = {}  # noqa: RUF012 (msgspec copies it)
     marks: dict[str, tuple[int, int]] = {}  # noqa: RUF012
     rewind: int | None = None
-    at: int = 0
+    at: int = 0  # by the broker's clock: every record below the frontier was appended before this
 
 
 decode_checkpoint = msgpack.Decoder(Checkpoint).decode
@@ -71,7 +71,6 @@ class Lane(Generic[T]):
         self.remember: Callable[[int, T], object] | None = None
         self._decode = decode
         self._frontier, self._marks, self._reopening = saved.frontier, dict(saved.marks), dict(saved.open)
-        self._read_to = self.start  # behind the frontier while open records are read again
 
     @property
     def position(self) -> int:
@@ -88,11 +87,10 @@ class Lane(Generic[T]):
     def take(self) -> Job[T] | None:
         """The next record that is neither finished, repeated nor unreadable."""
         while self.records:
-            offset, value, _ = self.records.popleft()
+            offset, value, key = self.records.popleft()
             if value is None:
-                self._jump(offset)
+                self._jump(offset, rewound=key == REWOUND)
                 continue
-            self._read_to = offset + 1
             fresh = offset >= self._frontier
             if not fresh and offset not in self._reopening:
                 self._recall(offset, value)
@@ -124,10 +122,10 @@ class Lane(Generic[T]):
         self.dead_letters.append(DeadLetter(self.topic, self.partition, offset, value, reason, 0))
         self.changed = True
 
-    def checkpoint(self, wall_ms: int) -> Checkpoint:
+    def checkpoint(self, read_before_ms: int) -> Checkpoint:
         self.changed = False
         still_open = self._reopening | {offset: job.progress for offset, job in self.jobs.items()}
-        return Checkpoint(self._frontier, still_open, self._marks, self.rewind, wall_ms)
+        return Checkpoint(self._frontier, still_open, self._marks, self.rewind, read_before_ms)
 
     def _is_repeat(self, item: T) -> bool:
         assert item.stamp is not None
@@ -156,9 +154,8 @@ class Lane(Generic[T]):
             except UNREADABLE:
                 return  # it was set aside when it was first read
 
-    def _jump(self, offset: int) -> None:
+    def _jump(self, offset: int, *, rewound: bool) -> None:
         """Forwards when retention passed us; backwards when the log lost its tail, and all that follows is new."""
-        rewound, self._read_to = offset < self._read_to, offset
         self._reopening = {at: p for at, p in self._reopening.items() if at >= offset and not rewound}
         self._frontier = offset if rewound else max(offset, self._frontier)
         self.rewind = None if self.rewind is None else offset

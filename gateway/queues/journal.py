@@ -103,7 +103,8 @@ class Journal(Generic[T]):
                 self._superseded.append((saved.topic, 0, None, checkpoints.key(name, epoch)))
             lane = Lane(source.topic, source.partition, checkpoint, decode, source.weight)
             lane.changed = bool(saved.epochs(name))
-            feed = Feed(source.topic, source.partition, lane.start, lambda: self.on_progress(), checkpoint.at)
+            seen = checkpoint.frontier, checkpoint.at
+            feed = Feed(source.topic, source.partition, lane.start, lambda: self.on_progress(), *seen)
             lane.records = feed.records
             self.backlog.lanes.append(lane)
             self._feeds.append((source, lane, feed))
@@ -156,7 +157,7 @@ class Journal(Generic[T]):
         for _, lane, feed in self._feeds:
             if lane.changed:
                 key = checkpoints.key(f"{lane.topic}/{lane.partition}", self._epoch)
-                saves.append((self._context.checkpoints.topic, 0, encode(lane.checkpoint(wall_ms())), key))
+                saves.append((self._context.checkpoints.topic, 0, encode(lane.checkpoint(feed.since_ms)), key))
                 feed.position = lane.position
                 metrics.REPEATS.inc(lane.repeats)
                 lane.repeats = 0

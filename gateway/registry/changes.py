@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from gateway.config import Config, Customer, Entry, Provider, Retired
 from gateway.errors import OperatorError
 from gateway.kafka.topics import RETENTION_MS
+from gateway.numbers import digits_of
 from gateway.registry.document import SECRET_KEYS, SECTIONS, Document, refuse, suggest
 from gateway.registry.secrets import Vault, hash_password, password_matches
 
@@ -108,7 +109,7 @@ def _route_problems(config: Config, document: Document) -> list[str]:
         if route.customer and route.customer not in config.customers:
             why = f"there is no customer {route.customer}; {suggest(route.customer, config.customers)}"
             problems.append(document.locate(("routes", name, "customer"), why))
-        sender = route.sender and route.sender.casefold().removeprefix("+")
+        sender = route.sender and digits_of(route.sender).casefold()
         twin = matches.setdefault((route.customer, sender, route.prefix, route.country), name)
         if twin != name:
             why = f"it matches the same messages as route {twin}; merge them, or --prune if it was renamed"

@@ -100,7 +100,7 @@ positions = sa.Table(
     sa.Column("topic", Key, primary_key=True),
     sa.Column("partition", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("next_offset", sa.BigInteger, nullable=False),
-    sa.Column("saved_at", sa.BigInteger, nullable=False),
+    sa.Column("read_before", sa.BigInteger, nullable=False),
 )
 
 outbox = sa.Table(

@@ -88,13 +88,13 @@ class _Transaction:
         table = schema.positions
         rows.put(self._sql, table, [(topic, partition, 0, 0)], "keep")
         row = self._sql.execute(sa.select(table).filter_by(topic=topic, partition=partition)).one()
-        return row.next_offset, row.saved_at
+        return row.next_offset, row.read_before
 
     def _advance(self, piece: Slice) -> None:
         move = schema.positions.update().filter_by(
             topic=piece.topic, partition=piece.partition, next_offset=piece.start
         )
-        if not self._sql.execute(move.values(next_offset=piece.end, saved_at=self._order.now_ms)).rowcount:
+        if not self._sql.execute(move.values(next_offset=piece.end, read_before=piece.read_before_ms)).rowcount:
             raise _Superseded
 
     def _read(self, piece: Slice) -> None:

@@ -14,6 +14,7 @@ class Slice(Struct):
     start: int
     end: int
     records: list[tuple[int, bytes]]
+    read_before_ms: int = 0  # by the broker's clock
 
 
 class Order(Struct):
@@ -33,7 +34,7 @@ class Parcel(Record, tag="parcel/1"):
 class Result(Struct):
     error: str = ""
     superseded: bool = False  # another tracker moved a position
-    positions: list[tuple[int, int]] = field(default_factory=list)  # offset, when it was saved
+    positions: list[tuple[int, int]] = field(default_factory=list)  # offset, `read_before_ms`
     outbox: list[tuple[int, bytes]] = field(default_factory=list)
     outcomes: list[tuple[str, str, int]] = field(default_factory=list)
     orphans_expired: int = 0

@@ -44,6 +44,7 @@ def _take_slice(feed: Feed) -> Slice:
             piece.records.append((offset, value))
             piece.end += 1
             size += len(value)
+    piece.read_before_ms = feed.since_ms
     return piece
 
 
@@ -63,8 +64,8 @@ class Tracker:
         opening = [(t, p) for t in (*topics.fragments, *topics.whole, topics.events) for p in self._partitions]
         try:
             result = await self._give(Order(self._slot, wall_ms(), opening=opening))
-            for (topic, partition), (offset, saved_at) in zip(opening, result.positions, strict=True):
-                feed = Feed(topic, partition, offset, duty.wake.set, saved_at)
+            for (topic, partition), (offset, read_before) in zip(opening, result.positions, strict=True):
+                feed = Feed(topic, partition, offset, duty.wake.set, offset, read_before)
                 feed.position = offset
                 self._feeds.append(context.readers["tracker"].open(feed))
             duty.depth = lambda: {"tracker": sum(max(0, feed.end - feed.position) for feed in self._feeds)}

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.queues.backlog import Checkpoint, Progress, decode_checkpoint
-from gateway.records import Stamp, encode
+from gateway.records import REWOUND, Stamp, encode
 from tests.unit.builders import NOW_MS, drain, lane, message, messages
 
 
@@ -22,9 +22,9 @@ def stamped(number, source="router0.0@1", **fields):
     return message(f"m{number}", stamp=Stamp(source, number), **fields)
 
 
-def jump(queue, offset, items):
+def jump(queue, offset, items, direction=None):
     """What the reader hands over when its position is not in the log."""
-    queue.records.append((offset, None, None))
+    queue.records.append((offset, None, direction))
     queue.records.extend((at, encode(item), None) for at, item in enumerate(items, offset))
 
 
@@ -115,14 +115,14 @@ def test_when_a_broker_loses_its_tail_the_records_that_reuse_offsets_are_not_ski
     for job in drain(queue):
         if job.offset != still_open:
             queue.finish(job)
-    jump(queue, 7, [message("new7"), message("new8")])
+    jump(queue, 7, [message("new7"), message("new8")], REWOUND)
     assert finish_all(queue) == ["new7", "new8"]
 
 
 def test_a_record_that_reuses_an_open_ones_offset_stays_open_when_that_one_finishes():
     queue = lane(messages(2))
     _, old = drain(queue)
-    jump(queue, 1, [message("new")])
+    jump(queue, 1, [message("new")], REWOUND)
     queue.take()
     queue.finish(old)
     assert 1 in saved(queue).open

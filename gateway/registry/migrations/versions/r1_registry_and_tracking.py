@@ -49,7 +49,7 @@ def upgrade() -> None:
     op.create_index("submissions_by_time", "submissions", ["expires_at"])
     _table("orphans", ("key",), key=KEY, partition=small, received_at=big, receipts=blob)
     op.create_index("orphans_by_time", "orphans", ["received_at"])
-    _table("positions", ("topic", "partition"), topic=KEY, partition=small, next_offset=big, saved_at=big)
+    _table("positions", ("topic", "partition"), topic=KEY, partition=small, next_offset=big, read_before=big)
     _table("audits", ("at",), at=big, result=sa.JSON())
     op.create_table(
         "outbox",
