@@ -1,0 +1,45 @@
+"""Where the audit finds the nodes and the exporters, and where the nodes find the audit."""
+
+import socket
+from ipaddress import ip_address
+
+from gateway.local.layout import Layout, saved_layout
+from gateway.settings import Settings, client_settings, split_address
+
+_CANARY_SIMULATOR = 9
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def is_here(host: str) -> bool:
+    return host == socket.gethostname()
+
+
+def reach(listening: str, host: str) -> str | None:
+    """The address from here of what listens on `host`, or None if that is another host's loopback."""
+    interface, port = split_address(listening)
+    if interface in ("0.0.0.0", "::"):
+        loopback = "127.0.0.1" if interface == "0.0.0.0" else "[::1]"
+        return f"{loopback if is_here(host) else host}:{port}"
+    return listening if is_here(host) or not is_loopback(interface) else None
+
+
+def canary_address(settings: Settings) -> str:
+    layout = saved_layout(settings.home) or Layout()
+    return settings.canary_address or f"127.0.0.1:{layout.simulator_port(_CANARY_SIMULATOR)}"
+
+
+def is_embedded() -> bool:
+    return "bootstrap.servers" not in client_settings("HELIOGRAPH_KAFKA_")
+
+
+def exporter_urls(settings: Settings) -> list[str]:
+    if settings.audit_exporters:
+        return list(dict.fromkeys(map(str, settings.audit_exporters)))
+    layout = saved_layout(settings.home) if is_embedded() else None
+    return [f"http://127.0.0.1:{layout.broker_ports[2]}/metrics"] if layout else []

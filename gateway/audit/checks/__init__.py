@@ -1,0 +1,1 @@
+"""Pure functions from facts to findings. docs/audit.md lists their thresholds."""

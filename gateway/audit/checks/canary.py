@@ -1,0 +1,51 @@
+"""Judges the canary's flight."""
+
+from collections.abc import Iterator
+
+from gateway.audit.facts import Flight
+from gateway.audit.findings import Finding
+from gateway.audit.wording import count, some
+
+SLOW_S, SLOW_MULTIPART_S = 5, 15
+
+_TRACE = "See where it stopped with `heliograph messages --customer heliograph-canary`."
+
+
+def timings(flight: Flight) -> dict[str, int]:
+    slowest = max(filter(None, flight.arrivals.values()), default=None)
+    seconds = {"short": slowest, "multipart": flight.multipart_s, "receipts": flight.receipts_s}
+    return {name: round(1000 * value) for name, value in seconds.items() if value is not None}
+
+
+def check_canary(flight: Flight) -> Iterator[Finding]:
+    if flight.skipped:
+        action = "Mend that, check the HELIOGRAPH_CANARY_* settings, or set HELIOGRAPH_CANARY=false."
+        yield Finding("warning", "canary", f"The canary was not sent: {flight.skipped.rstrip('.')}.", action)
+        return
+    for node, why in flight.turned_away.items():
+        action = "Read its log. If customers do get in, set HELIOGRAPH_CANARY_GATEWAY to the address that they use."
+        yield Finding("critical", "canary", f"{node} did not take the canary: {why}.", action, node)
+    if not flight.bound:
+        summary = f"No node bound to the canary's provider at {flight.address}."
+        action = "Check that nodes reach that address (HELIOGRAPH_CANARY_ADDRESS), and that they bind to others."
+        yield Finding("critical", "canary", summary, action)
+    yield from _check_arrivals(flight)
+
+
+def _check_arrivals(flight: Flight) -> Iterator[Finding]:
+    if lost := [node for node, took_s in flight.arrivals.items() if took_s is None]:
+        yield Finding("critical", "canary", f"The canary sent through {some(lost)} did not arrive.", _TRACE)
+    elif (slowest_s := max(filter(None, flight.arrivals.values()), default=0)) > SLOW_S:
+        yield Finding("warning", "canary", f"The canary took {slowest_s:.1f} s.", "Look at the router's lag.")
+    if flight.multipart_sent and flight.multipart_s is None:
+        action = "If the short one did, read the Spark driver's log."
+        yield Finding("critical", "canary", "The multipart canary did not arrive whole.", action)
+    elif (flight.multipart_s or 0) > SLOW_MULTIPART_S:
+        summary = f"The multipart canary took {flight.multipart_s:.1f} s."
+        yield Finding("warning", "canary", summary, "Look at assembly's lag, and at the load on Spark's host.")
+    if flight.repeated:
+        summary = f"The canary's provider got {count(flight.repeated, 'duplicate')}."
+        yield Finding("warning", "canary", summary, "Expected only if a node or a link died meanwhile; read the logs.")
+    if flight.receipts_awaited and flight.receipts_s is None:
+        summary = "The canary arrived, but its receipts did not come back."
+        yield Finding("warning", "canary", summary, "Look at the tracker's lag, and at the database.")

@@ -1,0 +1,69 @@
+"""Judges what waits in Kafka: by its age, since a count means nothing without a rate."""
+
+from collections.abc import Iterator, Sequence
+
+from gateway.audit.facts import Backlog, Cluster
+from gateway.audit.findings import Consumer, Finding, Severity
+from gateway.audit.wording import count, span
+
+# Shares of a topic's retention.
+RETENTION_WARNING, RETENTION_CRITICAL = 0.5, 0.8
+
+# kind of consumer -> (seconds for a warning, seconds for a critical finding, what to do)
+_PATIENCE: dict[str, tuple[float, float | None, str]] = {
+    "router": (30, 300, "Check the nodes' load and logs; add nodes if they are busy."),
+    "tracker": (60, 1800, "Check the database. Statuses and receipts are late until it catches up."),
+    "provider": (900, None, "Check that it is bound, then raise its rate, window or binds, or route around it."),
+    "customer": (3600, None, "Ask the customer to bind a receiver, or to mend its webhook."),
+}
+
+
+def consumers(backlogs: Sequence[Backlog], cluster: Cluster) -> list[Consumer]:
+    groups: dict[str, list[Backlog]] = {}
+    for backlog in backlogs:
+        groups.setdefault(backlog.consumer, []).append(backlog)
+    ours = [
+        Consumer(
+            name, round(sum(b.rate for b in group), 1), sum(b.lag for b in group),
+            max((round(b.oldest_s, 1) for b in group if b.oldest_s is not None), default=None),
+        )
+        for name, group in groups.items()
+    ]  # fmt: skip
+    return ours + [Consumer(f"spark/{a.app}", a.rate, a.lag) for _, a in cluster.spark if a.state != "standby"]
+
+
+def check_lag(found: Sequence[Consumer]) -> Iterator[Finding]:
+    for consumer in found:
+        kind, oldest_s = consumer.name.partition("/")[0], consumer.oldest_s or 0
+        if kind not in _PATIENCE:
+            continue
+        warning_s, critical_s, action = _PATIENCE[kind]
+        if oldest_s > warning_s:
+            severity: Severity = "critical" if critical_s and oldest_s > critical_s else "warning"
+            summary = (
+                f"{consumer.name} is {span(oldest_s)} behind: {count(consumer.lag, 'record')} waiting, "
+                f"{consumer.rate:,.0f} read a second."
+            )
+            yield Finding(severity, "lag", summary, action, consumer.name)
+
+
+def check_retention(backlogs: Sequence[Backlog]) -> Iterator[Finding]:
+    for b in backlogs:
+        action = f"{_PATIENCE[b.consumer.partition('/')[0]][2]} To gain time, raise the topic's retention.ms."
+        if b.lost:
+            summary = f"Kafka deleted {count(b.lost, 'record')} of {b.topic} before {b.consumer} had finished them."
+            yield Finding("critical", "retention", summary, action, b.topic)
+        elif b.oldest_s and b.retention_s and (share := b.oldest_s / b.retention_s) >= RETENTION_WARNING:
+            summary = (
+                f"The backlog of {b.consumer} in {b.topic} is {span(b.oldest_s)} old, "
+                f"and the topic's retention is {span(b.retention_s)}."
+            )
+            yield Finding(
+                "critical" if share >= RETENTION_CRITICAL else "warning", "retention", summary, action, b.topic
+            )
+
+
+def check_dead_letters(number: int) -> Iterator[Finding]:
+    if number:
+        action = "See why with `heliograph dead-letters list`, then replay or discard them."
+        yield Finding("warning", "dead-letters", f"{count(number, 'record')} set aside as dead letters.", action)

@@ -1,0 +1,52 @@
+"""How the topics differ from what the configuration needs."""
+
+from collections.abc import Collection, Mapping
+
+from confluent_kafka.admin import ConfigResource, ResourceType  # type: ignore[attr-defined]
+
+from gateway.audit.facts import Drift
+from gateway.config import Config
+from gateway.kafka.blocking import Kafka
+from gateway.kafka.topics import TopicSpec, new_topic
+
+__all__ = ["Drift", "compare", "topic_drift", "topic_settings"]
+
+_TIMEOUT_S = 20
+
+
+def topic_drift(kafka: Kafka, config: Config) -> list[Drift]:
+    """Changes nothing. Raises KafkaException."""
+    metadata = kafka.admin.list_topics(timeout=_TIMEOUT_S)
+    replicas = {name: [len(p.replicas) for p in topic.partitions.values()] for name, topic in metadata.topics.items()}
+    specs = kafka.topics.needed(config)
+    settings = topic_settings(kafka, [spec.name for spec in specs if replicas.get(spec.name)])
+    return [
+        drift
+        for spec in specs
+        for drift in compare(spec, replicas.get(spec.name, []), settings.get(spec.name, {}), len(metadata.brokers))
+    ]
+
+
+def topic_settings(kafka: Kafka, topics: Collection[str]) -> dict[str, dict[str, str]]:
+    resources = [ConfigResource(ResourceType.TOPIC, topic) for topic in topics]
+    futures = kafka.admin.describe_configs(resources, request_timeout=_TIMEOUT_S) if resources else {}
+    return {
+        resource.name: {name: entry.value for name, entry in future.result().items()}
+        for resource, future in futures.items()
+    }
+
+
+def compare(spec: TopicSpec, replicas: list[int], settings: Mapping[str, str], brokers: int) -> list[Drift]:
+    """`replicas` has each partition's count of them. A setting that the cluster does not reveal is not compared."""
+    if not replicas:
+        return [Drift(spec.name, "topic", "present", "missing")]
+    found = []
+    if spec.partitions and len(replicas) != spec.partitions:  # 0 until a first configuration fixes the count
+        found.append(Drift(spec.name, "partitions", str(spec.partitions), str(len(replicas))))
+    if min(replicas) < (wanted := new_topic(spec, brokers).replication_factor):
+        found.append(Drift(spec.name, "replicas", str(wanted), str(min(replicas))))
+    # By its own replicas: counting live brokers would ask for a lower min.insync.replicas whenever one is down.
+    for name, expected in (new_topic(spec, min(replicas)).config or {}).items():
+        if settings.get(name) not in (None, expected):
+            found.append(Drift(spec.name, name, expected, settings[name]))
+    return found

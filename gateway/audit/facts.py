@@ -1,0 +1,125 @@
+"""What the audit learns about a platform, before any of it is judged. No I/O."""
+
+from dataclasses import dataclass, field
+from typing import Final
+
+from gateway.cluster.signals import Heartbeat, SparkApp
+from gateway.config import Config
+
+# The name of the canary's customer, provider and route. Its provider is down except during an audit.
+CANARY: Final = "heliograph-canary"
+
+
+@dataclass(frozen=True)
+class Gone:
+    node: str
+    silent_s: float
+    left: bool  # it drained, and said so
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What the heartbeats said at one moment."""
+
+    now_ms: int  # by the broker's clock, as long as anything has a heartbeat
+    config: Config
+    nodes: list[Heartbeat]
+    gone: list[Gone] = field(default_factory=list)  # heard lately, and not replaced under the same name
+    pauses: dict[str, float] = field(default_factory=dict)  # by node: the longest recent gap between heartbeats
+    spark: list[tuple[str, SparkApp]] = field(default_factory=list)  # with its driver's host
+
+
+@dataclass(frozen=True)
+class Partition:
+    topic: str
+    number: int
+    leader: int | None
+    replicas: tuple[int, ...]
+    in_sync: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{self.topic}/{self.number}"
+
+
+@dataclass(frozen=True)
+class Brokers:
+    racks: dict[int, str | None]  # of each live broker
+    partitions: list[Partition]
+
+
+@dataclass(frozen=True)
+class Drift:
+    """`setting` is a Kafka topic setting, or else `topic` (it is missing), `partitions` or `replicas`."""
+
+    topic: str
+    setting: str
+    expected: str
+    found: str
+
+    def __str__(self) -> str:
+        if self.setting == "topic":
+            return f"{self.topic} is missing"
+        return f"{self.topic} has {self.setting} {self.found} instead of {self.expected}"
+
+
+@dataclass(frozen=True)
+class Scrape:
+    """One reading of a broker's exporter."""
+
+    url: str
+    at: float  # monotonic
+    totals: dict[tuple[str, str], float]  # (topic, or "" for all; a field of Rates) -> count
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Position:
+    """Of one consumer in one partition."""
+
+    consumer: str
+    topic: str
+    partition: int
+    first: int
+    offset: int
+    end: int
+
+    @property
+    def lag(self) -> int:
+        return max(0, self.end - max(self.offset, self.first))
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """One consumer's, in one topic."""
+
+    consumer: str
+    topic: str
+    rate: float
+    lag: int
+    oldest_s: float | None = None
+    retention_s: float | None = None
+    lost: int = 0  # deleted by Kafka before they were read
+
+
+@dataclass(frozen=True)
+class Results:
+    """What became of one provider's recent messages."""
+
+    statuses: dict[str, int]
+    longest_wait_s: float = 0  # for a receipt
+
+
+@dataclass
+class Flight:
+    """What became of the canary. Times run from its submit."""
+
+    address: str = ""
+    skipped: str = ""  # why it was not sent
+    bound: bool = False
+    turned_away: dict[str, str] = field(default_factory=dict)  # why, by node
+    arrivals: dict[str, float | None] = field(default_factory=dict)  # of the short message, by node
+    multipart_sent: bool = False
+    multipart_s: float | None = None
+    repeated: int = 0
+    receipts_awaited: bool = False
+    receipts_s: float | None = None

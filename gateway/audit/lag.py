@@ -1,0 +1,111 @@
+"""How far each of the nodes' consumers is behind, from the offsets that they commit. Raises KafkaException."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
+
+from gateway.audit.drift import topic_settings
+from gateway.audit.facts import CANARY, Backlog, Brokers, Position
+from gateway.clock import monotonic
+from gateway.config import Config
+from gateway.kafka import clients
+from gateway.kafka.blocking import Kafka
+from gateway.kafka.topics import QUEUE_CLASSES, Topics
+
+Place = tuple[str, int]
+
+_TIMEOUT_S = 10
+# Kafka forgets an offset that has not been committed again for this long, and may keep its records a day longer.
+_OFFSETS_KEPT_MS = 7 * 86_400_000
+
+
+def _readers(topics: Topics, config: Config) -> Iterator[tuple[str, str, str]]:
+    """Group, consumer and topic."""
+    yield from (("router", "router", topic) for topic in topics.whole)
+    yield from (("tracker", "tracker", topic) for topic in (*topics.whole, *topics.fragments, topics.events))
+    for name in sorted(config.providers.keys() - {CANARY}):
+        yield from (("connectors", f"provider/{name}", topics.provider(name, kind)) for kind in QUEUE_CLASSES)
+    for name in sorted(config.customers.keys() - {CANARY}):
+        yield "customers", f"customer/{name}", topics.customer(name)
+
+
+def _offsets(kafka: Kafka, places: Collection[Place], spec: Any) -> dict[Place, int]:
+    wanted = {TopicPartition(*place): spec for place in places}
+    found = kafka.admin.list_offsets(wanted, request_timeout=_TIMEOUT_S) if wanted else {}
+    return {(at.topic, at.partition): future.result().offset for at, future in found.items()}
+
+
+def _committed(kafka: Kafka, stage: str) -> dict[Place, int]:
+    group = kafka.topics.group(stage)
+    asked = kafka.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)], request_timeout=_TIMEOUT_S)
+    return {(at.topic, at.partition): at.offset for at in asked[group].result().topic_partitions if at.offset >= 0}
+
+
+def positions(kafka: Kafka, config: Config, brokers: Brokers, now_ms: int) -> list[Position]:
+    """Leaves out partitions that are missing or offline."""
+    led: dict[str, list[Place]] = {}
+    for p in brokers.partitions:
+        if p.leader is not None:
+            led.setdefault(p.topic, []).append((p.topic, p.number))
+    readers = [(g, name, place) for g, name, topic in _readers(kafka.topics, config) for place in led.get(topic, ())]
+    committed = {group: _committed(kafka, group) for group in {group for group, _, _ in readers}}
+    spec: Any = OffsetSpec
+    ends = _offsets(kafka, {place for _, _, place in readers}, spec.latest())
+    firsts = _offsets(kafka, [place for place, end in ends.items() if end], spec.earliest())
+    unknown = {place for group, _, place in readers if ends[place] and place not in committed[group]}
+    recent = _offsets(kafka, unknown, spec.for_timestamp(now_ms - _OFFSETS_KEPT_MS))
+    starts = {place: ends[place] if offset < 0 else offset for place, offset in recent.items()}
+    return [
+        Position(name, *place, firsts.get(place, 0), committed[group].get(place, starts.get(place, 0)), ends[place])
+        for group, name, place in readers
+    ]
+
+
+def backlogs(
+    kafka: Kafka, before: Sequence[Position], after: Sequence[Position], between_s: float, now_ms: int
+) -> list[Backlog]:
+    was = {(p.consumer, p.topic, p.partition): p.offset for p in before}
+    waiting = [p for p in after if p.lag]
+    written = _written_at(kafka, waiting)
+    settings = topic_settings(kafka, {p.topic for p in waiting})
+    groups: dict[tuple[str, str], list[Position]] = {}
+    for p in after:
+        groups.setdefault((p.consumer, p.topic), []).append(p)
+    found = []
+    for (consumer, topic), group in groups.items():
+        read = sum(max(0, p.offset - was.get((consumer, topic, p.partition), p.offset)) for p in group)
+        oldest = min((written[p] for p in group if p in written), default=None)
+        retention_ms = int(settings.get(topic, {}).get("retention.ms") or -1)
+        found.append(
+            Backlog(
+                consumer, topic, read / between_s, sum(p.lag for p in group),
+                None if oldest is None else max(0, now_ms - oldest) / 1000,
+                retention_ms / 1000 if retention_ms > 0 else None,
+                sum(max(0, p.first - p.offset) for p in group),
+            )
+        )  # fmt: skip
+    return found
+
+
+def _written_at(kafka: Kafka, waiting: Sequence[Position]) -> dict[Position, int]:
+    """When the broker stored each position's next record."""
+    found: dict[Position, int] = {}
+    extra = {"auto.offset.reset": "earliest", "max.partition.fetch.bytes": 16_384, "queued.min.messages": 1}
+    left, deadline = list(waiting), monotonic() + _TIMEOUT_S
+    # Router and tracker share partitions, and a consumer can be at one offset in each, hence the rounds.
+    while left and monotonic() < deadline:
+        turn = {(p.topic, p.partition): p for p in left}
+        with closing(clients.consumer(kafka.settings, kafka.topics.group("cli"), **extra)) as consumer:
+            consumer.assign([TopicPartition(*place, max(p.offset, p.first)) for place, p in turn.items()])
+            while turn and monotonic() < deadline:
+                record = consumer.poll(0.2)
+                if record is None or record.error():
+                    continue
+                if p := turn.pop((record.topic() or "", record.partition() or 0), None):
+                    found[p] = record.timestamp()[1]
+                    consumer.pause([TopicPartition(p.topic, p.partition)])
+        left = [p for p in left if p not in found]
+    return found

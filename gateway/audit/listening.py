@@ -1,0 +1,124 @@
+"""Follows the heartbeats and the configuration on one consumer, which it keeps between looks."""
+
+import socket
+from collections import deque
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from confluent_kafka import KafkaException, Message, TopicPartition
+
+from gateway.audit.facts import Cluster, Gone
+from gateway.clock import monotonic, wall_ms
+from gateway.cluster.member import BEAT_S, LEASE_S
+from gateway.cluster.signals import Heartbeat, SparkBeat, decode_signal, decode_spark_beat
+from gateway.config import Config
+from gateway.errors import OperatorError
+from gateway.kafka import clients
+from gateway.kafka.blocking import Kafka
+from gateway.local.processes import is_running
+from gateway.records import UNREADABLE
+from gateway.registry.store import decode_config
+
+_HISTORY = 5000  # heartbeats read at the start: twenty minutes of two nodes
+_FORGET_MS = 600_000
+_SPARK_SILENCE_MS = 20_000
+_TIMEOUT_S = 10
+_RECENT_BEATS = 120  # about a minute
+
+
+@dataclass
+class _Heard:
+    beat: Heartbeat
+    times: deque[int] = field(default_factory=lambda: deque(maxlen=_RECENT_BEATS))
+
+
+def _has_ended(host: str, pid: int) -> bool:
+    return host == socket.gethostname() and not is_running(pid)
+
+
+class Listener:
+    """For one thread. Raises OperatorError or KafkaException when Kafka does not answer."""
+
+    def __init__(self, kafka: Kafka) -> None:
+        self._kafka, topics = kafka, kafka.topics
+        self._nodes: dict[str, _Heard] = {}
+        self._drivers: dict[str, tuple[int, SparkBeat]] = {}
+        self._config = Config()
+        history = {topics.heartbeats: _HISTORY, topics.spark_heartbeats: 100, topics.config: 3}
+        ends = kafka.end_offsets([(topic, 0) for topic in history if kafka.partition_count(topic)], _TIMEOUT_S)
+        self._next = {topic: max(0, end - history[topic]) for (topic, _), end in ends.items()}
+        extra = {"auto.offset.reset": "earliest", "enable.partition.eof": True}
+        self._consumer = clients.consumer(kafka.settings, topics.group("cli"), **extra)
+        self._consumer.assign([TopicPartition(topic, 0, offset) for topic, offset in self._next.items()])
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def look(self, listen_s: float = 0) -> Cluster:
+        """Catches up, then listens for that long, and at least until a node speaks or none can be alive."""
+        ends = self._kafka.end_offsets([(topic, 0) for topic in self._next], _TIMEOUT_S) if self._next else {}
+        deadline = monotonic() + _TIMEOUT_S
+        while any(self._next[topic] < end for (topic, _), end in ends.items()):
+            if monotonic() > deadline:
+                raise OperatorError("Kafka did not answer a read of the heartbeats.")
+            self._poll()
+        started, now_ms = monotonic(), None
+        while monotonic() - started < max(listen_s, 0 if now_ms else LEASE_S):
+            now_ms = self._poll() or now_ms
+        # A burst may have queued up while this process was busy, and is not silence.
+        while at := self._poll(0):
+            now_ms = at
+        return self._cluster(now_ms or wall_ms(), any_alive=now_ms is not None)
+
+    def _poll(self, timeout_s: float = BEAT_S / 2) -> int | None:
+        """Returns the broker's time, if a node's heartbeat came."""
+        record = self._consumer.poll(timeout_s)
+        if record is None:
+            return None
+        topic, offset, error = record.topic() or "", record.offset() or 0, record.error()
+        if error is None:
+            self._next[topic] = offset + 1
+            try:
+                return self._take(record)
+            except UNREADABLE:
+                return None
+        if error.code() == error._PARTITION_EOF:
+            self._next[topic] = offset  # retention may have left nothing before the end
+        elif error.fatal():
+            raise KafkaException(error)
+        return None
+
+    def _take(self, record: Message) -> int | None:
+        value, at, topics = record.value() or b"", record.timestamp()[1], self._kafka.topics
+        if record.topic() == topics.config:
+            config = decode_config(value)
+            self._config = config if config.version >= self._config.version else self._config
+        elif record.topic() == topics.spark_heartbeats:
+            driver = decode_spark_beat(value)
+            self._drivers[driver.instance] = at, driver
+        elif isinstance(beat := decode_signal(value), Heartbeat):
+            heard = self._nodes.setdefault(beat.instance, _Heard(beat))
+            heard.beat = beat
+            heard.times.append(at)
+            return at
+        return None
+
+    def _cluster(self, now_ms: int, *, any_alive: bool) -> Cluster:
+        self._nodes = {key: h for key, h in self._nodes.items() if now_ms - h.times[-1] < _FORGET_MS}
+        self._drivers = {key: d for key, d in self._drivers.items() if now_ms - d[0] < _SPARK_SILENCE_MS}
+        live, gone = [], {}
+        for heard in sorted(self._nodes.values(), key=lambda heard: heard.times[-1]):
+            beat, silent_s = heard.beat, max(0, now_ms - heard.times[-1]) / 1000
+            left = beat.phase == "left"
+            if any_alive and silent_s < LEASE_S and not left and not _has_ended(beat.about.host, beat.about.pid):
+                live.append(heard)
+            else:
+                gone[beat.node] = Gone(beat.node, silent_s, left)
+        live.sort(key=lambda heard: (len(heard.beat.node), heard.beat.node))
+        pauses = {h.beat.node: max((b - a for a, b in pairwise(h.times)), default=0) / 1000 for h in live}
+        drivers = [driver for _, driver in self._drivers.values() if not _has_ended(driver.host, driver.pid)]
+        return Cluster(
+            now_ms, self._config, [heard.beat for heard in live],
+            [gone[node] for node in sorted(gone) if node not in pauses], pauses,
+            [(driver.host, app) for driver in drivers for app in driver.apps],
+        )  # fmt: skip

@@ -1,0 +1,195 @@
+"""One audit, from the first look to the stored result."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+
+from confluent_kafka import KafkaException
+
+from gateway.audit import lag
+from gateway.audit.addresses import exporter_urls, is_embedded
+from gateway.audit.brokers import describe_brokers, leader_epochs
+from gateway.audit.canary import send_canary
+from gateway.audit.checks import brokers, canary, cluster, providers, queues
+from gateway.audit.drift import topic_drift
+from gateway.audit.facts import Brokers, Cluster, Position, Scrape
+from gateway.audit.findings import Audit, CheckName, Counters, Figures, Finding, gravest_first, verdicts
+from gateway.audit.listening import Listener
+from gateway.audit.results import recent_results
+from gateway.audit.scraping import scrape_exporters, submit_counts
+from gateway.audit.stored import latest_audits, save_audit
+from gateway.clock import monotonic, wall_ms
+from gateway.config import Config
+from gateway.errors import OperatorError
+from gateway.kafka.blocking import Kafka
+from gateway.local.layout import saved_layout
+from gateway.local.processes import Processes
+from gateway.operations.dead_letters import dead_letters
+from gateway.registry.database import Database, DatabaseDown
+from gateway.registry.store import published_config, stored_version
+from gateway.settings import Settings
+
+# Between the two looks: two offset commits, and longer than a dead node's units stay without an owner.
+_WINDOW_S = 4.5
+_MEND_KAFKA = "Start the brokers, or mend the way to them. Nodes refuse messages while they cannot store them."
+_MEND_DATABASE = "Start it, or check HELIOGRAPH_DATABASE_URL. Messages flow meanwhile; receipts wait in Kafka."
+
+
+def run_audit(settings: Settings) -> Audit:
+    """Blocks for several seconds, or about a minute if the canary is lost. What is down is a finding, not an error."""
+    run = _Run(settings)
+    try:
+        run.recall()
+        with run.asking("kafka"):
+            stopped = is_embedded() and not Processes(settings.home).pid("kafka")
+            run.examine(Kafka(settings, 1 if stopped else 10))
+        return run.conclude()
+    finally:
+        run.database.engine.dispose()
+
+
+class _Run:
+    def __init__(self, settings: Settings) -> None:
+        self.database = Database(settings.database)
+        self._settings = settings
+        self._at, self._started = wall_ms(), monotonic()
+        self._findings: list[Finding] = []
+        self._made: set[CheckName] = set()
+        self._figures, self._before = Figures(), Counters()
+        self._counters = Counters()
+        self._database_works = True
+
+    @contextmanager
+    def asking(self, *checks: CheckName) -> Iterator[None]:
+        """The checks count as made if the block ends well. If not, the audit goes on with the next."""
+        try:
+            yield
+            self._made.update(checks)
+        except DatabaseDown as error:
+            if self._database_works:
+                self._note([Finding("critical", "database", f"{str(error).rstrip('.')}.", _MEND_DATABASE)])
+            self._database_works = False
+        except (KafkaException, OperatorError) as error:
+            reason = error.args[0].str() if isinstance(error, KafkaException) else str(error)
+            if "database" in checks:
+                self._database_works = False
+                self._note([Finding("critical", "database", reason, _MEND_DATABASE)])
+            elif "kafka" in checks:
+                self._note([Finding("critical", "kafka", f"Kafka is down or failing: {reason}", _MEND_KAFKA)])
+            else:
+                summary = f"The {checks[0]} check could not be made: {reason}"
+                self._note([Finding("warning", checks[0], summary, "Check the brokers, then audit again.")])
+
+    def recall(self) -> None:
+        with self.asking("database"):
+            for audit in latest_audits(self.database):
+                self._before = audit.counters
+        # Carried on if this audit cannot count, so that the next still has something to compare with.
+        self._counters = Counters(self._before.leader_epochs, dict(self._before.submits))
+
+    def examine(self, kafka: Kafka) -> None:
+        # Brokers first: if the heartbeats cannot be read, they say why.
+        config = Config()
+        with self.asking("topics"):
+            config = published_config(kafka)
+            self._note(brokers.check_drift(topic_drift(kafka, config)))
+        found = describe_brokers(kafka, config)
+        self._judge_brokers(kafka, found)
+        with closing(Listener(kafka)) as listener:
+            earlier = listener.look()
+            self._judge_database(earlier.config)
+            scrapes, positions, began = scrape_exporters(exporter_urls(self._settings)), [], monotonic()
+            with self.asking("lag"):
+                positions = lag.positions(kafka, config, found, earlier.now_ms)
+            self._send_canary(earlier)
+            later = listener.look(_WINDOW_S - (monotonic() - began))
+        self._judge_cluster(earlier, later)
+        if "lag" in self._made:
+            self._judge_queues(kafka, later, found, positions, began)
+        self._judge_traffic(scrapes, found)
+        self._judge_providers(later)
+        with self.asking("dead-letters"):
+            self._note(queues.check_dead_letters(len(dead_letters(kafka))))
+
+    def conclude(self) -> Audit:
+        if self._database_works:
+            with self.asking("database"):
+                save_audit(self.database, audit := self._audit())
+                return audit
+        return self._audit()
+
+    def _audit(self) -> Audit:
+        took_ms, findings = round(1000 * (monotonic() - self._started)), gravest_first(self._findings)
+        return Audit(self._at, took_ms, verdicts(findings, self._made), findings, self._figures, self._counters)
+
+    def _note(self, findings: Iterable[Finding]) -> None:
+        self._findings += findings
+
+    def _judge_brokers(self, kafka: Kafka, found: Brokers) -> None:
+        with self.asking("partitions", "racks", "balance"):
+            self._figures.brokers = brokers.broker_loads(found)
+            self._note([*brokers.check_partitions(found), *brokers.check_racks(found)])
+            self._note(brokers.check_balance(self._figures.brokers))
+        before, epochs = self._before.leader_epochs, None
+        with self.asking("leaders"):
+            epochs = leader_epochs(kafka, found)
+        if epochs is not None:
+            self._counters.leader_epochs = epochs
+        if before is None or epochs is None:
+            self._made.discard("leaders")
+        else:
+            self._figures.leader_changes = brokers.leader_changes(before, epochs)
+            self._note(brokers.check_leaders(self._figures.leader_changes))
+
+    def _judge_database(self, config: Config) -> None:
+        if self._database_works:
+            with self.asking("database"):
+                if (stored := stored_version(self.database)) < config.version:
+                    raise OperatorError(
+                        f"The cluster runs configuration {config.version}, but this database has only {stored}: "
+                        "it is not the nodes' database, or was restored from an old backup."
+                    )
+
+    def _send_canary(self, seen: Cluster) -> None:
+        if self._settings.canary and seen.nodes:
+            with self.asking("canary"):
+                multipart = cluster.assembly_runs(seen)
+                flight = send_canary(self._settings, seen, multipart=multipart, receipts=self._database_works)
+                self._figures.canary_ms = canary.timings(flight)
+                self._note(canary.check_canary(flight))
+
+    def _judge_cluster(self, earlier: Cluster, later: Cluster) -> None:
+        settings, layout = self._settings, saved_layout(self._settings.home)
+        named = [f"node-{number + 1}" for number in range(layout.nodes)] if layout else []
+        self._figures.nodes = [beat.node for beat in later.nodes]
+        self._note(cluster.check_nodes(later, settings.audit_nodes or len(named) or None, named))
+        self._note(cluster.check_ownership(earlier, later))
+        self._note(cluster.check_spark(later, settings.archive_interval_seconds))
+        self._made.update(("nodes", "spark", "rebalancer", "connections") if later.nodes else ("nodes", "spark"))
+
+    def _judge_queues(self, kafka: Kafka, seen: Cluster, found: Brokers, before: list[Position], began: float) -> None:
+        self._made.discard("lag")
+        with self.asking("lag", "retention"):
+            after = lag.positions(kafka, seen.config, found, seen.now_ms)
+            backlogs = lag.backlogs(kafka, before, after, monotonic() - began, seen.now_ms)
+            self._figures.consumers = queues.consumers(backlogs, seen)
+            self._note([*queues.check_lag(self._figures.consumers), *queues.check_retention(backlogs)])
+
+    def _judge_traffic(self, before: list[Scrape], found: Brokers) -> None:
+        # One that did not answer is not waited for a second time.
+        answered = [scrape for scrape in before if not scrape.problem]
+        after = scrape_exporters([scrape.url for scrape in answered])
+        self._figures.topics = brokers.traffic(answered, after)
+        self._figures.traffic = self._figures.topics.pop("", None)
+        self._note(brokers.check_exporters(after + [s for s in before if s.problem], len(found.racks)))
+        self._made.add("exporter")
+
+    def _judge_providers(self, seen: Cluster) -> None:
+        counts, instances = submit_counts(seen.nodes), {beat.instance for beat in seen.nodes}
+        kept = {key: value for key, value in self._before.submits.items() if key.partition("/")[0] in instances}
+        self._counters.submits = kept | counts
+        if self._database_works:
+            with self.asking("providers"):
+                results = recent_results(self.database, wall_ms())
+                submits = providers.submits_between(self._before.submits, counts)
+                self._figures.providers = providers.provider_rates(seen.config, results, submits)
+                self._note(providers.check_providers(seen.config, results, submits))

@@ -1,0 +1,72 @@
+"""Reads Prometheus counters from the brokers' JMX exporters and from the nodes."""
+
+import http.client
+import re
+import urllib.request
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
+
+from gateway.audit.addresses import reach
+from gateway.audit.facts import Scrape
+from gateway.clock import monotonic
+from gateway.cluster.signals import Heartbeat
+
+_TIMEOUT_S = 8
+_MAX_BYTES = 32_000_000
+_UNREADABLE = (OSError, http.client.HTTPException, ValueError)
+# The embedded broker's names, and those that the exporter's usual Kafka rules give.
+_TRAFFIC = re.compile(r"kafka_(?:topic|broker|server_brokertopicmetrics)_(messagesin|bytesin|bytesout)_total")
+_FIELDS = {"messagesin": "messages_in", "bytesin": "bytes_in", "bytesout": "bytes_out"}
+# These addresses are inside the deployment, where a proxy for the internet cannot reach.
+_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def _samples(url: str, prefix: str) -> list[Sample]:
+    with _direct.open(url, timeout=_TIMEOUT_S) as response:
+        lines = response.read(_MAX_BYTES).decode(errors="replace").splitlines()
+    ours = "\n".join(line for line in lines if line.startswith(prefix))
+    return [sample for family in text_string_to_metric_families(ours) for sample in family.samples]
+
+
+def _scrape_exporter(url: str) -> Scrape:
+    try:
+        samples = _samples(url, "kafka_")
+    except _UNREADABLE as error:
+        return Scrape(url, monotonic(), {}, str(getattr(error, "reason", error)))
+    totals = {
+        (sample.labels.get("topic", ""), _FIELDS[match[1]]): sample.value
+        for sample in samples
+        if (match := _TRAFFIC.fullmatch(sample.name.lower()))
+    }
+    return Scrape(url, monotonic(), totals, "" if totals else "it has no BrokerTopicMetrics counters")
+
+
+def scrape_exporters(urls: Sequence[str]) -> list[Scrape]:
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(_scrape_exporter, urls))
+
+
+def _node_submits(beat: Heartbeat) -> dict[str, tuple[int, int]]:
+    address = reach(beat.about.http, beat.about.host)
+    try:
+        samples = _samples(f"http://{address}/metrics", "heliograph_submit") if address else []
+    except _UNREADABLE:
+        return {}
+    totals = Counter[tuple[str, str]]()
+    for sample in samples:
+        totals[sample.labels.get("provider", ""), sample.name] += int(sample.value)
+    return {
+        f"{beat.instance}/{provider}": (sent, totals[provider, "heliograph_submit_errors_total"])
+        for (provider, name), sent in totals.items()
+        if name == "heliograph_submits_total"
+    }
+
+
+def submit_counts(nodes: Sequence[Heartbeat]) -> dict[str, tuple[int, int]]:
+    """As `Counters.submits`, from the nodes that answer. They include submits that a retry or failover saved."""
+    with ThreadPoolExecutor(8) as pool:
+        return {key: counts for found in pool.map(_node_submits, nodes) for key, counts in found.items()}
