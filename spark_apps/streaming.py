@@ -6,7 +6,8 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from confluent_kafka import KafkaException, TopicPartition
@@ -15,7 +16,7 @@ from pyspark.sql.streaming.query import StreamingQuery
 
 from gateway import logs
 from gateway.clock import monotonic
-from gateway.cluster.signals import SparkApp, SparkBeat, decode_spark_beat
+from gateway.cluster.signals import Drain, SparkApp, SparkBeat, decode_spark_beat
 from gateway.cluster.survey import SPARK_BEAT_S
 from gateway.errors import OperatorError
 from gateway.kafka import clients, topics
@@ -26,6 +27,8 @@ from gateway.settings import Settings, load_settings
 from spark_apps import archive, assembly
 from spark_apps.lease import Lease
 from spark_apps.supervision import Supervised
+
+_BUSY_S = 60
 
 QUERIES: dict[str, Callable[[SparkSession, Settings, str], StreamingQuery]] = {
     "assembly": assembly.start,
@@ -61,10 +64,29 @@ class Driver:
             for name, start in QUERIES.items()
         ]
         while True:
-            for query in queries:
-                query.tend()
+            with self._beating_meanwhile(queries):
+                for query in queries:
+                    query.tend()
             self._beat([query.report for query in queries])
             time.sleep(SPARK_BEAT_S if all(query.report.state == "running" for query in queries) else 0.5)
+
+    @contextmanager
+    def _beating_meanwhile(self, queries: list[Supervised]) -> Iterator[None]:
+        """Starting a query can outlast the lease on a busy machine. A JVM that hangs still falls silent."""
+
+        def beat() -> None:
+            for _ in range(_BUSY_S // SPARK_BEAT_S):
+                if done.wait(SPARK_BEAT_S):
+                    return
+                self._beat([query.report for query in queries])
+
+        done, thread = threading.Event(), threading.Thread(target=beat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
 
     def _beat(self, apps: list[SparkApp]) -> None:
         sent_at, value = monotonic(), encode(SparkBeat(self._instance, socket.gethostname(), self._jvm, apps))
@@ -79,6 +101,8 @@ class Driver:
         while (record := self._consumer.poll(SPARK_BEAT_S)) is not None:
             if (error := record.error()) is not None:
                 raise KafkaException(error)
+            if record.value() == encode(Drain(self._instance)):
+                self._end("the supervisor asked for a new one")
             try:
                 heard.append(decode_spark_beat(record.value() or b""))
             except UNREADABLE:
@@ -91,10 +115,13 @@ class Driver:
     def _guard(self) -> None:
         while os.getppid() == self._jvm:
             if self._lease.lapsed(monotonic()):
-                log.error("ending the driver: its lease on the shared checkpoints ran out")
-                os.kill(self._jvm, signal.SIGKILL)
+                self._end("its lease on the shared checkpoints ran out")
             time.sleep(0.25)
         os._exit(1)
+
+    def _end(self, reason: str) -> None:
+        log.error(f"ending the driver: {reason}")
+        os.kill(self._jvm, signal.SIGKILL)
 
 
 def main() -> None:

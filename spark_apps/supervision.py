@@ -43,6 +43,7 @@ class Supervised:
                 self._measure(self._query)
         except PySparkException as error:
             self._failed(str(error))
+        self.report.stalled_s = round(monotonic() - self._moved_at, 1)
 
     def _failed(self, reason: str) -> None:
         log.error("restarting a failed query", app=self.report.app, reason=reason[:4000])
@@ -51,10 +52,13 @@ class Supervised:
 
     def _measure(self, query: StreamingQuery) -> None:
         report, last = self.report, query.lastProgress
+        idle = query.status["message"].startswith("Waiting") if last is None else False
         # A query that fails in every batch starts well each time, so starting is not yet running.
-        if last is not None or query.status["message"].startswith("Waiting"):
+        if last is not None or idle:
             report.state, report.error = "running", ""
         if last is None:
+            # Only an idle query is without a batch for a good reason. A first batch can hang like any other.
+            self._moved_at = monotonic() if idle else self._moved_at
             return
         progress = json.loads(last.json)
         report.batch, report.rate = progress["batchId"], round(progress.get("inputRowsPerSecond") or 0, 1)
@@ -62,8 +66,8 @@ class Supervised:
         try:
             ends = self._kafka.end_offsets(list(read_to), 1) if read_to else {}
         except KafkaException:
+            self._moved_at = monotonic()  # without Kafka, no driver could do better
             return
         report.lag = sum(max(0, end - read_to[partition]) for partition, end in ends.items())
         if read_to != self._read_to or not report.lag:
             self._read_to, self._moved_at = read_to, monotonic()
-        report.stalled_s = round(monotonic() - self._moved_at, 1)
