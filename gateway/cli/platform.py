@@ -16,6 +16,8 @@ NoAirflow = Annotated[bool, typer.Option("--no-airflow", help="Leave Airflow out
 def register(app: typer.Typer) -> None:
     for command in (up, down, node, spark, broker):
         app.command(rich_help_panel="Run")(command)
+    passed_on = {"allow_extra_args": True, "ignore_unknown_options": True, "allow_interspersed_args": False}
+    app.command(rich_help_panel="Run", context_settings=passed_on)(airflow)
 
 
 def interrupt_on_termination() -> None:
@@ -95,3 +97,11 @@ def broker(
     home = load_settings().home
     properties = loopback_properties(9092, 9093) | client_settings("HELIOGRAPH_BROKER_")
     Processes(home).become(broker_service("kafka", home / "kafka", properties, metrics, heap))
+
+
+def airflow(context: typer.Context) -> None:
+    """Run Airflow's own command line with Heliograph's set-up, as in `heliograph airflow dags list`."""
+    from gateway.local.airflow import become_airflow
+    from gateway.settings import load_settings
+
+    become_airflow(load_settings().home, context.args)

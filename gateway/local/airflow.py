@@ -9,9 +9,10 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from gateway.errors import OperatorError
 from gateway.local.layout import Layout, saved_layout
@@ -19,7 +20,10 @@ from gateway.local.processes import Processes, Service
 from gateway.registry.secrets import generated_secret
 
 USERNAME = "admin"
-DAG_IDS: frozenset[str] = frozenset()
+DAG_IDS = frozenset({
+    "provision_topics", "onboard_provider", "retire_provider", "onboard_customer", "supervise_spark",
+    "supervise_nodes", "rolling_restart", "health_audit", "daily_report",
+})  # fmt: skip
 COMMAND = (sys.executable, "-P", "-m", "airflow")
 
 _API_SERVER = "airflow-api-server"
@@ -103,8 +107,16 @@ def airflow_environment(home: Path, layout: Layout) -> dict[str, str]:
         "AIRFLOW_CONFIG": str(folder / "airflow.cfg"),
         "HELIOGRAPH_HOME": str(home),
         # Tasks reach the API server on this host, whatever proxy the shell has.
-        "no_proxy": ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")])),  # noqa: SIM112
+        "no_proxy": ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")])),
     }
+
+
+def become_airflow(home: Path, arguments: Sequence[str]) -> NoReturn:
+    """Replaces this process. AIRFLOW* variables win, except in a home of `up`: they may be another Airflow's."""
+    installed_version()
+    layout = saved_layout(home)
+    ours = airflow_environment(home, layout or Layout())
+    os.execve(COMMAND[0], [*COMMAND, *arguments], {**os.environ, **ours} if layout else {**ours, **os.environ})
 
 
 def migrate(home: Path, layout: Layout) -> None:

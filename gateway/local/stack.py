@@ -113,8 +113,12 @@ class Stack:
         self._start(services)
         if control:
             airflow.migrate(self.home, layout)
-            self._start(control)
-        for service in (*services, *control):
+            self._start(control[:-1])
+        for service in services:
+            self.processes.await_ready(service)
+        # The scheduler comes last, or the first audit would find fault with what is still starting.
+        self._start(control)
+        for service in control:
             self.processes.await_ready(service)
 
     def _start(self, services: list[Service]) -> None:

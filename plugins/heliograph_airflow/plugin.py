@@ -1,6 +1,7 @@
 """Mounts the console in Airflow's API server, and adds it to the menu."""
 
 from functools import cached_property
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -21,3 +22,8 @@ class HeliographPlugin(AirflowPlugin):
         from heliograph_airflow.console.app import create_app
 
         return [{"app": create_app(), "url_prefix": "/heliograph", "name": "Heliograph console"}]
+
+    @classmethod
+    def on_load(cls, *args: Any, **kwargs: Any) -> None:
+        """Tasks and DAG parsers are forks of a process that has done this, so each is spared seconds of imports."""
+        import_module("heliograph_airflow.operators")

@@ -2,19 +2,22 @@
 
 from typing import Any
 
+_TEXT = {"type": ["string", "null"]}
+# Named as the keys of a provider in the file for `apply`.
+SMPP_FIELDS = {
+    "system_type": {"label": "System type", "schema": _TEXT},
+    "tls": {"label": "Use TLS", "schema": {"type": ["boolean", "null"], "default": False}},
+    "tls_ca_file": {"label": "CA certificate file, on Airflow and every node", "schema": _TEXT},
+    "tls_cert_file": {"label": "Client certificate and key file, likewise", "schema": _TEXT},
+}
+
 
 def get_provider_info() -> dict[str, Any]:
-    text, flag = {"type": ["string", "null"]}, {"type": ["boolean", "null"], "default": False}
     smpp = {
         "connection-type": "smpp",
         "hook-name": "SMPP",
         "hook-class-name": "heliograph_airflow.hooks.SmppHook",
-        "conn-fields": {
-            "system_type": {"label": "System type", "schema": text},
-            "tls": {"label": "Use TLS", "schema": flag},
-            "tls_ca_file": {"label": "CA certificate file, on every node", "schema": text},
-            "tls_cert_file": {"label": "Client certificate and key file, on every node", "schema": text},
-        },
+        "conn-fields": SMPP_FIELDS,
         "ui-field-behaviour": {
             "hidden-fields": ["schema"],
             "relabeling": {"login": "System ID"},

@@ -1,0 +1,23 @@
+"""Tries a provider's account, registers it, and routes to it once the cluster has it bound.
+
+Add an Airflow Connection of the type SMPP first. A failure leaves the configuration as it was.
+A live provider is unbound for the trial if its login changes, or if a test message is asked for.
+"""
+
+from heliograph_airflow.defaults import heliograph_dag
+from heliograph_airflow.forms import account, optional, other_settings
+from heliograph_airflow.operators import CheckProviderOperator, OnboardProviderOperator
+
+form = account("provider", "host, port, system ID and password") | {
+    "prefix": optional(
+        "string", "Prefix", "Send it numbers that begin so, such as 44, or * for all. Empty adds no route."
+    ),
+    "binds": optional("integer", "Binds", "How many the provider allows: 1 at first.", minimum=1),
+    "rate": optional("integer", "Rate", "Submits a second over all binds: no limit at first.", minimum=1),
+    "test_number": optional("string", "Test number", "Gets one message, whose receipt shows the provider's id format."),
+    "test_sender": optional("string", "Test sender", "The sender of that message, if not Heliograph."),
+    "settings": other_settings("provider", '{"window": 50, "concatenation": "sar"}'),
+}
+
+with heliograph_dag("onboard_provider", __doc__, params=form):
+    CheckProviderOperator(task_id="check") >> OnboardProviderOperator(task_id="onboard")

@@ -1,0 +1,180 @@
+"""Brings a provider or a customer into the cluster, or updates one. Each step can be repeated."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from gateway.clock import monotonic, wall_ms
+from gateway.config import Config, Customer, Provider
+from gateway.errors import OperatorError
+from gateway.operations.configure import await_nodes, document_of
+from gateway.operations.forms import updated
+from gateway.operations.routes import route_to
+from gateway.operations.status import connection_rows, running_nodes
+from gateway.operations.trial import trial_message, try_provider
+from gateway.registry.changes import Change, merge, settle
+from gateway.registry.document import Document
+from gateway.registry.store import Registry, load
+from gateway.settings import Settings
+
+Standing = Literal["absent", "enabled", "disabled"]
+
+_BIND_S = 45  # longer than a handover that waits for its last answers, and than most providers keep a closed bind
+_LOGIN = ("host", "port", "system_id", "password", "system_type", "bind_type", "tls", "tls_ca_file", "tls_cert_file")
+
+
+@dataclass(frozen=True)
+class ProviderRequest:
+    name: str
+    account: Mapping[str, Any] = field(repr=False)  # host, port, system_id, password and the like
+    settings: Mapping[str, Any] = field(default_factory=dict)  # any other keys of a provider
+    prefix: str | None = None
+    test_number: str | None = None
+    test_sender: str = "Heliograph"
+
+
+class ProviderOnboarding:
+    def __init__(self, settings: Settings, request: ProviderRequest, say: Callable[[str], None]) -> None:
+        self._registry, self._request, self._say = Registry(settings), request, say
+        self._name, self._kafka = request.name, self._registry.kafka
+        self._stored = load(self._registry.database).providers.get(request.name)
+        self._wanted = updated(Provider, self._stored, {**request.settings, "name": request.name}, request.account)
+        number = request.test_number
+        self._message = trial_message(self._wanted, request.test_sender, number) if number else None
+
+    def check(self) -> Standing:
+        """Finds every mistake that needs no bind, and changes nothing. Returns what `run` restores after a failure."""
+        if not self._wanted.enabled:
+            raise OperatorError("Onboarding enables a provider. Leave `enabled` out, or use retire_provider.")
+
+        def rehearse(config: Config) -> Config:
+            self._check_account(config)
+            return self._with_route(self._with_provider(config, self._wanted))
+
+        changes, _ = self._registry.change(rehearse, dry_run=True)
+        if not running_nodes(self._kafka):
+            raise OperatorError("No node is running, so nothing could bind. Start the nodes, then run this again.")
+        self._say(_told(changes, "Planned"))
+        return "absent" if self._stored is None else "enabled" if self._stored.enabled else "disabled"
+
+    def run(self, before: Standing) -> dict[str, Any]:
+        """`before` comes from `check`, so that a retry after a crash still knows what to go back to."""
+        try:
+            # 1. The trial. A crash here can leave a live provider paused; the retry resumes it.
+            if self._message or not self._is_bound_as_wanted():
+                self._pause()
+                habit = try_provider(self._wanted, self._message, self._say)
+                self._wanted = self._wanted.model_copy(update={"receipt_ids": habit})
+            # 2. Topics and the entry. With no route, a new provider gets no traffic.
+            changes, version = self._registry.change(lambda config: self._with_provider(config, self._wanted))
+            nodes = self._await_state("bound", version)
+            self._say(f"{self._name} is bound on {', '.join(nodes)}.")
+            # 3. The route.
+            routed, version = self._registry.change(self._with_route)
+        except BaseException:
+            self._restore(before)
+            raise
+        await_nodes(self._kafka, version)
+        self._say(_told(changes + routed, "Done"))
+        return {"provider": self._name, "nodes": nodes, "receipt_ids": self._wanted.receipt_ids}
+
+    def _with_provider(self, config: Config, provider: Provider) -> Config:
+        return merge(config, document_of(provider), self._registry.vault, wall_ms())
+
+    def _with_route(self, config: Config) -> Config:
+        if not self._request.prefix:
+            return config
+        route = route_to(config, self._name, self._request.prefix)
+        return merge(config, document_of(route), self._registry.vault, wall_ms())
+
+    def _check_account(self, config: Config) -> None:
+        """A second entry for one login would take a bind, and receipts, from the first."""
+        ours = self._wanted
+        for other in config.providers.values():
+            same_login = (other.host, other.port, other.system_id) == (ours.host, ours.port, ours.system_id)
+            if same_login and (other.account or other.name) != (ours.account or ours.name):
+                differs = self._registry.vault.decrypt(other.password) != ours.password
+                raise OperatorError(
+                    f"{other.name} already binds to this host and port as {ours.system_id}"
+                    f"{', with a different password' * differs}. Use the name {other.name} to update it. If the "
+                    f'provider allows both, put "account": "{other.account or other.name}" in the settings.'
+                )
+
+    def _is_bound_as_wanted(self) -> bool:
+        if self._stored is None or not self._stored.enabled:
+            return False
+        stored = self._stored.model_copy(update={"password": self._registry.vault.decrypt(self._stored.password)})
+        same_login = all(getattr(stored, key) == getattr(self._wanted, key) for key in _LOGIN)
+        return same_login and all(row["state"] == "bound" for row in self._rows(0))
+
+    def _pause(self) -> None:
+        """The cluster gives up its binds for the trial, which so never exceeds what the provider allows."""
+        if self._stored is not None:
+            self._say(f"Unbinding {self._name} for the trial. Its messages wait, or take their route's next provider.")
+            self._await_state("disabled", self._put(self._stored.model_copy(update={"enabled": False})))
+
+    def _restore(self, before: Standing) -> None:
+        if before != "absent" and self._stored is not None:
+            self._put(self._stored.model_copy(update={"enabled": before == "enabled"}))
+        elif not any(self._name in route.providers for route in load(self._registry.database).routes.values()):
+            self._put(None)
+
+    def _put(self, sealed: Provider | None) -> int:
+        def edit(old: Config) -> Config:
+            providers = {name: sealed if name == self._name else entry for name, entry in old.providers.items()}
+            kept = {name: entry for name, entry in providers.items() if entry}
+            return settle(old, old.model_copy(update={"providers": kept}), Document(), wall_ms())
+
+        return self._registry.change(edit)[1]
+
+    def _rows(self, version: int) -> list[dict[str, Any]]:
+        beats = [beat for beat in running_nodes(self._kafka) if beat.about.config_version >= version]
+        return [row for row in connection_rows(load(self._registry.database), beats) if row["provider"] == self._name]
+
+    def _await_state(self, state: str, version: int) -> list[str]:
+        """Returns the node of each bind."""
+        deadline = monotonic() + _BIND_S
+        while True:
+            rows = self._rows(version)
+            if rows and all(row["state"] == state for row in rows):
+                return [row["node"] for row in rows]
+            if monotonic() > deadline:
+                why = "; ".join(f"bind {r['slot']} is {r['state']} {r['reason']}".strip() for r in rows)
+                raise OperatorError(
+                    f"{self._name} was not {state} on the nodes within {_BIND_S} s: {why or 'it was removed'}. "
+                    "Check that the provider admits the nodes' addresses, and allows this many binds."
+                )
+            time.sleep(0.2)
+
+
+def onboard_customer(
+    settings: Settings, typed: Mapping[str, Any], secrets: Mapping[str, str], say: Callable[[str], None]
+) -> dict[str, Any]:
+    """`secrets` has the password, and may have a webhook_secret. Returns once every node lets the customer in."""
+    registry = Registry(settings)
+
+    def edit(config: Config) -> Config:
+        stored = config.customers.get(typed["name"])
+        kept = (
+            {"webhook_secret": registry.vault.decrypt(stored.webhook_secret)}
+            if stored and stored.webhook_secret
+            else {}
+        )
+        return merge(
+            config, document_of(updated(Customer, stored, typed, {**kept, **secrets})), registry.vault, wall_ms()
+        )
+
+    changes, version = registry.change(edit)
+    say(_told(changes, "Done"))
+    if behind := await_nodes(registry.kafka, version, 30):
+        raise OperatorError(f"The customer is stored, but is not yet known on {', '.join(behind)}. See the node's log.")
+    routes = [name for name, route in load(registry.database).routes.items() if route.customer in (None, typed["name"])]
+    if not routes:
+        say("No route takes this customer's messages yet. Run onboard_provider with a prefix.")
+    return {"customer": typed["name"], "routes": routes}
+
+
+def _told(changes: list[Change], heading: str) -> str:
+    lines = [" ".join([c.action, c.section.removesuffix("s"), c.name, *(f"({d})" for d in c.details)]) for c in changes]
+    return f"{heading}: {'; '.join(lines) or 'no change'}."

@@ -1,0 +1,106 @@
+"""Takes a provider out of service in three steps, each of which can be repeated."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from gateway.clock import wait_for, wall_ms
+from gateway.config import Config
+from gateway.errors import OperatorError
+from gateway.operations.configure import await_nodes, remove
+from gateway.operations.routes import routes_without
+from gateway.operations.status import connection_rows, running_nodes
+from gateway.registry.changes import settle
+from gateway.registry.document import Document, suggest
+from gateway.registry.schema import outcomes, positions
+from gateway.registry.store import Registry, load
+from gateway.settings import Settings
+
+
+class Outstanding(NamedTuple):
+    """None where it cannot be known: a queue that no node holds, or receipts while tracking is behind."""
+
+    queued: int | None
+    receipts: int | None
+
+
+class Retirement:
+    def __init__(self, settings: Settings, name: str, say: Callable[[str], None], *, reroute: bool = False) -> None:
+        """With `reroute`, the queue goes back to the routes instead of to this provider."""
+        self._registry, self._name, self._say, self._reroute = Registry(settings), name, say, reroute
+
+    def stop_routing(self) -> None:
+        def edit(old: Config) -> Config:
+            provider, providers = old.providers.get(self._name), dict(old.providers)
+            if provider is None and self._name not in old.retired:
+                raise OperatorError(f"There is no provider {self._name}; {suggest(self._name, old.providers)}")
+            if provider and (self._reroute or not provider.enabled):
+                # Bound as a receiver, a connection hands its queue on and still takes receipts.
+                idle = {"enabled": False} if provider.bind_type == "transmitter" else {"bind_type": "receiver"}
+                providers[self._name] = provider.model_copy(update=idle)
+            new = old.model_copy(update={"providers": providers, "routes": routes_without(old, self._name)})
+            return settle(old, new, Document(), wall_ms())
+
+        changes, version = self._registry.change(edit)
+        for change in changes:
+            if change.section == "routes":
+                gone = change.action == "remove"
+                self._say(
+                    f"Route {change.name} {'had no other provider, and is removed' if gone else 'goes on without it'}."
+                )
+        await_nodes(self._registry.kafka, version)
+
+    def outstanding(self) -> Outstanding:
+        # The queue first: a message that leaves it meanwhile is then counted among the receipts.
+        config, beats = load(self._registry.database), running_nodes(self._registry.kafka)
+        rows = [row for row in connection_rows(config, beats) if row["provider"] == self._name]
+        known = all(row["state"] not in ("unassigned", "claimed", "starting", "fenced", "restarting") for row in rows)
+        return Outstanding(sum(row["queued"] for row in rows) if known else None, self._receipts(config))
+
+    def is_settled(self) -> bool:
+        queued, receipts = self.outstanding()
+        self._say(f"{self._name} has {_count(queued)} messages queued, and owes {_count(receipts)} receipts.")
+        return receipts == 0 and (queued == 0 or self._reroute)
+
+    def finish(self) -> dict[str, int | None]:
+        """Gives up on receipts that are still owed, but not on a queue that was to be drained."""
+        left = self.outstanding()
+        if left.queued != 0 and not self._reroute:
+            raise OperatorError(
+                f"{self._name} still has {_count(left.queued)} messages queued. It gets no new ones. Run this again "
+                "to wait longer, or with reroute to hand them on; those with no other route are then rejected."
+            )
+        remove(self._registry.settings, providers=[self._name])
+        prefix = f"provider/{self._name}/"
+
+        def unbound() -> bool:
+            holds = (held for beat in running_nodes(self._registry.kafka) for held in beat.holds.items())
+            return not any(unit.startswith(prefix) and state == "bound" for unit, state in holds)
+
+        wait_for(unbound, 45, f"{self._name} is removed, but a node still reports a bind. See `heliograph status`.")
+        self._say(f"{self._name} is unbound and removed, owing {_count(left.receipts)} receipts.")
+        return {"receipts_owed": left.receipts}
+
+    def _receipts(self, config: Config) -> int | None:
+        kafka, database = self._registry.kafka, self._registry.database
+        ends = kafka.end_offsets([(kafka.topics.events, partition) for partition in range(config.partitions)], 20)
+
+        def tracked() -> bool:
+            with database.transaction() as connection:
+                read = {(row.topic, row.partition): row.next_offset for row in connection.execute(sa.select(positions))}
+            return all(read.get(partition, 0) >= end for partition, end in ends.items())
+
+        with suppress(OperatorError):
+            wait_for(tracked, 10, "")
+            owed = sa.select(sa.func.count()).where(
+                outcomes.c.expires_at.is_not(None), outcomes.c.provider == self._name
+            )
+            with database.transaction() as connection:
+                return int(connection.execute(owed).scalar_one())
+        return None
+
+
+def _count(number: int | None) -> str:
+    return "an unknown number of" if number is None else str(number)

@@ -1,0 +1,53 @@
+"""The DAGs' trigger forms. Airflow checks types when a run is triggered; the first task checks the rest."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from airflow.sdk import Context, Param
+
+from gateway.registry.document import refuse, suggest
+
+_NO_PASSWORD = "Put the password in the Connection, never in this form"
+
+
+def required(title: str, description: str) -> Param:
+    return Param(type="string", minLength=1, title=title, description=description)
+
+
+def optional(kind: str, title: str, description: str, **schema: Any) -> Param:
+    return Param(None, type=[kind, "null"], title=title, description=description, **schema)
+
+
+def account(kind: str, needs: str) -> dict[str, Param]:
+    """What the two onboarding forms share."""
+    return {
+        "name": required(
+            "Name", f"Letters, digits, - and _. An existing {kind} is updated; empty fields keep their values."
+        ),
+        "connection_id": required("Connection", f"The id of a Connection of the type SMPP, with {needs}."),
+        # A run's conf is stored in clear. The form hides a constant, and the API refuses any other value for it.
+        "password": Param(_NO_PASSWORD, const=_NO_PASSWORD),
+    }
+
+
+def other_settings(kind: str, example: str) -> Param:
+    return optional("object", "Other settings", f"Any other keys of a {kind} in the file for `apply`, as {example}.")
+
+
+def read_form(context: Context) -> dict[str, Any]:
+    """The fields that were filled in. Airflow would let a misspelt one pass, and use the default."""
+    values, known = context["params"], set(context["dag"].params)
+    refuse(
+        [
+            f"{key}: the form has no such field; {suggest(key, known - {'password'})}"
+            for key in values
+            if key not in known
+        ]
+    )
+    trimmed = {key: value.strip() if isinstance(value, str) else value for key, value in values.items()}
+    return {key: value for key, value in trimmed.items() if value not in (None, "", [], _NO_PASSWORD)}
+
+
+def entry_keys(form: Mapping[str, Any], *fields: str) -> dict[str, Any]:
+    """The form's "other settings", with these fields of its own."""
+    return {**form.get("settings", {}), **{key: form[key] for key in fields if key in form}}

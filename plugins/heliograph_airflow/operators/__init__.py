@@ -1,0 +1,35 @@
+"""Operators. Each reads its DAG's form and calls `gateway.operations`, as the command line does."""
+
+from heliograph_airflow.operators.accounts import (
+    CheckProviderOperator,
+    OnboardCustomerOperator,
+    OnboardProviderOperator,
+    ProviderSettledSensor,
+    RemoveProviderOperator,
+    StopRoutingOperator,
+)
+from heliograph_airflow.operators.cluster import (
+    HealthAuditOperator,
+    PlanRestartOperator,
+    ProvisionTopicsOperator,
+    RestartNodesOperator,
+    SuperviseNodesOperator,
+)
+from heliograph_airflow.operators.spark import ReconcileOperator, ReportOperator, SuperviseSparkOperator
+
+__all__ = [
+    "CheckProviderOperator",
+    "HealthAuditOperator",
+    "OnboardCustomerOperator",
+    "OnboardProviderOperator",
+    "PlanRestartOperator",
+    "ProviderSettledSensor",
+    "ProvisionTopicsOperator",
+    "ReconcileOperator",
+    "RemoveProviderOperator",
+    "ReportOperator",
+    "RestartNodesOperator",
+    "StopRoutingOperator",
+    "SuperviseNodesOperator",
+    "SuperviseSparkOperator",
+]

@@ -1,0 +1,65 @@
+"""Providers and customers come and go."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from airflow.sdk import BaseSensorOperator, Context
+
+from gateway.operations.onboarding import ProviderOnboarding, ProviderRequest, onboard_customer
+from gateway.operations.retiring import Retirement
+from gateway.settings import Settings, load_settings
+from heliograph_airflow.forms import entry_keys, read_form
+from heliograph_airflow.hooks import SmppHook
+from heliograph_airflow.operators.base import Form, HeliographOperator, failing_plainly, say, upstream_result
+
+
+def _onboarding(settings: Settings, form: Form) -> ProviderOnboarding:
+    account = SmppHook(form["connection_id"]).provider_account()
+    extras = {key: str(form[key]) for key in ("prefix", "test_number", "test_sender") if key in form}
+    return ProviderOnboarding(
+        settings, ProviderRequest(form["name"], account, entry_keys(form, "binds", "rate"), **extras), say
+    )
+
+
+def _retirement(settings: Settings, form: Form) -> Retirement:
+    return Retirement(settings, form["name"], say, reroute=form["reroute"])
+
+
+class CheckProviderOperator(HeliographOperator):
+    def operate(self, settings: Settings, form: Form, context: Context) -> Any:
+        return _onboarding(settings, form).check()
+
+
+class OnboardProviderOperator(HeliographOperator):
+    """Follows a CheckProviderOperator."""
+
+    def operate(self, settings: Settings, form: Form, context: Context) -> Any:
+        return _onboarding(settings, form).run(upstream_result(context))
+
+
+class OnboardCustomerOperator(HeliographOperator):
+    def operate(self, settings: Settings, form: Form, context: Context) -> Any:
+        typed = entry_keys(form, "name", "numbers", "webhook", "rate", "max_binds")
+        return onboard_customer(settings, typed, SmppHook(form["connection_id"]).customer_secrets(), say)
+
+
+class StopRoutingOperator(HeliographOperator):
+    """Returns the time until which the queue and the receipts are waited for."""
+
+    def operate(self, settings: Settings, form: Form, context: Context) -> Any:
+        _retirement(settings, form).stop_routing()
+        return (datetime.now(UTC) + timedelta(minutes=form["wait_minutes"])).isoformat()
+
+
+class ProviderSettledSensor(BaseSensorOperator):
+    """Follows a StopRoutingOperator. It succeeds at the time limit too: the next task decides what that means."""
+
+    def poke(self, context: Context) -> bool:
+        with failing_plainly():
+            settled = _retirement(load_settings(), read_form(context)).is_settled()
+        return settled or datetime.now(UTC) >= datetime.fromisoformat(upstream_result(context))
+
+
+class RemoveProviderOperator(HeliographOperator):
+    def operate(self, settings: Settings, form: Form, context: Context) -> Any:
+        return _retirement(settings, form).finish()

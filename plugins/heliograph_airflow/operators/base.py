@@ -1,0 +1,50 @@
+"""How an operation's outcome becomes a task's."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk.exceptions import AirflowFailException
+
+from gateway.errors import OperatorError
+from gateway.registry.database import DatabaseDown
+from gateway.settings import Settings, load_settings
+from heliograph_airflow.forms import read_form
+
+Form = dict[str, Any]
+
+_log = logging.getLogger("airflow.task.heliograph")
+
+
+def say(sentence: str) -> None:
+    _log.info("%s", sentence)
+
+
+@contextmanager
+def failing_plainly() -> Iterator[None]:
+    """What an operator must mend fails the task at once: a wrong password, tried again, can lock an account."""
+    try:
+        yield
+    except DatabaseDown:
+        raise
+    except OperatorError as error:
+        _log.error("%s", error)
+        raise AirflowFailException(str(error)) from None
+
+
+def upstream_result(context: Context) -> Any:
+    """What the one task before this one returned."""
+    (task_id,) = context["task"].upstream_task_ids
+    return context["ti"].xcom_pull(task_ids=task_id)
+
+
+class HeliographOperator(BaseOperator):
+    def execute(self, context: Context) -> Any:
+        with failing_plainly():
+            return self.operate(load_settings(), read_form(context), context)
+
+    def operate(self, settings: Settings, form: Form, context: Context) -> Any:
+        """Must be safe to repeat. The result goes to XCom, so it holds no secret."""
+        raise NotImplementedError

@@ -1,0 +1,45 @@
+"""Topics, nodes and their health."""
+
+from collections import Counter
+from typing import Any
+
+from airflow.sdk import Context
+
+from gateway.audit.provisioning import provision_topics
+from gateway.audit.run import run_audit
+from gateway.errors import OperatorError
+from gateway.operations.nodes import plan_restart, restart_nodes, supervise_nodes
+from gateway.settings import Settings
+from heliograph_airflow.operators.base import Form, HeliographOperator, say, upstream_result
+
+
+class ProvisionTopicsOperator(HeliographOperator):
+    def operate(self, settings: Settings, form: Form, context: Context) -> Any:
+        return provision_topics(settings, form.get("partitions"), say, dry_run=form["dry_run"])
+
+
+class SuperviseNodesOperator(HeliographOperator):
+    def operate(self, settings: Settings, form: Form, context: Context) -> Any:
+        return supervise_nodes(settings, say)
+
+
+class PlanRestartOperator(HeliographOperator):
+    def operate(self, settings: Settings, form: Form, context: Context) -> Any:
+        return list(plan_restart(settings).items())  # PostgreSQL would not keep the order of an object's keys
+
+
+class RestartNodesOperator(HeliographOperator):
+    """Follows a PlanRestartOperator."""
+
+    def operate(self, settings: Settings, form: Form, context: Context) -> Any:
+        return restart_nodes(settings, dict(upstream_result(context)), form["wait_seconds"], say)
+
+
+class HealthAuditOperator(HeliographOperator):
+    def operate(self, settings: Settings, form: Form, context: Context) -> Any:
+        audit = run_audit(settings)
+        for finding in audit.findings:
+            say(f"{finding.severity}: {finding.check}: {finding.summary} {finding.action}".strip())
+        if audit.critical:
+            raise OperatorError("\n".join(f"{f.check}: {f.summary} {f.action}" for f in audit.critical))
+        return dict(Counter(finding.severity for finding in audit.findings))

@@ -1,0 +1,63 @@
+"""The streaming driver and the report job, both submitted through Airflow's Spark provider."""
+
+from datetime import date, timedelta
+from typing import Any
+
+from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
+from airflow.sdk import Context
+
+from gateway.local.spark import STREAMING, submission
+from gateway.operations.drivers import DriverSupervisor
+from gateway.registry.database import Database
+from gateway.reports.figures import require_reconciled, total_cost
+from gateway.reports.running import report_submission
+from gateway.reports.stored import stored_report
+from gateway.settings import Settings, load_settings
+from heliograph_airflow.forms import read_form
+from heliograph_airflow.hooks import SubmissionHook
+from heliograph_airflow.operators.base import Form, HeliographOperator, failing_plainly, say, upstream_result
+
+# A receipt can come until a message's validity ends, three days on, and a grace period later.
+_LATE = timedelta(days=4)
+
+
+class SuperviseSparkOperator(HeliographOperator):
+    def operate(self, settings: Settings, form: Form, context: Context) -> Any:
+        def command() -> list[str]:
+            return SubmissionHook(submission(settings, STREAMING)).command()
+
+        return DriverSupervisor(settings, command, say).converge()
+
+
+def report_span(form: Form, run_day: date, *, manual: bool) -> tuple[date, date]:
+    """A scheduled or backfilled run ends with the day before its own; someone who asks now wants today too."""
+    default = run_day if manual else run_day - timedelta(days=1)
+    last = date.fromisoformat(form["last_day"]) if "last_day" in form else default
+    return date.fromisoformat(form["first_day"]) if "first_day" in form else last - _LATE, last
+
+
+class ReportOperator(SparkSubmitOperator):
+    """Returns the first and the last day. The job is put together here, since parsing a DAG must not need Java."""
+
+    def execute(self, context: Context) -> Any:
+        run = context["dag_run"]
+        with failing_plainly():
+            day = (run.logical_date or run.run_after).date()
+            span = report_span(read_form(context), day, manual=run.run_type == "manual")
+            job = report_submission(load_settings(), *span)
+        self.application, self._hook = job.application, SubmissionHook(job)
+        super().execute(context)
+        return [day.isoformat() for day in span]
+
+
+class ReconcileOperator(HeliographOperator):
+    """Follows a ReportOperator, and fails if any message does not reconcile."""
+
+    def operate(self, settings: Settings, form: Form, context: Context) -> Any:
+        report = stored_report(Database(settings.database), *map(date.fromisoformat, upstream_result(context)))
+        for warning in report.warnings:
+            say(f"Incomplete: {warning}")
+        require_reconciled(report)
+        totals = {"messages": report.reconciliation.accepted, "cost": f"{total_cost(u.cost for u in report.usage):f}"}
+        say(f"{totals['messages']} messages reconcile from {report.first_day} to {report.last_day}.")
+        return totals
