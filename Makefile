@@ -1,0 +1,51 @@
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+HELIOGRAPH_HOME ?= .demo
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: help install demo test unit lint tools test-long chaos bench constraints java
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/  make \1|\2/p' Makefile | awk -F'|' '{printf "%-20s %s\n", $$1, $$2}'
+
+install: $(INSTALLED) ## Install everything into .venv
+
+demo: java $(INSTALLED) ## Start the platform and send sample traffic; ARGS=--exit stops by itself
+	@$(BIN)/heliograph --home "$(HELIOGRAPH_HOME)" demo $(ARGS)
+
+test: lint tools ## Linter, type checker and tests
+	$(BIN)/pytest -m "not long" $(ARGS)
+
+unit: $(INSTALLED) ## Only the tests that need no service
+	$(BIN)/pytest tests/unit -m "not simulation" $(ARGS)
+
+lint: $(INSTALLED) ## Linter, type checker and import layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+test-long: tools ## The tests of whole deployments
+	$(BIN)/pytest -m long $(ARGS)
+
+chaos: tools ## Faults under load; ARGS names some of them
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: tools ## Kannel and Heliograph in turn; ARGS names some of the measures
+	$(BIN)/python -m benchmarks $(ARGS)
+
+constraints: $(INSTALLED) ## Pin the newest versions that pyproject.toml allows
+	$(BIN)/uv pip compile --quiet --all-extras --no-header --no-annotate --python-version 3.11 pyproject.toml >constraints.new
+	mv constraints.new constraints.txt
+
+tools: java $(INSTALLED)
+	@sh scripts/install-test-tools
+
+java:
+	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])' || { \
+	  echo 'Java 17 or later is needed: `apt install openjdk-17-jre-headless`, or `brew install openjdk@17`.' >&2; exit 1; }
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@sh scripts/create-venv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[all,dev]'
+	@touch $@

@@ -1,0 +1,193 @@
+"""Each measure of `make bench`. One prints its rows of the table as it goes."""
+
+import asyncio
+import bisect
+import os
+import signal
+from dataclasses import replace
+from statistics import median
+
+from benchmarks.rivals import NAME, PASSWORD, generator_alone, through_kannel
+from gateway.clock import monotonic
+from gateway.config import Customer, Provider, Route
+from gateway.operations.configure import apply, document_of
+from gateway.simulator.esme import Esme
+from gateway.simulator.habits import Habits
+from gateway.simulator.smsc import Smsc
+from gateway.smpp.codec import ShortMessage
+from gateway.trials.measure import SENDER, Shape, Trial
+from tests.integration.platform import until
+
+
+def row(measure, result, target="", met=None):
+    print(f"| {measure} | {result} | {target} | {'' if met is None else 'met' if met else '**missed**'} |", flush=True)
+
+
+def whole(measures):
+    for measure in measures:
+        assert (measure.lost, measure.duplicated, measure.receipts_missing) == (0, 0, 0), measure
+    return measures
+
+
+def spread(rates):
+    return f"{median(rates):,.0f}/s ({min(rates):,.0f} to {max(rates):,.0f})"
+
+
+class Bench:
+    def __init__(self, count, runs):
+        self.count, self.runs = count, runs
+        self.rates = {}  # for the chart
+        self.ours = None
+
+    async def ceiling(self):
+        for name, shape in (("SMPP", Shape(self.count)), ("HTTP", Shape(self.count, "http", 100))):
+            row(f"The generator alone, {name}", spread([await generator_alone(shape) for _ in range(self.runs)]))
+
+    async def kannel(self):
+        for receipts in (False, True):
+            key, name = ("kannel receipts", "Kannel with receipts") if receipts else ("kannel", "Kannel")
+            for connections in (20, 100):
+                shape = Shape(self.count, "http", connections, receipts=receipts)
+                measures, cpu = zip(*[await through_kannel(shape) for _ in range(self.runs)], strict=True)
+                rates = [measure.per_second for measure in whole(measures)]
+                self.rates[key] = max(self.rates.get(key, 0), median(rates))
+                row(f"{name}, HTTP in, {connections} connections", f"{spread(rates)}; {median(cpu):.0f} µs of CPU each")
+
+    async def _throughput(self, key, title, shape, times=None, rival="kannel"):
+        await self.ours.provide(Habits(receipts=shape.receipts), receipts="all" if shape.receipts else "none")
+        await self.ours.carry(replace(shape, count=shape.count // 2 // shape.parts * shape.parts))
+        measures, delays = zip(*[await self.ours.carry(shape) for _ in range(self.runs)], strict=True)
+        rates = [measure.per_second for measure in whole(measures)]
+        self.rates[key], result = median(rates), f"{spread(rates)}; tracked {median(delays):.1f} s later"
+        if times and rival in self.rates:
+            ratio = median(rates) / self.rates[rival]
+            row(title, f"{result}; {ratio:.2f} × Kannel", f"{times} × Kannel", ratio >= times)
+        elif shape.parts > 1:
+            row(title, result, "5,000/s", median(rates) >= 5000)
+        else:
+            row(title, result)
+
+    async def smpp(self):
+        await self._throughput("smpp", "SMPP in, 4 binds of window 100", Shape(self.count), 1.5)
+
+    async def receipts(self):
+        shape = Shape(self.count, receipts=True)
+        await self._throughput("receipts", "The same with receipts returned", shape, 2, "kannel receipts")
+
+    async def http(self):
+        await self._throughput("http", "HTTP in, 100 connections", Shape(self.count, "http", 100), 1)
+
+    async def batches(self):
+        await self._throughput("batches", "The same in batches of 100", Shape(self.count, "http", 100, batch=100), 2)
+
+    async def parts(self):
+        await self._throughput("parts", "Parts of three-part messages, over two nodes", Shape(3 * self.count, parts=3))
+
+    async def cpu(self):
+        """Everything that a message causes, up to its place in the database and the archive."""
+        await self.ours.provide(Habits(receipts=False), receipts="none")
+        await self.ours.archived()
+        before = self.ours.cpu()
+        whole([(await self.ours.carry(Shape(self.count)))[0] for _ in range(self.runs)])
+        await self.ours.archived()
+        used = {part: 1e6 * (after - before[part]) / self.count / self.runs for part, after in self.ours.cpu().items()}
+        row("µs of CPU a message, SMPP in", ", ".join(f"{part} {spent:.0f}" for part, spent in sorted(used.items())))
+
+    async def latency(self):
+        await self.ours.provide(Habits(receipts=False), receipts="none")
+        for title, parts, target_ms in (("Customer to provider", 1, 15), ("Last part to provider", 3, 1500)):
+            shape = Shape(1500 * parts, parts=parts, rate=100 * parts)
+            await self.ours.carry(replace(shape, count=300 * parts))
+            measures = whole([(await self.ours.carry(shape))[0] for _ in range(self.runs)])
+            p50, p99 = median(m.p50_ms for m in measures), median(m.p99_ms for m in measures)
+            result = f"p50 {p50:,.1f} ms, p99 {p99:,.1f} ms"
+            row(f"{title}, at 100 messages a second", result, f"p99 {target_ms:,} ms", p99 <= target_ms)
+
+    async def limits(self):
+        for title, habits, settings, allowed in (
+            ("A provider 50 ms away, window 10", Habits(delay_s=0.05, receipts=False), {"window": 10}, 200),
+            ("A provider limited to 100 a second", Habits(receipts=False), {"rate": 100}, 100),
+        ):
+            await self.ours.provide(habits, receipts="none", **settings)
+            trial = Trial(Shape(15 * allowed))
+            (measure,) = whole([await trial.run(await self.ours.connect(trial))])
+            times = sorted(trial.arrived_at)
+            peak = max(bisect.bisect_left(times, at + 1) - index for index, at in enumerate(times))
+            met = measure.per_second >= 0.95 * allowed and peak <= allowed
+            row(title, f"{measure.per_second:.1f}/s; at most {peak} in any second", f"95% of {allowed}/s", met)
+
+    async def backlog(self):
+        found = []
+        for count in (self.count, 10 * self.count):
+            await self.ours.provide(Habits(receipts=False), receipts="none", enabled=False)
+            trial = Trial(Shape(count, "http", 10, batch=500))
+            load = await self.ours.connect(trial)
+            await load.run()
+            await self.ours.tracked()
+            await self.ours.archived()
+            enabling, sizes = asyncio.create_task(self.ours.provide(Habits(receipts=False), receipts="none")), []
+            finishing = asyncio.create_task(trial.finish(load))
+            while not finishing.done():
+                sizes.append(self.ours.node_megabytes())
+                await asyncio.wait([finishing], timeout=1)
+            await enabling
+            whole([finishing.result()])
+            found.append((count / (max(trial.arrived_at) - min(trial.arrived_at)), max(sizes)))
+            for sender in load.senders:
+                sender.close("done")
+            await self.ours.tracked()
+        (rate, size), (big_rate, big_size) = found
+        result = f"{rate:,.0f}/s and {size:.0f} MB, then {big_rate:,.0f}/s and {big_size:.0f} MB"
+        met = abs(big_rate / rate - 1) <= 0.2 and abs(big_size / size - 1) <= 0.2
+        row(f"A backlog of {self.count:,}, then of {10 * self.count:,}", result, "the same, within 20%", met)
+
+    async def idle(self):
+        """A fresh platform with Airflow, over whole periods of its scheduled DAGs."""
+        await self.ours.provide(Habits())
+        await asyncio.sleep(60)
+        before, started = self.ours.cpu(), monotonic()
+        await asyncio.sleep(300)
+        used = {part: (after - before[part]) / (monotonic() - started) for part, after in self.ours.cpu().items()}
+        del used["generator"]
+        shares = ", ".join(f"{part} {share:.1%}" for part, share in sorted(used.items()))
+        total = sum(used.values())
+        row("Idle, with Airflow", f"{total:.0%} of a core: {shares}", "under 25%", total < 0.25)
+
+    async def scale(self):
+        """50 providers of 4 binds, and 50 customers of 10, each of whom keeps its provider busy."""
+        platform, names = self.ours.platform, [f"wide{number}" for number in range(50)]
+        smscs, entries = [await Smsc(Habits(binds=4, receipts=False)).start() for _ in names], []
+        for name, smsc in zip(names, smscs, strict=True):
+            address = {"host": "127.0.0.1", "port": smsc.port, "system_id": NAME, "password": PASSWORD}
+            entries += [Customer(name=name, password=PASSWORD), Provider(name=name, binds=4, **address)]
+            entries.append(Route(name=name, customer=name, providers=[name]))
+        await asyncio.to_thread(apply, platform.settings, document_of(*entries))
+        await until(lambda: all(len(smsc.links) == 4 for smsc in smscs), 180)
+        binds = [[await Esme().bind(platform.smpp(1 + n % 3), name, PASSWORD) for n in range(10)] for name in names]
+        victim = next(n for n in (await asyncio.to_thread(platform.status))["nodes"] if not n["rebalancer"])
+        survivor = int(victim["id"][-1]) % 3
+
+        async def trickle(bind):
+            acknowledged = set()
+            while sending:
+                text = f"{monotonic()}".encode()
+                if not (await bind.submit(ShortMessage(SENDER, "447700900123", text)))[0]:
+                    acknowledged.add(text)
+                await asyncio.sleep(1 / 6)
+            return acknowledged
+
+        sending = True
+        senders = [asyncio.create_task(trickle(own[survivor])) for own in binds]
+        await asyncio.sleep(20)
+        size, killed_at = self.ours.node_megabytes(), monotonic()
+        assert all(len(smsc.binds) == 4 for smsc in smscs), "a bind was lost before the fault"
+        os.kill(victim["pid"], signal.SIGKILL)
+        await until(lambda: any(len(smsc.links) < 4 for smsc in smscs))
+        await until(lambda: all(len(smsc.links) == 4 for smsc in smscs))
+        mended_s, sending = monotonic() - killed_at, False
+        for smsc, texts in zip(smscs, await asyncio.gather(*senders), strict=True):
+            await until(lambda smsc=smsc, texts=texts: texts <= {submit.message.data for submit in smsc.submits})
+        size = max(size, self.ours.node_megabytes())
+        result = f"{size:.0f} MB a node; all bound again {mended_s:.1f} s after `kill -9`; none lost"
+        title = "200 provider connections and 500 customer binds on three nodes, at 300 messages a second"
+        row(title, result, "1 GB; 5 s", size < 1000 and mended_s <= 5)

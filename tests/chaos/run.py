@@ -1,0 +1,136 @@
+"""Runs faults against one cluster under load, and holds each to its targets."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from gateway.clock import monotonic
+from gateway.reports.running import run_report
+from tests.chaos.faults import Story
+from tests.chaos.judge import Judge
+from tests.chaos.rig import CUT_OFF, Rig
+from tests.chaos.traffic import PROVIDERS, Traffic
+from tests.integration.platform import free_base_port, until
+from tests.integration.postgres import Postgres
+
+_CALM_GAP_S = 1
+ROUND_TRIP_FAULTS = (
+    "receipts lost",
+    "with two final statuses",
+    "with a wrong status",
+    "replies lost",
+    "replies invented",
+)
+
+
+@dataclass
+class Outcome:
+    fault: object
+    verdict: object
+    gap_s: float
+    notes: list
+    broken: list  # promises
+    missed: list  # targets in seconds, which a busy machine can miss
+
+
+async def patiently(condition, timeout_s):
+    """What has not happened by then is for the verdict to report."""
+    deadline = monotonic() + timeout_s
+    while not condition() and monotonic() < deadline:
+        await asyncio.sleep(0.25)
+
+
+def assess(fault, story, verdict):
+    calm = set(PROVIDERS) - story.affected
+    counts = {name: getattr(verdict, name) for name in ("lost", "invented", "corrupted", "refused_for_good")}
+    broken = [f"{count} {name.replace('_', ' ')}" for name, count in counts.items() if count] + story.failures
+    for name in PROVIDERS:
+        allowed = 0 if name in calm else fault.duplicates
+        if allowed is not None and verdict.duplicates[name] > allowed:
+            broken.append(f"{verdict.duplicates[name]} duplicates at {name}")
+        if verdict.peak_binds[name] > story.traffic.allowed_binds[name]:
+            broken.append(f"{verdict.peak_binds[name]} binds in use at {name}")
+        if name in calm and any(at < story.calm_until for at in verdict.new_binds[name]):
+            broken.append(f"{name} lost its bind, though its node was well")
+    gap_s = max(verdict.gaps_s[name] for name in story.affected or PROVIDERS)
+    limits = [("the gap", gap_s, fault.gap_s), ("the longest wait", verdict.longest_wait_s, fault.wait_s)]
+    limits += [(f"the gap at {name}", verdict.gaps_s[name], _CALM_GAP_S) for name in sorted(calm)]
+    missed = [f"{what} was {found:.1f} s, not {limit} s" for what, found, limit in limits if limit and found > limit]
+    return Outcome(fault, verdict, gap_s, story.notes, broken, missed)
+
+
+class Run:
+    def __init__(self, rig):
+        self.rig, self.traffic = rig, Traffic(rig)
+        self.judge = Judge(self.traffic)
+        self._first_day = datetime.now(UTC).date()
+
+    async def flow(self, act, patience_s=60):
+        """Load around `act`, then quiet until all has arrived. Returns its first message, start and end."""
+        traffic, first = self.traffic, len(self.traffic.sent)
+        traffic.flowing = True
+        await asyncio.sleep(1)
+        since = monotonic()
+        await act()
+        await self.rig.owners()
+        await asyncio.sleep(1)
+        traffic.flowing, ended = False, monotonic()
+        await until(lambda: all(sent.answered_at for sent in traffic.sent[first:]))
+        await patiently(lambda: not self.judge.missing(first), patience_s)
+        await asyncio.sleep(0.5)
+        return first, since, ended
+
+    async def suffer(self, fault, mutation=None):
+        if mutation:
+            await self.rig.stop(CUT_OFF)
+            await self.rig.start(CUT_OFF, mutation)
+        self.traffic.allowed_binds = dict.fromkeys(PROVIDERS, 1)
+        story = Story(self.rig, self.traffic, self.judge, await self.rig.owners())
+        span = await self.flow(lambda: fault.act(story), 10 if mutation else 60)
+        return assess(fault, story, self.judge.verdict(*span, silent_is_unused=story.silent_is_unused))
+
+    async def round_trip(self):
+        """A message of which only some parts were acknowledged ends when assembly gives up on it."""
+        patience_s = 1.5 * self.rig.settings.assembly_timeout_seconds + 30
+        await patiently(
+            lambda: not any(map(self.judge.round_trip().get, ("receipts lost", "replies lost"))), patience_s
+        )
+        return self.judge.round_trip()
+
+    async def books(self):
+        """Where the report differs from what the customer and the providers counted themselves."""
+        report = await asyncio.to_thread(run_report, self.rig.settings, self._first_day, datetime.now(UTC).date())
+        carried, found, sent = self.judge.carried(), report.reconciliation, self.traffic.sent
+        # A message that went to two providers is billed at one of them, so those two are compared as a pair.
+        pairs = list(self.judge.detours.items())
+        problems = [f"{e.id}: {e.detail}" for e in found.exceptions[:5]] + report.warnings
+        for names in [*pairs, *((name,) for name in PROVIDERS if not any(name in pair for pair in pairs))]:
+            rows = [row for row in report.usage if row.provider in names]
+            billed = sum(row.messages for row in rows), sum(row.segments for row in rows)
+            counted = tuple(sum(carried[name][column] for name in names) for column in (0, 1))
+            problems += [f"{names} counted {counted}, and the report {billed}"] * (billed != counted)
+        told_delivered = sum(s.acknowledged and "DELIVRD" in self.traffic.receipts.get(s.ids[0], ()) for s in sent)
+        unacknowledged = sum(not s.acknowledged and self.judge.is_whole(n, s) for n, s in enumerate(sent))
+        if (delivered := found.outcomes.get("delivered")) != told_delivered + unacknowledged:
+            problems.append(f"the customer counted {told_delivered} + {unacknowledged}, and the report {delivered}")
+        return problems
+
+
+@contextlib.asynccontextmanager
+async def running(home, cluster="one broker", **settings):
+    with contextlib.ExitStack() as stack:
+        postgres = None
+        if cluster == "three brokers":
+            postgres = stack.enter_context(Postgres(free_base_port() + 99))
+            settings["database_url"] = postgres.url
+        rig = Rig(home, brokers=1 if cluster == "one broker" else 3, kafkas_timeouts="stock" in cluster, **settings)
+        rig.postgres, run = postgres, Run(rig)
+        try:
+            await rig.up()
+            await run.traffic.start()
+            await run.flow(lambda: asyncio.sleep(5))  # warms the JVMs
+            yield run
+            await run.traffic.stop()
+        finally:
+            await rig.down()
