@@ -1,0 +1,15 @@
+"""The console as Airflow mounts it."""
+
+from airflow.api_fastapi.core_api.security import requires_authenticated
+from fastapi import Depends, FastAPI
+
+from heliograph_airflow.console.routes import routes
+from heliograph_airflow.console.sources import Sources
+
+
+def create_app() -> FastAPI:
+    """Touches neither Kafka nor the database, so Airflow starts while they are down."""
+    # Airflow asks no login for a plugin's app, and a dependency would not cover FastAPI's own schema pages.
+    app = FastAPI(openapi_url=None, dependencies=[Depends(requires_authenticated())])
+    app.include_router(routes(Sources()))
+    return app
