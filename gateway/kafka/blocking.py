@@ -42,7 +42,10 @@ class Kafka:
                 time.sleep(0.1)
 
     def write(self, records: Sequence[Outgoing]) -> None:
+        if not records:
+            return
         producer = clients.producer(self.settings, _TIMEOUT_S)
+        producer.list_topics(records[0][0], _TIMEOUT_S)  # else it waits half a second before asking for its id
         errors: list[KafkaError | None] = []
         for topic, partition, value, key in records:
             producer.produce(topic, value, key, partition, lambda error, _: errors.append(error))
