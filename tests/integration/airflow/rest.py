@@ -25,6 +25,11 @@ class Airflow:
         self.token = login.raise_for_status().json()["access_token"]
         self.http.headers["Authorization"] = f"Bearer {self.token}"
 
+    @classmethod
+    def of(cls, platform):
+        found = platform.status()["airflow"]
+        return cls(found["url"], found["username"], found["password_file"])
+
     def api(self, method, path, body=None):
         response = self.http.request(method, f"/api/v2{path}", json=body)
         assert response.is_success, response.text
