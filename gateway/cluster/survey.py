@@ -13,7 +13,7 @@ def live_nodes(kafka: Kafka) -> list[Heartbeat]:
     """Judged by the broker's clock alone: the first new heartbeat tells what time it is there."""
     latest: dict[str, tuple[int, Heartbeat]] = {}
     following = False
-    for record in kafka.read(kafka.topics.heartbeats, last=500, follow_s=3 * BEAT_S):
+    for record in kafka.follow(kafka.topics.heartbeats, 500, 3 * BEAT_S):
         if record is None:
             following = True
             continue
@@ -38,7 +38,7 @@ def spark_drivers(kafka: Kafka) -> list[SparkBeat]:
     kafka.write([(topic, 0, b"", None)])
     latest: dict[str, tuple[int, SparkBeat]] = {}
     now_ms = 0
-    for record in filter(None, kafka.read(topic, last=500)):
+    for record in kafka.read(topic, last=500):
         now_ms = record.timestamp()[1]
         try:
             beat = decode_spark_beat(record.value() or b"")

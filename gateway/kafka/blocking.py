@@ -53,8 +53,12 @@ class Kafka:
         if error := next(filter(None, errors), None):
             raise OperatorError(f"Kafka did not confirm a write to {records[0][0]}: {error.str()}.")
 
-    def read(self, topic: str, *, last: int | None = None, follow_s: float = 0) -> Iterator[Message | None]:
-        """Partition 0 up to its end, or its `last` records; then None, and what comes within `follow_s`."""
+    def read(self, topic: str, *, last: int | None = None) -> Iterator[Message]:
+        """Partition 0 up to its end, or its `last` records."""
+        return (record for record in self.follow(topic, last, 0) if record is not None)
+
+    def follow(self, topic: str, last: int | None, follow_s: float) -> Iterator[Message | None]:
+        """What `read` gives; then None, and what comes within `follow_s`. A record with no value is false."""
         if not self.partition_count(topic):
             return
         extra = {"enable.partition.eof": True, "auto.offset.reset": "earliest", "fetch.wait.max.ms": 20}

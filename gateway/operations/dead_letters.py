@@ -9,7 +9,7 @@ from gateway.records import UNREADABLE, DeadLetter, decode_dead_letter, decode_d
 
 def dead_letters(kafka: Kafka) -> list[DeadLetter]:
     letters: dict[bytes | None, DeadLetter] = {}
-    for record in filter(None, kafka.read(kafka.topics.dead_letters)):
+    for record in kafka.read(kafka.topics.dead_letters):
         letters.pop(record.key(), None)
         try:
             letters[record.key()] = decode_dead_letter(record.value() or b"")

@@ -36,7 +36,7 @@ def decode_config(value: bytes) -> Config:
 
 def published_config(kafka: Kafka) -> Config:
     newest = Config()
-    for record in filter(None, kafka.read(kafka.topics.config, last=3)):
+    for record in kafka.read(kafka.topics.config, last=3):
         try:
             config = decode_config(record.value() or b"")
         except ValueError:

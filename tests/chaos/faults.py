@@ -173,7 +173,7 @@ async def kill_spark(story):
         kafka = Kafka(story.rig.settings)
         done = story.rig.settings.home / "spark" / "checkpoints" / "assembly" / "commits"
         while True:
-            for record in filter(None, kafka.read(kafka.topics.messages, last=0, follow_s=5)):
+            for record in filter(None, kafka.follow(kafka.topics.messages, 0, 5)):
                 if b"assembly." in record.value() and newest(done) < newest(done.with_name("offsets")):
                     story.rig.signal("spark", signal.SIGKILL)
                     return

@@ -40,7 +40,7 @@ async def test_apply_shows_the_difference_changes_all_or_nothing_and_shows_no_se
     assert len(smsc.binds) == 1
 
     kafka = platform.kafka()
-    stored = b"".join(zlib.decompress(record.value()) for record in filter(None, kafka.read(kafka.topics.config)))
+    stored = b"".join(zlib.decompress(record.value()) for record in kafka.read(kafka.topics.config))
     stored += b"".join(path.read_bytes() for path in platform.home.glob("heliograph.db*"))
     assert name.encode() in stored
     assert scene.password.encode() not in stored

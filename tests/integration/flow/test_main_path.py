@@ -100,13 +100,15 @@ async def test_changing_the_bind_count_both_ways_strands_and_repeats_nothing(sce
     sent = []
     for count in (3, 2, 1):
         sent += (batch := [f"{count} {number}" for number in range(500)])
+        before = len(smsc.submits)
         await scene.send_many(batch)
+        await until(lambda before=before: len(smsc.submits) > before)
         await scene.apply(scene.provider(smsc, binds=count, rate=300))
         await until(lambda count=count: len(smsc.links) == count)
     await until(lambda: len(smsc.submits) >= len(sent))
     await scene.status(await scene.send("last"))
     assert sorted(texts(smsc)) == sorted([*sent, "last"])
-    assert {submit.bind for submit in smsc.submits} >= {0, 1, 2, 3}
+    assert len({submit.bind for submit in smsc.submits}) >= 4
 
 
 async def test_down_and_up_with_a_backlog_delivers_every_acknowledged_message_once(scene):

@@ -19,7 +19,7 @@ class Log:
     def append(self, *values):
         """Returns a time after these records, and before any later one."""
         self.kafka.write([(self.topic, 0, value, None) for value in values])
-        return max(record.timestamp()[1] for record in filter(None, self.kafka.read(self.topic))) + 1
+        return max(record.timestamp()[1] for record in self.kafka.read(self.topic)) + 1
 
     async def read(self, count, start, *seen):
         reader = Reader(self.kafka.settings, "reader-test", pytest.fail)
