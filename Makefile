@@ -47,5 +47,6 @@ java:
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@sh scripts/create-venv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[all,dev]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt -e '.[all,dev]'
+	@$(BIN)/python -m compileall -q gateway spark_apps plugins
 	@touch $@
