@@ -32,6 +32,9 @@ class Sources:
     def _database(self) -> Database:
         return Database(self._settings.database)
 
+    def close(self) -> None:
+        self._watcher.stop()
+
     def cluster(self) -> dict[str, Any]:
         return self._watcher.latest()
 

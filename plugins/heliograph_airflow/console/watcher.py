@@ -1,6 +1,7 @@
 """Keeps a fresh picture of the cluster on one thread and one set of Kafka clients, while anybody is looking."""
 
 import contextlib
+import math
 import threading
 import time
 from collections import deque
@@ -21,6 +22,7 @@ from heliograph_airflow.console.picture import Sample, picture
 _LOOK_S = 1
 _SAMPLE_S = 4
 _SAMPLES = 5  # rates are averaged over these, because nodes commit only every two seconds
+_CONNECT_S = 2.5  # less than a request waits for the first look, so that an outage shows at once
 _RETRY_S = 2
 _IDLE_S = 60
 _FIRST_LOOK_S = 3
@@ -32,7 +34,7 @@ class Watcher:
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._looked = threading.Event()
-        self._asked_at = 0.0
+        self._asked_at = -math.inf
         self._seen: tuple[float, dict[str, Any]] | None = None
         self._problem = ""
 
@@ -49,17 +51,24 @@ class Watcher:
         at, seen = self._seen or (monotonic(), None)
         return {"picture": seen, "age_s": round(monotonic() - at, 1), "problem": self._problem}
 
+    def stop(self) -> None:
+        """Returns once the clients are closed. A later request starts it again."""
+        with self._lock:
+            self._asked_at = -math.inf
+            if self._thread:
+                self._thread.join()
+
     def _is_wanted(self) -> bool:
         return monotonic() - self._asked_at < _IDLE_S
 
     def _run(self) -> None:
         while self._is_wanted():
             try:
-                self._follow(Kafka(self._settings(), 5))
+                self._follow(Kafka(self._settings(), _CONNECT_S))
             except (OperatorError, KafkaException) as error:
                 self._problem = error.args[0].str() if isinstance(error, KafkaException) else str(error)
                 self._looked.set()
-                time.sleep(_RETRY_S)
+                time.sleep(_RETRY_S if self._is_wanted() else 0)
 
     def _follow(self, kafka: Kafka) -> None:
         if not kafka.partition_count(kafka.topics.heartbeats):

@@ -10,10 +10,12 @@ const style = (options) => {
 export const whole = style({ maximumFractionDigits: 0 });
 export const compact = style({ notation: "compact", maximumSignificantDigits: 3 });
 export const percent = style({ style: "percent", maximumFractionDigits: 1, roundingMode: "floor" });
-// Given the decimal string itself, the formatter rounds it exactly.
-export const money = style({ minimumFractionDigits: 2, maximumFractionDigits: 4 });
+const cents = style({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const fractions = style({ minimumFractionDigits: 2, maximumFractionDigits: 6 });
 const tenths = style({ maximumFractionDigits: 1 });
 
+// Given the decimal string itself, a formatter rounds it exactly.
+export const money = (decimal) => (decimal < 10 ? fractions : cents)(decimal);
 export const rate = (value) => (value < 10 ? tenths(value) : whole(value));
 export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);

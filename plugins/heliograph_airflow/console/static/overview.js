@@ -68,7 +68,7 @@ function providerRow(p, traffic) {
     h(
       "div",
       h("div.name", h("strong", p.name), badge(p.state)),
-      h("div.note", `${p.bound} of ${count(p.binds, "bind")} · ${p.address}`),
+      h("div.note", { "data-tip": p.address }, `${p.bound} of ${count(p.binds, "bind")} open`),
     ),
     h("div.figure.queued", h("strong", whole(p.queued)), h("span.note", "messages")),
     h("div.figure", h("strong", rate(p.rate)), h("span.note", p.limit ? `limit ${whole(p.limit)}/s` : "a second")),

@@ -1,0 +1,160 @@
+"""The audit against a real platform. An audit takes seconds, so each test injects several faults at once."""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+from contextlib import contextmanager
+
+import pytest
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
+
+from gateway.audit.drift import Drift, topic_drift
+from gateway.audit.facts import CANARY
+from gateway.audit.run import run_audit
+from gateway.audit.stored import latest_audits
+from gateway.kafka.topics import RETENTION_MS
+from gateway.operations import configure
+from gateway.registry.database import Database
+from gateway.registry.store import published_config
+from gateway.settings import BOOTSTRAP_FILE, Settings
+from gateway.simulator.habits import Habits
+from tests.integration.platform import until, wait_until
+from tests.integration.scene import texts
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _leave_no_canary(shared_platform):
+    yield
+    if shared_platform.processes.pid("kafka"):
+        configure.remove(shared_platform.settings, customers=[CANARY], providers=[CANARY], routes=[CANARY])
+
+
+@pytest.fixture
+def closed_port():
+    """Ours, and refusing: bound but not listening."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@contextmanager
+def retention(kafka, topic, milliseconds):
+    def set_to(value):
+        entry = ConfigEntry("retention.ms", str(value), incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource(ResourceType.TOPIC, topic, incremental_configs=[entry])
+        kafka.admin.incremental_alter_configs([resource])[resource].result()
+        expected = [Drift(topic, "retention.ms", str(RETENTION_MS), str(value))] * (value != RETENTION_MS)
+        wait_until(lambda: [d for d in topic_drift(kafka, published_config(kafka)) if d.topic == topic] == expected)
+
+    set_to(milliseconds)
+    try:
+        yield
+    finally:
+        set_to(RETENTION_MS)
+
+
+def named(audit, severity, check, *words):
+    alike = [f["summary"] for f in audit["findings"] if (f["severity"], f["check"]) == (severity, check)]
+    return any(all(word in summary for word in words) for summary in alike)
+
+
+async def test_a_healthy_platform_passes_and_its_canary_stays_out_of_real_traffic(scene, platform):
+    smsc = await scene.start()
+    await scene.apply(scene.route(smsc, name="-all").model_copy(update={"customer": None, "prefix": "9"}))
+    sent = [f"real {number}" for number in range(30)]
+    await scene.status((await scene.send_many(sent))[-1])
+
+    audit = json.loads((await scene.cli("audit", "--json")).stdout)
+
+    assert not [f for f in audit["findings"] if f["severity"] == "critical"]
+    unpassed = {check for check, verdict in audit["checks"].items() if verdict != "passed"}
+    # Earlier tests leave dead letters, and a busy machine delays heartbeats and messages.
+    assert unpassed <= {"leaders", "dead-letters", "nodes", "canary"}, audit["findings"]
+    figures = audit["figures"]
+    assert figures["canary_ms"].keys() == {"short", "multipart", "receipts"}
+    assert figures["traffic"]["bytes_out"] > 0
+    assert figures["topics"]["customer-incoming-message-parts"]["messages_in"] > 0
+    assert figures["brokers"][0]["leaders"] == figures["brokers"][0]["partitions"] > 0
+    lags = {consumer["name"]: consumer["lag"] for consumer in figures["consumers"]}
+    assert {"router", "tracker", "spark/assembly", f"customer/{scene.name}"} <= lags.keys()
+    assert lags[f"provider/{smsc.name}"] == 0
+    rates = {provider["name"]: provider for provider in figures["providers"]}
+    assert CANARY not in rates
+    assert [rates[smsc.name][key] for key in ("messages", "delivery_rate", "submit_error_rate")] == [30, 1, 0]
+    assert sorted(texts(smsc)) == sorted(sent)
+    assert latest_audits(Database(platform.settings.database))[0].at == audit["at"]
+
+
+async def test_with_the_database_down_the_canary_still_flies_and_changes_no_configuration(platform, closed_port):
+    if CANARY not in published_config(platform.kafka()).routes:
+        await asyncio.to_thread(run_audit, platform.settings)
+    version = published_config(platform.kafka()).version
+    url = f"postgresql://heliograph:hunter2@127.0.0.1:{closed_port}/heliograph"
+
+    done = platform.run("audit", check=False, environment={"HELIOGRAPH_DATABASE_URL": url})
+
+    assert done.returncode
+    assert "1 critical finding: database" in done.stderr
+    assert "CRITICAL  database: The database at" in done.stdout
+    assert "hunter2" not in done.stdout + done.stderr
+    assert "multipart" in done.stdout.partition("Milliseconds")[2]
+    assert published_config(platform.kafka()).version == version
+
+
+def test_with_kafka_down_the_audit_says_so_and_is_stored(tmp_path, closed_port):
+    (tmp_path / BOOTSTRAP_FILE).write_text(f"127.0.0.1:{closed_port}")
+    settings = Settings(home=tmp_path)
+
+    audit = run_audit(settings)
+
+    assert [finding.check for finding in audit.critical] == ["kafka"]
+    assert (audit.checks["database"], audit.checks["canary"]) == ("passed", "skipped")
+    assert latest_audits(Database(settings.database)) == [audit]
+
+
+async def test_each_injected_fault_is_named(scene, platform, closed_port):
+    kafka = platform.kafka()
+    refusing, failing, down = (
+        await scene.smsc(Habits(misbehaviours=("refuse",), every=1)),
+        await scene.smsc(Habits(misbehaviours=("undelivered",), every=3)),
+        await scene.smsc(),
+    )
+    down.stop()
+    routes = [scene.route(s, name=p, prefix=p) for s, p in ((refusing, "44"), (failing, "49"), (down, "33"))]
+    await scene.apply(scene.customer(), *map(scene.provider, (refusing, failing, down)), *routes)
+    await scene.send("waits", to="33612345678")
+    ids = await scene.send_many(["no"] * 25) + await scene.send_many(["maybe"] * 30, to="4915112345678")
+    await asyncio.gather(*map(scene.status, ids))
+    # As `apply --prune` would.
+    await asyncio.to_thread(
+        configure.remove, platform.settings, customers=[CANARY], providers=[CANARY], routes=[CANARY]
+    )
+    queue, exporter = kafka.topics.provider(down.name, "normal"), f"http://127.0.0.1:{closed_port}/metrics"
+    try:
+        for name in ("node-2", "spark"):
+            os.kill(platform.processes.pid(name), signal.SIGKILL)
+        await until(lambda: not any(map(platform.processes.pid, ("node-2", "spark"))))
+        with retention(kafka, queue, 3000):
+            done = await scene.cli("audit", "--json", check=False, environment={"HELIOGRAPH_AUDIT_EXPORTERS": exporter})
+    finally:
+        await asyncio.to_thread(platform.up)
+
+    audit = json.loads(done.stdout)
+    assert done.returncode
+    for expected in (
+        ("critical", "nodes", "node-2 is dead"),
+        ("critical", "spark", "assembly is not running"),
+        ("critical", "connections", down.name, "unreachable"),
+        ("critical", "topics", queue, "retention.ms 3000"),
+        ("critical", "retention", queue),
+        ("critical", "providers", refusing.name, "refused 100%"),
+        ("warning", "providers", failing.name, "delivered 67%"),
+        ("warning", "exporter", exporter, "missing"),
+    ):
+        assert named(audit, *expected), (expected, audit["findings"])
+    assert all(finding["action"] for finding in audit["findings"])
+    # The surviving node took over, and the canary made its entries anew.
+    assert audit["checks"]["rebalancer"] == "passed"
+    assert audit["figures"]["canary_ms"].keys() == {"short", "receipts"}, audit["findings"]
