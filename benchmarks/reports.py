@@ -38,6 +38,7 @@ from gateway.reports.figures import DAY_MS, day_of
 from gateway.settings import Settings
 from gateway.tracking import rows
 from gateway.tracking.ledger import Ledger
+from spark_apps.archive_files import PARQUET
 from spark_apps.archive_manifest import Manifest, day_folder
 from spark_apps.archive_rows import COLUMNS, Decoder
 
@@ -103,7 +104,7 @@ def prepare(home: Path, count: int) -> None:
         if number * CHUNK % MESSAGES_A_FILE == 0 or number * CHUNK >= count:
             table, tables = pa.Table.from_batches(tables).select(COLUMNS.names), []
             path = root / day_folder(day) / f"{number:010}-0.parquet"
-            pq.write_table(table, path, compression="zstd", row_group_size=500_000)
+            pq.write_table(table, path, row_group_size=200_000, **PARQUET)
         segments += sum(type(event) is Submitted for event in chunk.events)
         trail = trail or _typical_trail(chunk)
         outcomes = [(m.id, s, "", m.accepted_at, None, 0, trail) for m, s in zip(*chunk[::2], strict=True)]

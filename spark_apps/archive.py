@@ -18,7 +18,7 @@ from spark_apps.archive_store import Archive
 from spark_apps.kafka import source
 
 _POOL = "archive"
-_MAX_RECORDS_A_BATCH = 2_000_000
+_MAX_RECORDS_A_SECOND = 200_000  # of the interval; it only cuts a backlog into batches
 _IDLE_TIDY_S = 3600
 
 # Spark's own defaults suit neither records of a megabyte nor a stream that is nearly all of one day.
@@ -43,7 +43,7 @@ def start(spark: SparkSession, settings: Settings, checkpoint: str) -> Streaming
     writer = _Writer(session, settings)
     query = (
         source(session, settings, archived_topics(settings))
-        .option("maxOffsetsPerTrigger", _MAX_RECORDS_A_BATCH)
+        .option("maxOffsetsPerTrigger", int(_MAX_RECORDS_A_SECOND * settings.archive_interval_seconds))
         .load()
         .writeStream.queryName("archive")
         .option("checkpointLocation", checkpoint)

@@ -15,7 +15,8 @@ class Folder:
         self._to_path = self._jvm.org.apache.hadoop.fs.Path
         self._files = self._to_path(location).getFileSystem(session._jsc.hadoopConfiguration())
         self._root = self._files.makeQualified(self._to_path(location)).toString()
-        if self._root.startswith("file:"):
+        self.mounted = Path(self._root.removeprefix("file:")) if self._root.startswith("file:") else None
+        if self.mounted:
             self._files = self._files.getRawFileSystem()  # keeps a checksum file from shadowing each file
 
     def url(self, name: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import date
+from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -9,10 +10,10 @@ from msgspec import Struct, field
 from gateway.records import MAX_VALIDITY_MS
 from gateway.reports.figures import DAY_MS
 
-FULL_FILE_BYTES = 128 * 2**20
 _MERGE_AT = 30  # files of like size, on a day that still grows
 _GROWS_FOR_DAYS = MAX_VALIDITY_MS // DAY_MS
-_SIZE_CLASSES = (2**18, 2**23, FULL_FILE_BYTES // 2)
+_SIZE_CLASSES = (2**18, 2**22, 2**25)  # a file beyond the last is not small
+_MAX_MERGE_BYTES = 2**27  # bounds how long a merge keeps its slot
 
 
 class Position(Struct, frozen=True):
@@ -70,9 +71,17 @@ class Manifest(Struct, tag="archive/1"):
                 classes.setdefault(sum(size >= limit for limit in _SIZE_CLASSES), []).append(name)
         small = [name for names in classes.values() for name in names]
         if (today - day).days > _GROWS_FOR_DAYS and len(small) > 1:
-            return small
-        return next((names for _, names in sorted(classes.items()) if len(names) >= _MERGE_AT), [])
+            return self._bounded(day, small)
+        return self._bounded(day, next((names for names in classes.values() if len(names) >= _MERGE_AT), []))
+
+    def _bounded(self, day: date, names: list[str]) -> list[str]:
+        totals = accumulate(self.files[day][name] for name in names)
+        return [name for name, total in zip(names, totals, strict=True) if total <= _MAX_MERGE_BYTES]
 
 
 def day_folder(day: date) -> str:
     return f"day={day}"
+
+
+def day_of_folder(name: str) -> date | None:
+    return date.fromisoformat(name.removeprefix("day=")) if name.startswith("day=") else None

@@ -158,5 +158,11 @@ def _batch(kind: str, origins: pa.RecordBatch, columns: Mapping[str, Iterable[An
     if not 0 <= pc.min(moment).as_py() <= pc.max(moment).as_py() < _YEAR_10000_MS:
         raise ValueError("its time is on no calendar")
     arrays["day"] = pc.divide(moment, DAY_MS).cast(_SMALL).cast(pa.date32())
-    filled = [arrays[c.name] if c.name in arrays else pa.nulls(len(origins), c.type) for c in WITH_DAY]
+    return complete(arrays)
+
+
+def complete(arrays: Mapping[str, pa.Array]) -> pa.RecordBatch:
+    """With nulls in the columns that are not given."""
+    count = len(arrays["day"])
+    filled = [arrays[c.name] if c.name in arrays else pa.nulls(count, c.type) for c in WITH_DAY]
     return pa.record_batch(filled, schema=WITH_DAY)

@@ -4,9 +4,8 @@ The newest manifest is the truth. A file counts once a manifest lists it, and th
 Kafka positions, so a batch that Spark runs again adds nothing.
 """
 
-import math
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
@@ -17,15 +16,15 @@ import pyarrow as pa
 from pyspark import AccumulatorParam
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as f
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from gateway.clock import wall_ms
 from gateway.errors import OperatorError
 from gateway.kafka.topics import Topics
 from gateway.settings import Settings
+from spark_apps.archive_files import Written, merge_files, write_files
 from spark_apps.archive_folder import Folder
-from spark_apps.archive_manifest import FULL_FILE_BYTES, Manifest, Stretch, day_folder
-from spark_apps.archive_rows import COLUMNS, WITH_DAY, Decoder
+from spark_apps.archive_manifest import Manifest, Stretch, day_folder, day_of_folder
+from spark_apps.archive_rows import Decoder
 
 _VERSION = "v1"
 _MANIFESTS, _STAGING, _READERS = "_manifests", "_staging", "_readers"
@@ -62,17 +61,11 @@ class Archive:
             except ValueError as error:
                 where = self.folder.url(f"{_MANIFESTS}/{newest}")
                 raise OperatorError(f"{where} cannot be read ({error}). Restore it from a backup.") from None
-        if any(name.startswith("day=") for name in self.folder.sizes(".")):
+        if any(map(day_of_folder, self.folder.sizes("."))):
             raise OperatorError(
                 f"{self.folder.url(_MANIFESTS)} is missing. Restore it, or set HELIOGRAPH_ARCHIVE_PATH to a new place."
             )
         return Manifest()
-
-    def rows(self, names: list[str]) -> DataFrame:
-        schema = from_arrow_schema(COLUMNS)
-        if not names:
-            return self._spark.range(0).select(*(f.lit(None).cast(c.dataType).alias(c.name) for c in schema))
-        return self._spark.read.schema(schema).parquet(*map(self.folder.url, names))
 
     @contextmanager
     def reading(self) -> Iterator[tuple[Manifest, str]]:
@@ -85,31 +78,25 @@ class Archive:
         finally:
             self.folder.delete(own)
 
-    def unseen(self, records: DataFrame, manifest: Manifest, *, with_text: bool) -> DataFrame:
-        """The rows of those Kafka records that `manifest` lacks. After writing them, ask for `last_read`."""
+    def write_unseen(self, records: DataFrame, manifest: Manifest, under: str, *, with_text: bool) -> list[Written]:
+        """Writes the rows of those Kafka records that `manifest` lacks, and moves its positions past them."""
         topics, archived, read = Topics(self._settings.topic_prefix), dict(manifest.positions), self._read
         read.value = {}
 
-        def decode(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        def decode(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             decoder = Decoder(topics, archived, with_text=with_text)
             for batch in batches:
                 yield from decoder.decode(batch)
             read.add(decoder.read)
 
         columns = ("topic", "partition", "offset", f.unix_millis("timestamp").alias("logged_at"), "value")
-        return records.select(*columns).mapInArrow(decode, from_arrow_schema(WITH_DAY))
-
-    @property
-    def last_read(self) -> Stretches:
-        return self._read.value
+        written = write_files(records.select(*columns), decode, self.folder, under)
+        manifest.advance(read.value)
+        return written
 
     def append(self, records: DataFrame) -> None:
         manifest = self._begin()
-        rows = self.unseen(records, manifest, with_text=self._settings.archive_text)
-        self._publish(rows, manifest)
-        if self.last_read:
-            manifest.advance(self.last_read)
-            self._commit(manifest)
+        self._publish(self.write_unseen(records, manifest, _STAGING, with_text=self._settings.archive_text), manifest)
 
     def tidy(self, today: date, keep_from: date) -> None:
         """Expires old days, and merges one day's small files."""
@@ -130,13 +117,10 @@ class Archive:
             self._commit(manifest)
 
     def _merge(self, day: date, names: list[str]) -> None:
-        manifest = self._begin()
-        size = sum(manifest.files[day].pop(name) for name in names)
-        paths = [f"{day_folder(day)}/{name}" for name in names]
-        merged = self.rows(paths).coalesce(math.ceil(size / FULL_FILE_BYTES))
-        self._publish(merged.withColumn("day", f.lit(day)), manifest)
+        manifest, paths = self._begin(), [f"{day_folder(day)}/{name}" for name in names]
+        manifest.files[day] = {name: size for name, size in manifest.files[day].items() if name not in names}
         manifest.obsolete += paths
-        self._commit(manifest)
+        self._publish(merge_files(self._spark, self.folder, paths, day, _STAGING), manifest)
         self._delete_obsolete(manifest)
 
     def _begin(self) -> Manifest:
@@ -144,25 +128,23 @@ class Archive:
         manifest = self.manifest()
         if not manifest.generation:
             self._commit(manifest)
-        for folder in self.folder.sizes(_STAGING):
-            if folder.startswith("day="):
-                listed = manifest.files.get(date.fromisoformat(folder.removeprefix("day=")), {})
-                for name in self.folder.sizes(folder).keys() - listed.keys():
-                    if f"{folder}/{name}" not in manifest.obsolete:
-                        self.folder.delete(f"{folder}/{name}")
+        for day in filter(None, map(day_of_folder, self.folder.sizes(_STAGING))):
+            for name in self.folder.sizes(day_folder(day)).keys() - manifest.files.get(day, {}).keys():
+                if (path := f"{day_folder(day)}/{name}") not in manifest.obsolete:
+                    self.folder.delete(path)
+        self.folder.delete(_STAGING)
         return manifest
 
-    def _publish(self, rows: DataFrame, manifest: Manifest) -> None:
-        # 1. Write where no reader looks. The days' folders stay there until the next write, as a note for `_begin`.
-        rows.write.partitionBy("day").parquet(self.folder.url(_STAGING), mode="overwrite", compression="zstd")
-        # 2. Move the files in. After a crash from here until the caller commits, `_begin` deletes them.
-        for folder in sorted(name for name in self.folder.sizes(_STAGING) if name.startswith("day=")):
-            day = date.fromisoformat(folder.removeprefix("day="))
-            written = {n: size for n, size in self.folder.sizes(f"{_STAGING}/{folder}").items() if n[0] not in "._"}
-            for number, (name, size) in enumerate(written.items() if day >= manifest.expired_before else ()):
-                new_name = f"{manifest.generation + 1:010}-{number}.parquet"
-                self.folder.move(f"{_STAGING}/{folder}/{name}", f"{folder}/{new_name}")
-                manifest.files.setdefault(day, {})[new_name] = size
+    def _publish(self, staged: list[Written], manifest: Manifest) -> None:
+        # 1. Move the files in. After a crash, their days' folders in staging tell `_begin` where to clean up.
+        for number, file in enumerate(staged):
+            if file.day >= manifest.expired_before:
+                name = f"{manifest.generation + 1:010}-{number}.parquet"
+                self.folder.move(file.name, f"{day_folder(file.day)}/{name}")
+                manifest.files.setdefault(file.day, {})[name] = file.size
+        # 2. Commit them with their positions. After a crash, Spark gives the batch again, and it adds nothing.
+        self._commit(manifest)
+        self.folder.delete(_STAGING)
 
     def _commit(self, manifest: Manifest) -> None:
         manifest.generation += 1

@@ -17,6 +17,7 @@ from gateway.reports.pricing import PriceHistory
 from gateway.reports.stored import save_days
 from gateway.settings import Settings
 from spark_apps.archive import SESSION_CONF
+from spark_apps.archive_files import read_files
 from spark_apps.archive_manifest import Manifest, day_folder
 from spark_apps.archive_store import Archive
 from spark_apps.report_plan import count_days
@@ -35,16 +36,11 @@ def report(spark: SparkSession, settings: Settings, first_day: date, last_day: d
         spark.conf.set(key, value)
     archive, today = Archive(spark, settings), day_of(wall_ms())
     with archive.reading() as (manifest, scratch):
-        first_day = max(
-            first_day, manifest.expired_before, min([*manifest.files, today - _days(settings.archive_days)])
-        )
+        oldest = min([*manifest.files, today - timedelta(days=settings.archive_days)])
+        first_day = max(first_day, oldest, manifest.expired_before)
         last_day = min(last_day, max([*manifest.files, today]))
         if first_day <= last_day:
             _Run(spark, settings, archive, manifest, scratch, first_day, last_day).run()
-
-
-def _days(count: int) -> timedelta:
-    return timedelta(days=count)
 
 
 class _Run:
@@ -79,7 +75,7 @@ class _Run:
         prices = PriceHistory(lists_in_force(self._database, self._start_ms - DAY_MS, self._end_ms + self._reach_ms))
         shares = max(self._spark.sparkContext.defaultParallelism, sum(self._files.values()) // _BYTES_A_SHARE)
         counted = count_days(
-            self._archive.rows(list(self._files)),
+            read_files(self._spark, self._archive.folder, list(self._files)),
             self._spark.read.schema(from_arrow_schema(TRACKED)).parquet(self._archive.folder.url(tracked)),
             scope,
             prices,
@@ -122,11 +118,9 @@ class _Run:
                 "Run `heliograph up`, or check --home and HELIOGRAPH_ARCHIVE_PATH."
             )
         if ends is not None and (records := records_beyond(self._spark, self._settings, manifest, ends)) is not None:
-            tail = f"{self._scratch}/tail"
             few = records.coalesce(self._spark.sparkContext.defaultParallelism)
-            archive.unseen(few, manifest, with_text=False).write.parquet(archive.folder.url(tail), compression="zstd")
-            manifest.advance(archive.last_read)
-            self._files |= {f"{tail}/{n}": size for n, size in archive.folder.sizes(tail).items() if n[0] not in "._"}
+            written = archive.write_unseen(few, manifest, f"{self._scratch}/tail", with_text=False)
+            self._files |= {file.name: file.size for file in written}
         for gap in manifest.gaps:
             what = (
                 f"Kafka deleted {gap.records} records of {gap.source}, from before {iso_time(gap.before)}, unarchived."

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 from msgspec import msgpack
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as f
 
 from gateway.reports.figures import Day, add_shares
@@ -42,7 +42,7 @@ def count_days(rows: DataFrame, tracked: DataFrame, scope: Scope, prices: PriceH
     def count(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         yield _pack(tally((row for batch in batches for row in _rows(batch)), scope, prices))
 
-    ordered = together.repartition(shares, "id").sortWithinPartitions("id", *_LOG_ORDER).drop("place")
+    ordered = together.repartition(shares, "id").sortWithinPartitions(*_grouped("id"), *_LOG_ORDER).drop("place")
     figures = ordered.mapInArrow(count, "day binary").repartition(1).mapInArrow(_add_up, "day binary")
     return {day.day: day for day in (_decode_day(row.day) for row in figures.collect())}
 
@@ -52,7 +52,7 @@ def _matched_receipts(rows: DataFrame, scope: Scope, shares: int) -> DataFrame:
     is_submit = f.col("kind") == "submitted"
     submit = f.when(is_submit, f.struct("id", "accepted_at", "logged_at"))
     receipt = ("kind", "key", "at", "status", "error", *_LOG_ORDER)
-    by_key = Window.partitionBy("key").orderBy(*_LOG_ORDER)
+    by_key = Window.partitionBy(*_grouped("key")).orderBy(*_LOG_ORDER)
     latest = f.last("submit", True).over(by_key.rowsBetween(Window.unboundedPreceding, Window.currentRow))
     first = f.first("submit", True).over(by_key.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing))
     return (
@@ -63,6 +63,11 @@ def _matched_receipts(rows: DataFrame, scope: Scope, shares: int) -> DataFrame:
         .where(~is_submit & (f.col("submit.logged_at") - f.col("logged_at") <= max(scope.grace_ms, MIN_GRACE_MS)))
         .select(*receipt, "submit.id", "submit.accepted_at")
     )
+
+
+def _grouped(name: str) -> tuple[Column, Column]:
+    """Spark sorts quickly only if the first eight bytes tell rows apart, and ids and keys all begin alike."""
+    return f.xxhash64(name), f.col(name)
 
 
 def _rows(batch: pa.RecordBatch) -> Iterator[Row]:

@@ -1,5 +1,6 @@
 """Adds verdicts up into each day's figures. No I/O, no Spark."""
 
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
@@ -25,7 +26,7 @@ from spark_apps.report_verdicts import Row, Scope, Verdict, judge
 
 
 def tally(rows: Iterable[Row], scope: Scope, prices: PriceHistory) -> list[Day]:
-    """`rows` are sorted by id, then in the log's order. Memory grows with the figures, not with the rows."""
+    """`rows` are grouped by id, in the log's order. Memory grows with the figures, not with the rows."""
     days: defaultdict[int, _Counts] = defaultdict(lambda: _Counts(prices))
     for _, group in groupby(rows, attrgetter("id")):
         for found in judge(group, scope):
@@ -60,8 +61,8 @@ class _Counts:
 
     def add_exception(self, exception: Discrepancy) -> None:
         self._exception_count += 1
-        if self._exception_count <= MAX_LISTED:
-            self._exceptions.append(exception)
+        insort(self._exceptions, exception)
+        del self._exceptions[MAX_LISTED:]
 
     def figures(self, day: Day) -> Day:
         usage = [Usage(*key[:3], messages=count) for key, count in self._messages.items()]

@@ -72,7 +72,7 @@ class Office:
         return pyarrow.dataset.dataset(self.folder, partitioning="hive").to_table().to_pylist()
 
     def files(self):
-        return sorted(str(path.relative_to(self.folder)) for path in self.folder.glob("day=*/*"))
+        return sorted(str(path.relative_to(self.folder)) for path in self.folder.glob("day=*/*.parquet"))
 
     def report(self, first=YESTERDAY, last=TODAY):
         report_job.report(self.spark, self.settings, first, last)

@@ -1,4 +1,4 @@
-"""One broker and one Spark session for all of these tests. Each test has topics, a database and an archive of its own."""
+"""One broker and one Spark session for all of these tests. Each has its own topics, database and archive."""
 
 import os
 import uuid
@@ -52,3 +52,11 @@ def office(spark, bootstrap, tmp_path, monkeypatch):
     monkeypatch.setenv("HELIOGRAPH_PARTITIONS", "2")
     monkeypatch.setenv("HELIOGRAPH_ARCHIVE_INTERVAL_SECONDS", "1")
     return Office(spark)
+
+
+@pytest.fixture
+def other_file_system(spark, tmp_path, monkeypatch):
+    """Hadoop's view file system, which only Spark can write, over the folder that `Office` looks in."""
+    (target := tmp_path / "a home" / "archive").mkdir(parents=True)
+    spark._jsc.hadoopConfiguration().set("fs.viewfs.mounttable.books.link./archive", target.as_uri())
+    monkeypatch.setenv("HELIOGRAPH_ARCHIVE_PATH", "viewfs://books/archive")

@@ -42,7 +42,11 @@ def test_replays_and_crashes_archive_each_record_once_and_without_text(office):
     assert "your code" not in str(rows)
 
 
-def test_small_files_merge_and_old_days_expire_but_not_under_a_reader(office):
+@pytest.mark.parametrize("mounted", [True, False])
+def test_small_files_merge_and_old_days_expire_but_not_under_a_reader(mounted, request):
+    if not mounted:
+        request.getfixturevalue("other_file_system")
+    office = request.getfixturevalue("office")
     old = NOW - 5 * DAY_MS
     deliver(office, accepted("first", old), accepted("recent"))
     office.run_archive()
