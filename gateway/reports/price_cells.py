@@ -44,7 +44,8 @@ def _is_range(low: str, high: str) -> bool:
 
 
 def currency_code(name: str) -> str:
-    return _SYMBOLS.get(name, name.upper())
+    name = name.rstrip(".").upper()
+    return _SYMBOLS.get(name, name)
 
 
 def read_price(cell: str, decimal_mark: str | None, presumed_mark: str | None) -> tuple[Decimal, str]:

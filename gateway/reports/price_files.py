@@ -20,6 +20,7 @@ _HEADER_WITHIN = 100  # rows
 # Matched against a heading's words. The first pattern that matches any heading decides.
 _PREFIX_HEADINGS = (r"(.* )?prefix(es)?( .*)?", r"(dial|diall?ing|calling) ?codes?|e ?164", r"(country ?)?code|cc")
 _PRICE_HEADING = r"(?!.*\b(old|previous|change|date|type|status|currency|valid)\b).*(price|\brate|\bcost|tariff)s?\b.*"
+_TOTALS = ("total", "totals", "grand total", "sum", "average")
 _OTHER_UNIT = r".*\b(cents?|eurocents?|ct|pence|thousand|hundred|10(0| 0)+|1k)\b.*"
 
 
@@ -67,9 +68,11 @@ def read_price_file(path: Path, reading: Reading) -> PriceFile:
 
 
 def parse_prices(text: str, source: str, reading: Reading) -> PriceFile:
-    if "\0" in text:
+    if (nul := text.find("\0")) >= 0:
+        line = text.count("\n", 0, nul) + 1
         raise OperatorError(
-            f"{source}, line 1: this is not UTF-8 text. Save it as CSV in UTF-8, or give --encoding, such as utf-16."
+            f"{source}, line {line}: a zero byte, so this is not UTF-8 text. "
+            "Save it as CSV in UTF-8, or give --encoding, such as utf-16."
         )
     text = text.removeprefix("\ufeff")
     header = _find_header(text, source, reading)
@@ -166,8 +169,10 @@ def _looks_numeric(cell: str) -> bool:
 
 
 def _is_entry(row: _Row, header: _Header) -> bool:
-    """Blank rows, the header on each page, and notes in words are not. Whatever might hold a price is."""
+    """Blank rows, the header on each page, totals and notes in words are not. Whatever might hold a price is."""
     if row.line <= header.row.line or row.cells == header.row.cells:
+        return False
+    if not _looks_numeric(row.cell(header.prefix)) and any(_words(cell) in _TOTALS for cell in row.cells):
         return False
     if any("\n" in cell and re.search(rf"\n.*\d.*[{_SEPARATORS}].*\d", cell) for cell in row.cells):
         return True
