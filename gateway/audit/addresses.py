@@ -40,6 +40,8 @@ def is_embedded() -> bool:
 
 def exporter_urls(settings: Settings) -> list[str]:
     if settings.audit_exporters:
-        return list(dict.fromkeys(map(str, settings.audit_exporters)))
+        # Findings quote these, so a login in one is dropped.
+        urls = (f"{url.scheme}://{url.host}:{url.port}{url.path or ''}" for url in settings.audit_exporters)
+        return list(dict.fromkeys(urls))
     layout = saved_layout(settings.home) if is_embedded() else None
     return [f"http://127.0.0.1:{layout.broker_ports[2]}/metrics"] if layout else []

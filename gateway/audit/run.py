@@ -11,7 +11,7 @@ from gateway.audit.brokers import describe_brokers, leader_epochs
 from gateway.audit.canary import send_canary
 from gateway.audit.checks import brokers, canary, cluster, providers, queues
 from gateway.audit.drift import topic_drift
-from gateway.audit.facts import Brokers, Cluster, Position, Scrape
+from gateway.audit.facts import Brokers, Cluster, Flight, Position, Scrape
 from gateway.audit.findings import Audit, CheckName, Counters, Figures, Finding, gravest_first, verdicts
 from gateway.audit.listening import Listener
 from gateway.audit.results import recent_results
@@ -100,9 +100,12 @@ class _Run:
             scrapes, positions, began = scrape_exporters(exporter_urls(self._settings)), [], monotonic()
             with self.asking("lag"):
                 positions = lag.positions(kafka, config, found, earlier.now_ms)
-            self._send_canary(earlier)
+            flight = self._send_canary(earlier)
             later = listener.look(_WINDOW_S - (monotonic() - began))
         self._judge_cluster(earlier, later)
+        if flight:
+            self._figures.canary_ms = canary.timings(flight)
+            self._note(canary.check_canary(flight, canary.departed(earlier, later)))
         if "lag" in self._made:
             self._judge_queues(kafka, later, found, positions, began)
         self._judge_traffic(scrapes, found)
@@ -149,13 +152,12 @@ class _Run:
                         "it is not the nodes' database, or was restored from an old backup."
                     )
 
-    def _send_canary(self, seen: Cluster) -> None:
+    def _send_canary(self, seen: Cluster) -> Flight | None:
         if self._settings.canary and seen.nodes:
             with self.asking("canary"):
                 multipart = cluster.assembly_runs(seen)
-                flight = send_canary(self._settings, seen, multipart=multipart, receipts=self._database_works)
-                self._figures.canary_ms = canary.timings(flight)
-                self._note(canary.check_canary(flight))
+                return send_canary(self._settings, seen, multipart=multipart, receipts=self._database_works)
+        return None
 
     def _judge_cluster(self, earlier: Cluster, later: Cluster) -> None:
         settings, layout = self._settings, saved_layout(self._settings.home)

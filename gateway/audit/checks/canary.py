@@ -1,8 +1,8 @@
 """Judges the canary's flight."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from gateway.audit.facts import Flight
+from gateway.audit.facts import Cluster, Flight
 from gateway.audit.findings import Finding
 from gateway.audit.wording import count, some
 
@@ -17,12 +17,19 @@ def timings(flight: Flight) -> dict[str, int]:
     return {name: round(1000 * value) for name, value in seconds.items() if value is not None}
 
 
-def check_canary(flight: Flight) -> Iterator[Finding]:
+def departed(earlier: Cluster, later: Cluster) -> set[str]:
+    """Nodes that drained or died between the looks. They may turn the canary away; the nodes check speaks of them."""
+    stayed = {beat.instance for beat in later.nodes if beat.phase == "ready"}
+    return {beat.node for beat in earlier.nodes if beat.instance not in stayed}
+
+
+def check_canary(flight: Flight, excused: Collection[str] = ()) -> Iterator[Finding]:
     if flight.skipped:
         action = "Mend that, check the HELIOGRAPH_CANARY_* settings, or set HELIOGRAPH_CANARY=false."
         yield Finding("warning", "canary", f"The canary was not sent: {flight.skipped.rstrip('.')}.", action)
         return
-    for node, why in flight.turned_away.items():
+    for node in sorted(flight.turned_away.keys() - excused):
+        why = flight.turned_away[node]
         action = "Read its log. If customers do get in, set HELIOGRAPH_CANARY_GATEWAY to the address that they use."
         yield Finding("critical", "canary", f"{node} did not take the canary: {why}.", action, node)
     if not flight.bound:

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from gateway.audit.canary import entrances, entries, password_in_force
-from gateway.audit.checks.canary import check_canary, timings
+from gateway.audit.checks.canary import check_canary, departed, timings
 from gateway.audit.facts import CANARY, Cluster, Flight
 from gateway.cluster.signals import About, Heartbeat
 from gateway.config import Config
@@ -21,7 +21,7 @@ GOOD = Flight(ADDRESS, "", True, {}, {"node-1": 0.01, "node-2": 0.02}, True, 1.5
 
 def cluster(*places):
     about = [About(host=host, smpp=smpp) for host, smpp in places]
-    return Cluster(0, Config(), [Heartbeat(f"node-{n}", "", 1, 1, "ready", {}, a) for n, a in enumerate(about, 1)])
+    return Cluster(0, Config(), [Heartbeat(f"node-{n}", f"i{n}", 1, 1, "ready", {}, a) for n, a in enumerate(about, 1)])
 
 
 def test_a_good_flight():
@@ -45,6 +45,12 @@ def test_a_good_flight():
 )
 def test_a_faulty_flight(fault, severity, words):
     assert only(check_canary(replace(GOOD, **fault)), severity, "canary", words)
+
+
+def test_a_node_that_left_during_the_audit_may_turn_it_away():
+    excused = departed(cluster(("a", "a:1"), ("b", "b:1")), cluster(("a", "a:1")))
+    flight = replace(GOOD, turned_away={"node-1": "refused", "node-2": "refused"})
+    assert only(check_canary(flight, excused), "critical", "canary", "node-1")
 
 
 def test_it_enters_at_every_node_that_can_be_reached(tmp_path):
