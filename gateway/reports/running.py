@@ -25,6 +25,10 @@ def report_submission(settings: Settings, first_day: date, last_day: date) -> Su
 
 def run_report(settings: Settings, first_day: date, last_day: date) -> Report:
     """Blocks until the job ends. It need not wait for the archive: the job reads the rest from Kafka."""
+    if not (settings.home.exists() or settings.archive_path or settings.database_url):
+        raise OperatorError(
+            f"No platform was started in {settings.home}. Run `heliograph up`, or choose another --home."
+        )
     job = report_submission(settings, first_day, last_day)
     started_ms = wall_ms()
     done = subprocess.run(
