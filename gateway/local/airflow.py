@@ -28,6 +28,7 @@ COMMAND = (sys.executable, "-P", "-m", "airflow")
 
 _API_SERVER = "airflow-api-server"
 _BUNDLE = {"name": "heliograph", "classpath": "heliograph_airflow.bundle.HeliographBundle", "kwargs": {}}
+_CHATTY = ("http.access", "httpx", "supervisor", "airflow.jobs", "airflow.executors")
 _OPTIONS = {
     "CORE__LOAD_EXAMPLES": "false",
     "CORE__DAGS_ARE_PAUSED_AT_CREATION": "false",
@@ -36,7 +37,7 @@ _OPTIONS = {
     "CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USERNAME}:admin",
     "API__INSTANCE_NAME": "Heliograph",
     "LOGGING__COLORED_CONSOLE_LOG": "false",
-    "LOGGING__NAMESPACE_LEVELS": "http.access=WARNING httpx=WARNING",
+    "LOGGING__NAMESPACE_LEVELS": " ".join(f"{logger}=WARNING" for logger in _CHATTY),
     "DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST": json.dumps([_BUNDLE]),
     # The DAG files change only with an upgrade, and a start parses them anyway.
     "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",

@@ -11,7 +11,7 @@ _NO_PASSWORD = "Put the password in the Connection, never in this form"
 
 
 def required(title: str, description: str) -> Param:
-    return Param(type="string", minLength=1, title=title, description=description)
+    return Param(type="string", minLength=1, pattern=r"\S", title=title, description=description)
 
 
 def optional(kind: str, title: str, description: str, **schema: Any) -> Param:

@@ -44,3 +44,12 @@ async def test_topics_grow_and_are_corrected_around_half_assembled_messages(plat
     assert kafka.partition_count(kafka.topics.parts) == published_config(kafka).partitions == grown
     assert [drift.topic for drift in topic_drift(kafka, published_config(kafka))] == [queue]
     assert "shortening it would delete records" in result["left"][0]
+
+    # A node learns of a new partition from its first write to it, which the customer is asked to repeat.
+    later = [f"later {number}" for number in range(300)]
+    for number, text in enumerate(later):
+        while (await scene.post(text, node=1 + number % 2)).status == 503:
+            pass
+    await until(lambda: sorted(texts(smsc)) == sorted(sent + later))
+    new = (kafka.topics.messages, grown - 1)
+    assert kafka.end_offsets([new], 20)[new]
