@@ -20,6 +20,7 @@ from gateway.records import REWOUND, Incoming
 _BUFFERED_RECORDS = 60_000  # shared by a reader's feeds
 _BUFFERED_BYTES = 16_000_000  # for each feed
 _STALLED_S = 15
+_METADATA_S = 240  # within the client's own memory of topics that it does not read
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 
 
@@ -60,7 +61,7 @@ class Reader:
         self._ordered = threading.Event()
         self._partitions: dict[str, int] = {}
         self._closing = False
-        self._polled_at = self._committed_at = monotonic()
+        self._polled_at = self._committed_at = self._learned_at = monotonic()
         self._thread = threading.Thread(target=self._run, name=group, daemon=True)
         self._thread.start()
 
@@ -104,11 +105,10 @@ class Reader:
                 self._loop.call_soon_threadsafe(self._on_death, error)
 
     def _obey(self) -> None:
-        while self._orders:
-            feed, opening = self._orders.popleft()
+        orders = [self._orders.popleft() for _ in range(len(self._orders))]
+        for feed, opening in orders:
             key = feed.topic, feed.partition
             if opening:
-                self._learn_partition(feed)
                 self._feeds[key] = feed
                 start = min(feed.next_offset, feed.unchecked[0] - 1) if feed.unchecked else feed.next_offset
                 self._consumer.incremental_assign(feed.at(start))
@@ -117,15 +117,18 @@ class Reader:
                 self._commit([feed])
                 self._consumer.resume(feed.at())  # a pause would outlast the assignment
                 self._consumer.incremental_unassign(feed.at())
+        self._learn([feed for feed, opening in orders if opening])
 
-    def _learn_partition(self, feed: Feed) -> None:
-        # The client would take minutes to notice that a topic it knows has grown.
-        if self._partitions.setdefault(feed.topic, feed.partition) < feed.partition:
-            self._partitions[feed.topic] = feed.partition
+    def _learn(self, feeds: list[Feed]) -> None:
+        """Left alone, the client takes a second to look up a new topic, and minutes to notice that one has grown."""
+        known = self._partitions if monotonic() - self._learned_at < _METADATA_S else {}
+        if any(feed.partition >= known.get(feed.topic, 0) for feed in feeds):
             try:
-                self._consumer.list_topics(feed.topic, 2)
+                topics = self._consumer.list_topics(timeout=2).topics
             except KafkaException:
-                self._partitions[feed.topic] = -1
+                return
+            self._partitions = {name: len(topic.partitions) for name, topic in topics.items()}
+            self._learned_at = monotonic()
 
     def _read(self) -> None:
         # consume() alone would wait out its timeout for a full batch.

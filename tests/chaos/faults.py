@@ -63,6 +63,13 @@ class Story:
         await self.rig.start(node)
 
 
+async def patiently(condition, timeout_s):
+    """What has not happened by then is for the verdict to report."""
+    deadline = monotonic() + timeout_s
+    while not condition() and monotonic() < deadline:
+        await asyncio.sleep(0.25)
+
+
 def fault(title, gap_s, duplicates, **more):
     def register(act):
         name = act.__name__.replace("_", "-")
@@ -184,7 +191,8 @@ async def kill_spark(story):
     await asyncio.to_thread(kill_after_output)
     await until(lambda: not story.rig.processes.pid("spark"))
     await story.rig.start("spark")
-    await until(lambda: not story.judge.missing(len(story.traffic.sent) - 5 * RATE) > RATE, 120)
+    number, sent = next((n, s) for n, s in reversed(list(enumerate(story.traffic.sent))) if len(s.pieces) > 1)
+    await patiently(lambda: story.judge.read() or story.judge.is_whole(number, sent), 120)
 
 
 @fault("`kill -9` the only broker, and restart it 10 s later", None, AS_FOR_A_KILL, wait_s=None)

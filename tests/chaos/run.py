@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from gateway.clock import monotonic
 from gateway.reports.running import run_report
-from tests.chaos.faults import Story
+from tests.chaos.faults import Story, patiently
 from tests.chaos.judge import Judge
 from tests.chaos.rig import CUT_OFF, Rig
 from tests.chaos.traffic import PROVIDERS, Traffic
@@ -32,13 +32,6 @@ class Outcome:
     notes: list
     broken: list  # promises
     missed: list  # targets in seconds, which a busy machine can miss
-
-
-async def patiently(condition, timeout_s):
-    """What has not happened by then is for the verdict to report."""
-    deadline = monotonic() + timeout_s
-    while not condition() and monotonic() < deadline:
-        await asyncio.sleep(0.25)
 
 
 def assess(fault, story, verdict):
