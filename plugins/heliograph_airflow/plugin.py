@@ -2,7 +2,6 @@
 
 from functools import cached_property
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
@@ -17,8 +16,6 @@ class HeliographPlugin(AirflowPlugin):
     @cached_property
     def fastapi_apps(self) -> list[Any]:  # type: ignore[override]
         """Every Airflow process loads the plugin, and only the API server asks for this."""
-        if not find_spec("heliograph_airflow.console") or not find_spec("heliograph_airflow.console.app"):
-            return []
         from heliograph_airflow.console.app import create_app
 
         return [{"app": create_app(), "url_prefix": "/heliograph", "name": "Heliograph console"}]

@@ -12,8 +12,10 @@ from collections import Counter
 import aiohttp
 import pytest
 
+from gateway.cluster.survey import spark_drivers
 from gateway.errors import OperatorError
-from gateway.operations import nodes
+from gateway.local.spark import STREAMING, submission
+from gateway.operations import drivers, nodes
 from gateway.operations.status import running_nodes
 from gateway.simulator.esme import text_messages
 from gateway.simulator.habits import Habits
@@ -111,3 +113,16 @@ async def test_faults_are_found_told_and_mended_and_traffic_needs_no_airflow(pla
     assert (await scene.status(await scene.send(node=2)))["status"] == "delivered"
     assert {name: processes.pid(name) for name in killed} == started
     assert platform.status()["airflow"] is None
+
+
+@pytest.mark.long
+async def test_a_frozen_driver_is_replaced(platform, monkeypatch):
+    monkeypatch.setattr(drivers, "_SECOND_LOOK_S", 1)
+    monkeypatch.setattr(drivers, "age_s", lambda _: 3600)
+    frozen, kafka = platform.processes.pid("spark"), platform.kafka()
+    os.killpg(frozen, signal.SIGSTOP)
+    await until(lambda: not spark_drivers(kafka))
+    supervisor = drivers.DriverSupervisor(platform.settings, submission(platform.settings, STREAMING).command, print)
+    result = await to_thread(supervisor.converge)
+    assert result["replaced"] == "its driver sends no heartbeats"
+    assert result["pid"] == platform.processes.pid("spark") != frozen
