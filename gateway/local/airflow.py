@@ -98,7 +98,7 @@ def airflow_environment(home: Path, layout: Layout) -> dict[str, str]:
         "API_AUTH__JWT_SECRET": key("tokens", 64),
         "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(logins),
         "CORE__EXECUTION_API_SERVER_URL": f"{airflow_url(layout)}/execution/",
-        "DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{folder / 'airflow.db'}",
+        "DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{folder / 'airflow.db'}?timeout=30",
         "DAG_PROCESSOR__DAG_BUNDLE_STORAGE_PATH": str(folder / "bundles"),
         "API__HOST": "127.0.0.1",
         "API__PORT": str(layout.airflow_port),

@@ -4,7 +4,10 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any
 
+from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
+
+from heliograph_airflow.sqlite import OneWriterAtATime
 
 
 class HeliographPlugin(AirflowPlugin):
@@ -19,6 +22,11 @@ class HeliographPlugin(AirflowPlugin):
         from heliograph_airflow.console.app import create_app
 
         return [{"app": create_app(), "url_prefix": "/heliograph", "name": "Heliograph console"}]
+
+    @cached_property
+    def fastapi_root_middlewares(self) -> list[Any]:  # type: ignore[override]
+        on_sqlite = conf.get("database", "sql_alchemy_conn").startswith("sqlite")
+        return [{"middleware": OneWriterAtATime, "name": "One writer on SQLite"}] if on_sqlite else []
 
     @classmethod
     def on_load(cls, *args: Any, **kwargs: Any) -> None:

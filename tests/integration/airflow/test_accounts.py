@@ -2,6 +2,7 @@
 
 import secrets
 from asyncio import to_thread
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -38,6 +39,11 @@ def test_the_dags_and_the_connection_type_are_installed(platform, airflow):
     kinds = {kind["connection_type"]: kind for kind in airflow.http.get("/ui/connections/hook_meta").json()}
     assert "tls" in kinds["smpp"]["extra_fields"]
     assert "onboard_provider" in platform.run("airflow", "dags", "list", "-o", "plain").stdout
+
+
+def test_requests_that_write_at_once_all_succeed(airflow):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: airflow.api("POST", "/variables", {"key": f"burst-{n}", "value": "x"}), range(40)))
 
 
 async def test_a_provider_is_onboarded_updated_and_retired(platform, airflow, scene):
