@@ -37,7 +37,7 @@ class Bench:
     def __init__(self, count, runs):
         self.count, self.runs = count, runs
         self.rates = {}  # for the chart
-        self.ours = None
+        self.ours, self._warm = None, False
 
     async def ceiling(self):
         for name, shape in (("SMPP", Shape(self.count)), ("HTTP", Shape(self.count, "http", 100))):
@@ -55,7 +55,10 @@ class Bench:
 
     async def _throughput(self, key, title, shape, times=None, rival="kannel"):
         await self.ours.provide(Habits(receipts=shape.receipts), receipts="all" if shape.receipts else "none")
-        await self.ours.carry(replace(shape, count=shape.count // 2 // shape.parts * shape.parts))
+        # The broker is several times dearer until its JIT is warm.
+        for _ in range(1 if self._warm else 4):
+            await self.ours.carry(replace(shape, count=self.count // shape.parts * shape.parts))
+        self._warm = True
         measures, delays = zip(*[await self.ours.carry(shape) for _ in range(self.runs)], strict=True)
         rates = [measure.per_second for measure in whole(measures)]
         self.rates[key], result = median(rates), f"{spread(rates)}; tracked {median(delays):.1f} s later"
@@ -96,8 +99,8 @@ class Bench:
     async def latency(self):
         await self.ours.provide(Habits(receipts=False), receipts="none")
         for title, parts, target_ms in (("Customer to provider", 1, 15), ("Last part to provider", 3, 1500)):
-            shape = Shape(1500 * parts, parts=parts, rate=100 * parts)
-            await self.ours.carry(replace(shape, count=300 * parts))
+            shape = Shape(1000 * parts, parts=parts, rate=100 * parts)
+            await self.ours.carry(shape)
             measures = whole([(await self.ours.carry(shape))[0] for _ in range(self.runs)])
             p50, p99 = median(m.p50_ms for m in measures), median(m.p99_ms for m in measures)
             result = f"p50 {p50:,.1f} ms, p99 {p99:,.1f} ms"
@@ -144,7 +147,7 @@ class Bench:
     async def idle(self):
         """A fresh platform with Airflow, over whole periods of its scheduled DAGs."""
         await self.ours.provide(Habits())
-        await asyncio.sleep(60)
+        await asyncio.sleep(90)
         before, started = self.ours.cpu(), monotonic()
         await asyncio.sleep(300)
         used = {part: (after - before[part]) / (monotonic() - started) for part, after in self.ours.cpu().items()}

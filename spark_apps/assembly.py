@@ -14,7 +14,7 @@ from gateway.settings import Settings
 from spark_apps import kafka
 from spark_apps.assembler import Assembler
 
-_TRIGGER = "200 milliseconds"
+_TRIGGER = "500 milliseconds"
 _MAX_PARTS_A_BATCH = 100_000
 _EVENTS_A_RECORD = 200
 
@@ -49,6 +49,7 @@ def start(spark: SparkSession, settings: Settings, checkpoint: str) -> Streaming
         .option("maxOffsetsPerTrigger", _MAX_PARTS_A_BATCH)
         .load()
         .selectExpr("topic", "partition", "offset", "unix_millis(timestamp) AS at", "value")
+        .coalesce(int(spark.conf.get("spark.sql.shuffle.partitions") or 1))  # a task costs more than its records
     )
     joined = parts.groupBy("topic", "partition").applyInPandasWithState(
         assemble,

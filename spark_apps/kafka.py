@@ -28,6 +28,8 @@ _DURABLE = {
     "delivery.timeout.ms": str(2**31 - 1),
     "max.request.size": str(MAX_RECORD_BYTES),
 }
+# After each fetch Spark asks for the partition's range, and waits behind the client's next, empty fetch.
+_READING = {"isolation.level": "read_committed", "fetch.max.wait.ms": "2"}
 
 
 def java_settings(librdkafka: Mapping[str, str]) -> dict[str, str]:
@@ -66,7 +68,7 @@ def source(spark: SparkSession, settings: Settings, topics: Sequence[str]) -> Da
     """Records that retention took do not stop a query: its reader must notice the gap in the offsets."""
     return (
         spark.readStream.format("kafka")
-        .options(**options(settings, {"isolation.level": "read_committed"}))
+        .options(**options(settings, _READING))
         .option("subscribe", ",".join(topics))
         .option("groupIdPrefix", f"{settings.topic_prefix}heliograph-spark")
         .option("startingOffsets", "earliest")

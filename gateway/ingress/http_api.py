@@ -36,6 +36,7 @@ from gateway.records import Message, Outgoing, encode
 from gateway.tracking.search import MAX_PAGE, Query
 
 SUBMIT_PATHS = {b"/v1/messages": False, b"/v1/messages/batch": True}  # -> is a batch
+_GATHER_S = 0.02
 _json = msgspec.json.Encoder().encode
 
 
@@ -68,6 +69,8 @@ class Api:
         self.intake = intake
         self._health = health
         self._records: list[Outgoing] = []
+        self._writes = 0
+        self._due: asyncio.Handle | None = None
         self._waiting: list[tuple[Callable[[Answer], None], Answer, str, int]] = []
 
     async def authenticate(self, authorization: bytes, address: str) -> Customer:
@@ -107,9 +110,9 @@ class Api:
         except Problem as problem:
             metrics.REFUSED.labels(customer.name, problem.code).inc()
             raise
-        # The requests of one turn of the loop share one write.
+        # Requests share one write: those of one turn of the loop, and those that come while Kafka is busy.
         if not self._records:
-            asyncio.get_running_loop().call_soon(self._store)
+            self._due = asyncio.get_running_loop().call_later(_GATHER_S if self._writes else 0, self._store)
         if key is None:
             topic, partition = intake.context.topics.messages, intake.partition(now_ms)
             self._records += [(topic, partition, encode(message), None) for message in messages]
@@ -165,8 +168,14 @@ class Api:
     def _store(self) -> None:
         records, waiting = self._records, self._waiting
         self._records, self._waiting = [], []
+        self._writes += 1
+        if self._due:
+            self._due.cancel()
 
         def stored(batch: Batch) -> None:
+            self._writes -= 1
+            if self._records and not self._writes:
+                self._store()
             at, counts = 0, dict[str, int]()
             for reply, answer, customer, count in waiting:
                 at += count

@@ -52,8 +52,10 @@ class Feed:
 
 
 class Reader:
-    def __init__(self, settings: dict[str, str], group: str, on_death: Callable[[BaseException], None]):
-        self._consumer: Consumer = clients.consumer(settings, group)
+    def __init__(
+        self, settings: dict[str, str], group: str, on_death: Callable[[BaseException], None], **tuning: int
+    ) -> None:
+        self._consumer: Consumer = clients.consumer(settings, group, **tuning)
         self._loop = asyncio.get_running_loop()
         self._on_death = on_death
         self._feeds: dict[tuple[str | None, int | None], Feed] = {}

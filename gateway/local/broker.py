@@ -27,6 +27,7 @@ _SINGLE = {
     "num.io.threads": "4",
     "socket.send.buffer.bytes": "-1",
     "socket.receive.buffer.bytes": "-1",
+    "metadata.max.idle.interval.ms": "0",  # else an idle controller flushes an empty record twice a second
     # A killed broker may register again only once its former session has ended.
     "broker.session.timeout.ms": "6000",
     "broker.heartbeat.interval.ms": "1000",

@@ -56,6 +56,12 @@ _READERS = {
     "bulk": "connectors",
     "customers": "customers",
 }
+_TUNING = {
+    "heartbeats": {"fetch.wait.max.ms": 1000},  # its partitions never change, so nothing waits for its fetch
+    # No message waits for these two, so they take what has gathered instead of waking for every write.
+    "state": {"fetch.min.bytes": 100_000, "fetch.wait.max.ms": 150},
+    "tracker": {"fetch.min.bytes": 500_000},
+}
 
 
 class Node:
@@ -63,7 +69,10 @@ class Node:
         self._settings, self._kafka = settings, kafka
         self._death: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         names = kafka.topics
-        readers = {name: Reader(kafka.settings, names.group(g), self._die) for name, g in _READERS.items()}
+        readers = {
+            name: Reader(kafka.settings, names.group(group), self._die, **_TUNING.get(name, {}))
+            for name, group in _READERS.items()
+        }
         self._agent = Agent(settings.node_id, kafka.settings, names, readers["heartbeats"])
         writer = Writer(kafka.settings, None)
         checkpoints = Checkpoints(names.checkpoints, readers["state"], writer)

@@ -5,16 +5,20 @@ database's write lock. The process runs at a lower priority, and ends when its i
 """
 
 import asyncio
+import contextlib
 import gc
 import os
 import signal
 import sys
+from pathlib import Path
 
 from gateway.errors import OperatorError
 from gateway.records import encode
 from gateway.settings import load_settings
 from gateway.tracking.books import Books
 from gateway.tracking.orders import Order, Result, decode_order, decode_result
+
+_NICE = 10
 
 
 def _frame(data: bytes) -> bytes:
@@ -54,11 +58,19 @@ class Clerk:
             process.kill()
 
 
+def _yield_to_traffic() -> None:
+    os.nice(_NICE)
+    # Desktop kernels share the CPU between sessions first, and heed a priority only within one.
+    with contextlib.suppress(OSError):
+        os.setsid()
+        Path("/proc/self/autogroup").write_text(str(_NICE))
+
+
 def main() -> None:
     # A signal to the whole process group must not cut short the node's handover.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    os.nice(10)
+    _yield_to_traffic()
     books = Books(load_settings())
     gc.freeze()
     gc.set_threshold(50_000)

@@ -8,11 +8,10 @@ from functools import cache
 from typing import Any, Literal
 
 import sqlalchemy as sa
+from msgspec import json
 from sqlalchemy.dialects import postgresql, sqlite
 
 Existing = Literal["keep", "replace", "fail"]
-
-_CHUNK = 5000  # within SQLite's limit on parameters
 
 
 @cache
@@ -36,10 +35,16 @@ def put(connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]],
 
 def fetch(connection: sa.Connection, columns: Sequence[sa.Column[Any]], keys: Collection[str]) -> list[Any]:
     """The first column is the key. On PostgreSQL the rows stay locked until the transaction ends."""
-    query = sa.select(*columns).where(columns[0].in_(sa.bindparam("keys", expanding=True))).with_for_update()
-    ordered = sorted(keys)
-    chunks = (ordered[at : at + _CHUNK] for at in range(0, len(ordered), _CHUNK))
-    return [row for chunk in chunks for row in connection.execute(query, {"keys": chunk}).all()]
+    if not keys:
+        return []
+    key = columns[0]
+    if connection.dialect.name == "sqlite":
+        listed = sa.func.json_each(json.encode(list(keys)).decode()).table_valued("value")
+        query = sa.select(*columns).where(key.in_(sa.select(listed.c.value)))
+    else:
+        wanted = key == sa.any_(sa.literal(list(keys), postgresql.ARRAY(sa.Text)))
+        query = sa.select(*columns).where(wanted).order_by(key).with_for_update()
+    return list(connection.execute(query).all())
 
 
 def remove(connection: sa.Connection, key: sa.Column[Any], keys: Collection[str]) -> None:

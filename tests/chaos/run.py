@@ -100,7 +100,7 @@ class Run:
         problems = [f"{e.id}: {e.detail}" for e in found.exceptions[:5]] + report.warnings
         for names in [*pairs, *((name,) for name in PROVIDERS if not any(name in pair for pair in pairs))]:
             rows = [row for row in report.usage if row.provider in names]
-            billed = sum(row.messages for row in rows), sum(row.segments for row in rows)
+            billed = sum(row.messages for row in rows), sum(row.segments - row.resent_segments for row in rows)
             counted = tuple(sum(carried[name][column] for name in names) for column in (0, 1))
             problems += [f"{names} counted {counted}, and the report {billed}"] * (billed != counted)
         told_delivered = sum(s.acknowledged and "DELIVRD" in self.traffic.receipts.get(s.ids[0], ()) for s in sent)
