@@ -16,7 +16,7 @@ from tests.integration.platform import Platform
 # In the order in which they run, by the platform that they need.
 STAGES = (
     (None, ("ceiling", "kannel")),
-    ({}, ("smpp", "receipts", "http", "batches", "parts", "cpu", "latency", "limits", "backlog")),
+    ({}, ("smpp", "receipts", "http", "batches", "parts", "cpu", "latency", "limits", "priority", "backlog")),
     ({"nodes": 3}, ("scale",)),
     ({"airflow": True}, ("idle",)),
 )

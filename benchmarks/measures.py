@@ -119,6 +119,27 @@ class Bench:
             met = measure.per_second >= 0.95 * allowed and peak <= allowed
             row(title, f"{measure.per_second:.1f}/s; at most {peak} in any second", f"95% of {allowed}/s", met)
 
+    async def priority(self):
+        """The password is sent the moment that the last bulk message has been acknowledged."""
+        await self.ours.provide(Habits(receipts=False), "bulk", receipts="none", rate=100)
+        bind = await Esme().bind(self.ours.platform.smpp(), NAME, PASSWORD)
+        bulk, arrivals = Trial(Shape(50_000)), []
+        load = await self.ours.connect(bulk)
+        count, self.ours.smsc.on_submit = (
+            self.ours.smsc.on_submit,
+            lambda submit: arrivals.append(submit) or count(submit),
+        )
+        await load.run()
+        sent_at = monotonic()
+        await bind.submit(ShortMessage(SENDER, "447700900123", b"password", priority=1))
+        (arrival,) = await until(lambda: [submit for submit in arrivals if submit.body.endswith(b"password")])
+        wait_s = arrival.at - sent_at
+        row("A one-time password behind 50,000 bulk messages", f"{1000 * wait_s:.0f} ms", "1 s", wait_s <= 1)
+        await self.ours.provide(Habits(receipts=False), receipts="none")
+        whole([await bulk.finish(load)])
+        for sender in (bind, *load.senders):
+            sender.close("done")
+
     async def backlog(self):
         found = []
         for count in (self.count, 10 * self.count):

@@ -100,13 +100,14 @@ class Heliograph:
         self._kafka, self._database = platform.kafka(), Database(platform.settings.database)
         self.smsc = None
 
-    async def provide(self, habits, **settings):
+    async def provide(self, habits, traffic_class="normal", **settings):
         """Points the one route at the simulated provider, which now has these habits."""
         self.smsc = self.smsc or await Smsc(remember=False).start()
         self.smsc.habits = habits
         address = {"host": "127.0.0.1", "port": self.smsc.port, "system_id": NAME, "password": PASSWORD}
         provider = Provider(name=NAME, **address | {"window": WINDOW} | settings)
-        entries = Customer(name=NAME, password=PASSWORD, window=100), provider, Route(name=NAME, providers=[NAME])
+        customer = Customer(name=NAME, password=PASSWORD, window=100, traffic_class=traffic_class)
+        entries = customer, provider, Route(name=NAME, providers=[NAME])
         await asyncio.to_thread(apply, self.settings, document_of(*entries))
         if provider.enabled:
             await asyncio.to_thread(await_bound, self.settings, NAME)

@@ -219,7 +219,7 @@ class Reader:
 def _check(feed: Feed, seen: tuple[int, int], batch: list[Message]) -> list[Message]:
     """The records that are wanted, up to the first whose offset was used before."""
     seen_to, since_ms = seen
-    wanted = []
+    wanted: list[Message] = []
     for message in batch:
         offset = message.offset() or 0
         if feed.reused or (offset < seen_to and message.timestamp()[1] >= since_ms):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from gateway.clock import monotonic
 from gateway.config import Route
 from gateway.kafka.blocking import Kafka
+from gateway.local.stack import answers
 from gateway.operations.drain import drain
 from gateway.simulator.habits import Habits, Reaction
 from tests.chaos.rig import CUT_OFF, NODES
@@ -167,6 +168,8 @@ async def cut(story):
     story.affected = story.held_by(CUT_OFF)
     story.rig.cable.cut()
     await asyncio.sleep(9)
+    if await asyncio.to_thread(answers, story.rig.layout.node_ports(3)[1], "/readyz"):
+        story.failures.append("it looked ready while it was cut off")
     story.calm_until = monotonic()
     story.rig.cable.mend()
     await story.rig.start(CUT_OFF)
