@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from confluent_kafka import KafkaException
+from py4j.protocol import Py4JJavaError  # type: ignore[import-untyped]
 from pyspark.errors import PySparkException
 from pyspark.sql.streaming.query import StreamingQuery
 
@@ -41,7 +42,7 @@ class Supervised:
                 self._failed(str(self._query.exception()))
             elif self._query is not None:
                 self._measure(self._query)
-        except PySparkException as error:
+        except (PySparkException, Py4JJavaError) as error:
             self._failed(str(error))
         self.report.stalled_s = round(monotonic() - self._moved_at, 1)
 
