@@ -66,7 +66,7 @@ class Watcher:
             try:
                 self._follow(Kafka(self._settings(), _CONNECT_S))
             except (OperatorError, KafkaException) as error:
-                self._problem = error.args[0].str() if isinstance(error, KafkaException) else str(error)
+                self._problem = f"{error.args[0].str()}." if isinstance(error, KafkaException) else str(error)
                 self._looked.set()
                 time.sleep(_RETRY_S if self._is_wanted() else 0)
 
