@@ -15,6 +15,9 @@ from gateway.outcomes import ErrorName
 from gateway.records import TrafficClass
 from gateway.text.alphabets import AlphabetName
 
+# The name of the audit's own customer, provider and route. That provider is down except during an audit.
+CANARY = "heliograph-canary"
+
 
 def _name(value: str) -> str:
     # Names become parts of topic names, in which Kafka treats "." and "_" alike.

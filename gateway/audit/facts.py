@@ -1,13 +1,10 @@
 """What the audit learns about a platform, before any of it is judged. No I/O."""
 
 from dataclasses import dataclass, field
-from typing import Final
 
 from gateway.cluster.signals import Heartbeat, SparkApp
+from gateway.config import CANARY as CANARY
 from gateway.config import Config
-
-# The name of the canary's customer, provider and route. Its provider is down except during an audit.
-CANARY: Final = "heliograph-canary"
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from gateway.cluster.signals import Unit
-from gateway.config import Config
+from gateway.config import CANARY, Config
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,10 @@ def units_of(config: Config, trackers: int) -> list[list[Unit]]:
         return [Unit(kind, name, slot, count) for slot in range(count)]
 
     providers = config.providers.values()
-    idle = {p.name: p.binds for p in providers if not p.enabled} | {n: r.binds for n, r in config.retired.items()}
+    idle = {p.name: p.binds for p in providers if not p.enabled or p.name == CANARY}
+    idle |= {name: retired.binds for name, retired in config.retired.items()}
     return [
-        [unit for p in providers if p.enabled for unit in slots("provider", p.name, p.binds)],
+        [unit for p in providers if p.name not in idle for unit in slots("provider", p.name, p.binds)],
         [unit for name, binds in idle.items() for unit in slots("provider", name, binds)],
         slots("router", "", config.partitions),
         slots("tracker", "", min(trackers, config.partitions)),

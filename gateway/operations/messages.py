@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from gateway.clock import wall_ms
-from gateway.config import Config, Customer, Route
+from gateway.config import CANARY, Config, Customer, Route
 from gateway.errors import OperatorError
 from gateway.ids import new_id
 from gateway.ingress.requests import Problem, Submit, build_message
@@ -27,13 +27,14 @@ class Way:
 
 
 def customer_named(config: Config, name: str | None) -> Customer:
-    if not config.customers:
+    real = [customer for customer in config.customers if customer != CANARY]
+    if not real:
         raise OperatorError("There are no customers yet. Add one with `heliograph apply FILE`.")
-    if name is None and len(config.customers) > 1:
-        raise OperatorError(f"Say whose message it is with --customer; {suggest('', config.customers)}.")
-    if name is not None and name not in config.customers:
-        raise OperatorError(f"There is no customer {name}; {suggest(name, config.customers)}")
-    return config.customers[name or next(iter(config.customers))]
+    if name is None and len(real) > 1:
+        raise OperatorError(f"Say whose message it is with --customer; {suggest('', real)}.")
+    if name is not None and name not in real:
+        raise OperatorError(f"There is no customer {name}; {suggest(name, real)}")
+    return config.customers[name or real[0]]
 
 
 def send(settings: Settings, kafka: Kafka, customer_name: str | None, submit: Submit) -> Message:

@@ -8,7 +8,7 @@ import msgspec
 from gateway.clock import monotonic
 from gateway.cluster.signals import Heartbeat, parse_unit
 from gateway.cluster.survey import live_nodes, spark_drivers
-from gateway.config import Config
+from gateway.config import CANARY, Config
 from gateway.errors import OperatorError
 from gateway.kafka.blocking import Kafka
 from gateway.local.airflow import airflow_status
@@ -54,6 +54,7 @@ def connection_rows(config: Config, beats: list[Heartbeat]) -> list[Row]:
     rows: dict[tuple[str, int], Row] = {
         (name, slot): {"provider": name, "slot": slot, "node": None, "state": "unassigned", "reason": "", "queued": 0}
         for name, provider in sorted(config.providers.items())
+        if name != CANARY
         for slot in range(provider.binds)
     }
     for beat in beats:

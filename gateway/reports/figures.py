@@ -15,6 +15,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gateway.clock import iso_time
+from gateway.config import CANARY
 from gateway.errors import OperatorError
 from gateway.records import MAX_VALIDITY_MS
 
@@ -205,7 +206,7 @@ def add_shares(one: Day, other: Day) -> Day:
 
 
 def summarise(first_day: date, last_day: date, days: Sequence[Day]) -> Report:
-    results = add_results(row for day in days for row in day.results)
+    results = add_results(row for day in days for row in day.results if row.provider != CANARY)
     statuses = _add(row.statuses for row in results)
     accepted, in_flight, unresolved = statuses.total(), statuses.pop(IN_FLIGHT, 0), statuses.pop(UNRESOLVED, 0)
     warnings = list(dict.fromkeys(warning for day in days for warning in day.warnings))
@@ -215,7 +216,7 @@ def summarise(first_day: date, last_day: date, days: Sequence[Day]) -> Report:
         as_of=min((day.as_of for day in days), default=0),
         complete=not warnings,
         warnings=warnings,
-        usage=add_usage(row for day in days for row in day.usage),
+        usage=add_usage(row for day in days for row in day.usage if row.customer != CANARY),
         quality=[_quality(row) for row in results],
         reconciliation=Reconciliation(
             accepted,

@@ -11,6 +11,7 @@ from pathlib import Path
 import aiohttp
 
 from gateway.clock import monotonic
+from gateway.config import CANARY
 from gateway.errors import OperatorError
 from gateway.kafka.blocking import Kafka
 from gateway.local.layout import Layout
@@ -53,7 +54,7 @@ def run_demo(settings: Settings, layout: Layout, say: Say, *, stay: bool) -> Non
         raise OperatorError(f"A platform is running in {settings.home}. Give the demo its own --home, or stop that.")
     try:
         stack.up(layout)
-        if "demo" not in (customers := published_config(Kafka(settings)).customers) and customers:
+        if "demo" not in (customers := published_config(Kafka(settings)).customers.keys() - {CANARY}) and customers:
             raise OperatorError(f"{settings.home} holds real customers. Give the demo its own --home.")
         asyncio.run(_Demo(settings, layout, say).run(stack if stay else None))
     except KeyboardInterrupt:
