@@ -38,7 +38,7 @@ class Feed:
         self.wake = wake
         self.records: deque[Incoming] = deque()
         self.position = -1  # set by the owner: everything below is finished
-        self.end = -1  # the partition's end, as of the last fetch
+        self.end = -1  # the partition's end, as last heard
         self.problem = ""
         # The rest belongs to the reader's thread.
         self.next_offset, self.since_ms = start, since_ms
@@ -81,6 +81,9 @@ class Reader:
 
     def join(self, timeout_s: float) -> None:
         self._thread.join(timeout_s)
+
+    def paused(self) -> list[Feed]:
+        return [feed for feed in list(self._feeds.values()) if feed.pause_at]
 
     def problems(self) -> list[str]:
         found = [f"{feed.topic}: {feed.problem}" for feed in list(self._feeds.values()) if feed.problem]

@@ -1,4 +1,4 @@
-"""The jobs that the cluster needs done once, by whichever node is the rebalancer. Doing one twice is harmless."""
+"""A node's periodic jobs. Those that the cluster needs done once fall to the rebalancer; twice is harmless."""
 
 import asyncio
 from collections.abc import Callable
@@ -29,6 +29,18 @@ async def republish_forever(context: Context, database: Database, last_published
                 log.info("published the stored configuration", version=config.version)
         except (OperatorError, WriteFailed):
             continue  # the tracker reports a database that is down
+
+
+async def measure_queues_forever(context: Context, kafka: Kafka) -> None:
+    """On every node. A feed whose buffer is full is not fetched, so it would not see its queue grow."""
+    while True:
+        await asyncio.sleep(2)
+        if feeds := {(f.topic, f.partition): f for reader in context.readers.values() for f in reader.paused()}:
+            try:
+                for partition, end in (await asyncio.to_thread(kafka.end_offsets, list(feeds), 2)).items():
+                    feeds[partition].end = end
+            except KafkaException:
+                continue
 
 
 async def tick_forever(context: Context, kafka: Kafka) -> None:

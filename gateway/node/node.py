@@ -110,6 +110,7 @@ class Node:
             self._http.reap_forever(),
             chores.republish_forever(context, self._database, lambda: self._published_version(ends[config])),
             chores.tick_forever(context, self._kafka),
+            chores.measure_queues_forever(context, self._kafka),
         ]
         tasks = [loop.create_task(work) for work in (*services, self._serve(ends[config]))]
         try:
