@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gateway.config import Config, Customer, Entry, Provider, Retired
+from gateway.config import CANARY, Config, Customer, Entry, Provider, Retired
 from gateway.errors import OperatorError
 from gateway.kafka.topics import RETENTION_MS
 from gateway.numbers import digits_of
@@ -25,7 +25,9 @@ def merge(old: Config, document: Document, vault: Vault, now_ms: int, *, prune: 
         before = getattr(old, section)
         given = {name: _seal(e, before.get(name), vault) for name, e in document.entries[section].items()}
         given = {name: _keep_prices(entry, before.get(name)) for name, entry in given.items()}
-        sections[section] = given if prune else before | given
+        # The audit's entries are in nobody's file. They go only with the key that encrypted them.
+        spared = {CANARY: before[CANARY]} if CANARY in before and old.key_fingerprint == vault.fingerprint else {}
+        sections[section] = (spared if prune else before) | given
     return settle(old, old.model_copy(update=sections | {"key_fingerprint": vault.fingerprint}), document, now_ms)
 
 

@@ -127,7 +127,6 @@ async def test_each_injected_fault_is_named(scene, platform, closed_port):
     await scene.send("waits", to="33612345678")
     ids = await scene.send_many(["no"] * 25) + await scene.send_many(["maybe"] * 30, to="4915112345678")
     await asyncio.gather(*map(scene.status, ids))
-    # As `apply --prune` would.
     await asyncio.to_thread(
         configure.remove, platform.settings, customers=[CANARY], providers=[CANARY], routes=[CANARY]
     )

@@ -2,7 +2,7 @@ import zlib
 
 import pytest
 
-from gateway.config import Config
+from gateway.config import CANARY, Config
 from gateway.errors import OperatorError
 from gateway.kafka.topics import RETENTION_MS
 from gateway.registry.changes import Change, differences, merge
@@ -54,6 +54,12 @@ def test_only_prune_removes():
     old = apply(EMPTY, provider(), route())
     assert differences(old, apply(old, provider())) == []
     assert differences(old, apply(old, provider(), prune=True)) == [Change("remove", "routes", "all")]
+
+
+def test_prune_spares_the_audits_canary_unless_the_key_changes():
+    old = apply(EMPTY, provider(CANARY))
+    assert differences(old, apply(old, prune=True)) == []
+    assert apply(old, vault=OTHER_VAULT, prune=True).providers == {}
 
 
 def test_a_removed_provider_is_retired_until_its_queue_has_aged_out_or_it_returns():
