@@ -31,7 +31,7 @@ class Intake:
         self.closing = False
         self.validity_ms = int(context.settings.default_validity_hours * 3_600_000)
         self._kafka = kafka
-        self._writer = Writer(kafka.settings, STORE_TIMEOUT_S)
+        self.writer = Writer(kafka.settings, STORE_TIMEOUT_S)
         self._shift = random.randrange(256)
         # Its own threads, so that a database that hangs cannot hold up name resolution or Kafka's admin calls.
         self._lookups = ThreadPoolExecutor(8, "lookups")
@@ -68,7 +68,7 @@ class Intake:
 
         started = monotonic()
         self.unstored += len(records)
-        self._writer.write(records, finished)
+        self.writer.write(records, finished)
 
     async def look_up(self, customer: str, id_: str) -> MessageView | None:
         """Another customer's message does not exist. Raises OperatorError when a later try may succeed."""
@@ -80,5 +80,5 @@ class Intake:
         return await asyncio.get_running_loop().run_in_executor(self._lookups, search, self.database, query)
 
     def close(self) -> None:
-        self._writer.close()
+        self.writer.close()
         self._lookups.shutdown(wait=False, cancel_futures=True)

@@ -66,7 +66,7 @@ class Writer:
                 queued += 1
         except (BufferError, KafkaException) as error:
             batch.fail_from(queued, f"{records[queued][0]}: {error}")
-            self._refresh(records[queued][0])
+            self.refresh(records[queued][0])
         self._batches.append(batch)
         if self._timer is None or self._idle_polls > 50:
             self._idle_polls = 0
@@ -86,8 +86,8 @@ class Writer:
         if self._timer:
             self._timer.cancel()
 
-    def _refresh(self, topic: str) -> None:
-        # The topic may have gained a partition, which the client would not learn for minutes.
+    def refresh(self, topic: str | None = None) -> None:
+        """The topic, or any, may have gained a partition, which the client would not learn for minutes."""
         asked = self._loop.run_in_executor(None, self._producer.list_topics, topic, 2)
         asked.add_done_callback(lambda future: future.exception())
 

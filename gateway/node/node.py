@@ -196,7 +196,10 @@ class Node:
                 self._last_published = 0
                 continue
             self._last_published = config.version
-            if config.version > context.config.version:
+            if config.version > (old := context.config).version:
+                if (config.partitions, config.queue_partitions) != (old.partitions, old.queue_partitions):
+                    context.writer.refresh()
+                    self._intake.writer.refresh()
                 context.config = config
                 self._rates = {name: c.rate for name, c in config.customers.items() if c.rate}
                 # SQLite has one writer at a time, so more trackers would only wait for each other.
