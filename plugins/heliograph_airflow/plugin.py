@@ -7,11 +7,13 @@ from typing import Any
 from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
+from heliograph_airflow import scheduling
 from heliograph_airflow.sqlite import OneWriterAtATime
 
 
 class HeliographPlugin(AirflowPlugin):
     name = "heliograph"
+    listeners = [scheduling]  # noqa: RUF012
     external_views = [  # noqa: RUF012
         {"name": "Heliograph", "href": "/heliograph/", "destination": "nav", "url_route": "heliograph"}
     ]
