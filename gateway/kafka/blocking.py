@@ -31,15 +31,23 @@ class Kafka:
     def end_offsets(self, partitions: Sequence[tuple[str, int]], timeout_s: float) -> dict[tuple[str, int], int]:
         """Raises KafkaException. Tries again within the timeout, as a leader may be changing or just starting."""
         deadline = monotonic() + timeout_s
-        wanted = {TopicPartition(*partition): OffsetSpec.latest() for partition in partitions}  # type: ignore[no-untyped-call]
         while True:
             try:
-                found = self.admin.list_offsets(wanted, request_timeout=max(0.2, deadline - monotonic()))
-                return {(at.topic, at.partition): future.result().offset for at, future in found.items()}
+                return self._ask_ends(partitions, max(0.2, deadline - monotonic()))
             except KafkaException as error:
                 if monotonic() > deadline or error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                     raise
                 time.sleep(0.1)
+                # Left alone, the client keeps asking a former leader, or under a former epoch, for minutes.
+                self.admin.list_topics(timeout=max(0.2, deadline - monotonic()))
+
+    def _ask_ends(self, partitions: Sequence[tuple[str, int]], timeout_s: float) -> dict[tuple[str, int], int]:
+        wanted = {TopicPartition(*partition): OffsetSpec.latest() for partition in partitions}  # type: ignore[no-untyped-call]
+        found = self.admin.list_offsets(wanted, request_timeout=timeout_s)
+        ends = {(at.topic, at.partition): future.result().offset for at, future in found.items()}
+        if any(end < 0 for end in ends.values()):  # how the client reports a request that its connection lost
+            raise KafkaException(KafkaError(KafkaError._TRANSPORT, "a partition's leader did not answer"))
+        return ends
 
     def write(self, records: Sequence[Outgoing]) -> None:
         if not records:

@@ -2,6 +2,9 @@
 
 import asyncio
 
+import pytest
+from confluent_kafka import KafkaException
+
 from gateway.local.processes import is_running
 from gateway.simulator.esme import text_messages
 from gateway.smpp import constants as c
@@ -119,11 +122,17 @@ async def test_down_and_up_with_a_backlog_delivers_every_acknowledged_message_on
     await asyncio.to_thread(scene.platform.processes.stop, ["spark"])
     await submit_all([bind], text_messages(scene.number, HANDSET, LONG, 7))
     started = [scene.platform.processes.pid(name) for name in ("kafka", "node-1", "node-2")]
+    kafka = scene.platform.kafka()
+    log = [(kafka.topics.config, 0)]
+    ends = kafka.end_offsets(log, 5)
 
     await asyncio.to_thread(scene.platform.down)
+    with pytest.raises(KafkaException):
+        kafka.end_offsets(log, 0.5)
     assert 0 < len(smsc.submits) < len(sent)
     assert not any(map(is_running, started))
     await asyncio.to_thread(scene.platform.up)
+    assert kafka.end_offsets(log, 5) == ends, "a client that outlives the broker finds its new epoch"
     await scene.apply(scene.provider(smsc))
     await until(lambda: len(texts(smsc)) > len(sent))
     await scene.status(await scene.send("last"))
