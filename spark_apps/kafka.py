@@ -64,13 +64,16 @@ def sink_options(settings: Settings) -> dict[str, str]:
     return options(settings, _DURABLE)
 
 
-def source(spark: SparkSession, settings: Settings, topics: Sequence[str]) -> DataStreamReader:
+def source_options(settings: Settings) -> dict[str, str]:
     """Records that retention took do not stop a query: its reader must notice the gap in the offsets."""
+    group = f"{settings.topic_prefix}heliograph-spark"
+    return options(settings, _READING) | {"groupIdPrefix": group, "failOnDataLoss": "false"}
+
+
+def source(spark: SparkSession, settings: Settings, topics: Sequence[str]) -> DataStreamReader:
     return (
         spark.readStream.format("kafka")
-        .options(**options(settings, _READING))
+        .options(**source_options(settings))
         .option("subscribe", ",".join(topics))
-        .option("groupIdPrefix", f"{settings.topic_prefix}heliograph-spark")
         .option("startingOffsets", "earliest")
-        .option("failOnDataLoss", "false")
     )

@@ -19,7 +19,7 @@ from gateway.registry.schema import outcomes, positions
 from gateway.settings import Settings
 from spark_apps.archive import archived_topics
 from spark_apps.archive_manifest import Manifest
-from spark_apps.kafka import options
+from spark_apps.kafka import source_options
 from spark_apps.report_plan import KEYED
 
 TRACKED = pa.schema({"id": pa.string(), "status": pa.string(), "accepted_at": pa.int64()})
@@ -75,11 +75,9 @@ def records_beyond(spark: SparkSession, settings: Settings, manifest: Manifest, 
         return None
     return (
         spark.read.format("kafka")
-        .options(**options(settings, {"isolation.level": "read_committed"}))
+        .options(**source_options(settings))
         .option("assign", json.dumps({topic: list(partitions) for topic, partitions in starts.items()}))
         .option("startingOffsets", json.dumps(starts))
         .option("endingOffsets", json.dumps(stops))
-        .option("groupIdPrefix", f"{settings.topic_prefix}heliograph-spark")
-        .option("failOnDataLoss", "false")
         .load()
     )
