@@ -53,7 +53,7 @@ def write_a_rough_day(office, seed):
     office.write(office.topics.events, [*batches[:20], *batches[18:]])
 
 
-def test_a_rough_day_agrees_with_the_tracker_from_kafka_from_the_archive_and_on_a_cluster(office, tmp_path):
+def test_a_rough_day_agrees_with_the_tracker_from_kafka_and_from_the_archive(office):
     write_a_rough_day(office, seed=7)
     from_kafka = office.report()
     finals = Counter(status for status in office.tracked().values() if status not in ("accepted", "sent"))
@@ -63,8 +63,14 @@ def test_a_rough_day_agrees_with_the_tracker_from_kafka_from_the_archive_and_on_
     assert from_kafka.complete
 
     office.run_archive()
+    assert replace(office.report(), as_of=0) == replace(from_kafka, as_of=0)
+
+
+@pytest.mark.long
+def test_a_standalone_cluster_gives_the_same_report(office, tmp_path):
+    write_a_rough_day(office, seed=7)
+    office.run_archive()
     from_archive = office.report()
-    assert replace(from_archive, as_of=0) == replace(from_kafka, as_of=0)
 
     processes, (port, master_ui, worker_ui) = Processes(tmp_path / "cluster"), free_ports(3)
     master, environment = f"spark://127.0.0.1:{port}", {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(spark_home())}
