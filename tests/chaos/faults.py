@@ -224,7 +224,7 @@ async def _kill_one_broker(story):
     await story.rig.start(name)
 
 
-@fault("The database is down for a minute", 1, 0, cluster="three brokers", wait_s=2)
+@fault("The database is down for a minute", 1, 0, cluster="one broker and PostgreSQL", wait_s=2)
 async def database_down(story):
     await asyncio.to_thread(story.rig.postgres.crash)
     await asyncio.sleep(60)

@@ -114,10 +114,10 @@ class Run:
 async def running(home, cluster="one broker", **settings):
     with contextlib.ExitStack() as stack:
         postgres = None
-        if cluster == "three brokers":
+        if cluster in ("one broker and PostgreSQL", "three brokers"):
             postgres = stack.enter_context(Postgres(free_base_port() + 99))
             settings["database_url"] = postgres.url
-        rig = Rig(home, brokers=1 if cluster == "one broker" else 3, kafkas_timeouts="stock" in cluster, **settings)
+        rig = Rig(home, brokers=3 if "three" in cluster else 1, kafkas_timeouts="stock" in cluster, **settings)
         rig.postgres, run = postgres, Run(rig)
         try:
             await rig.up()
