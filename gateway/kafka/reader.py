@@ -8,6 +8,7 @@ import asyncio
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
@@ -177,13 +178,19 @@ class Reader:
     def _tend(self) -> None:
         for feed in self._feeds.values():
             if feed.pause_at and len(feed.records) <= feed.pause_at // 2:
-                feed.pause_at = 0
-                self._consumer.resume(feed.at())
+                self._resume(feed)
             if feed.out_of_range:
                 self._recover(feed)
         if self._polled_at - self._committed_at > 2:
             self._committed_at = self._polled_at
             self._commit(list(self._feeds.values()))
+
+    def _resume(self, feed: Feed) -> None:
+        feed.pause_at = 0
+        self._consumer.resume(feed.at())
+        # Resuming does not wake the client's fetcher, which would sleep on for up to a second. Seeking does.
+        with suppress(KafkaException):
+            self._consumer.seek(feed.at(feed.next_offset)[0])
 
     def _commit(self, feeds: list[Feed]) -> None:
         moved = [feed for feed in feeds if feed.position != feed.committed]

@@ -58,3 +58,23 @@ async def test_only_unread_records_that_retention_took_are_a_loss(log, start, ju
     log.append(b"c")
     wait_until(lambda: [f.result() for f in log.kafka.admin.delete_records([TopicPartition(log.topic, 0, 2)]).values()])
     assert await log.read(len(jump) + 1, start, *seen) == [*jump, (2, b"c", None)]
+
+
+async def test_a_full_buffer_pauses_and_reading_goes_on_with_no_gap_or_repeat(log):
+    values = [b"%d" % number for number in range(60_000)]
+    log.kafka.write([(log.topic, 0, value, None) for value in values])
+    reader, taken = Reader(log.kafka.settings, "reader-test", pytest.fail), []
+    feed = reader.open(Feed(log.topic, 0, 0, lambda: None))
+
+    def take_all():
+        taken.extend(feed.records.popleft()[1] for _ in range(len(feed.records)))
+        return len(taken) >= len(values)
+
+    try:
+        await until(reader.paused)
+        assert len(feed.records) < 25_000
+        await until(take_all)
+    finally:
+        reader.close()
+        reader.join(5)
+    assert taken == values
