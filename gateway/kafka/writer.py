@@ -74,12 +74,13 @@ class Writer:
 
     async def store(self, records: Sequence[Outgoing]) -> int:
         """Returns the last record's offset. Raises WriteFailed."""
-        future: asyncio.Future[Batch] = self._loop.create_future()
-        self.write(records, lambda batch: None if future.done() else future.set_result(batch))
-        batch = await future
-        if batch.error:
-            raise WriteFailed(batch.error)
-        return batch.last_offset
+        # Not the batch itself: that cycle would keep its records until the next collection, which is rare.
+        future: asyncio.Future[tuple[str, int]] = self._loop.create_future()
+        self.write(records, lambda b: None if future.done() else future.set_result((b.error, b.last_offset)))
+        error, last_offset = await future
+        if error:
+            raise WriteFailed(error)
+        return last_offset
 
     def close(self) -> None:
         self._producer.purge()
