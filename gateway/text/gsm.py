@@ -14,12 +14,16 @@ _EXTENSION = dict(zip("\f^{}\\[~]|€", b"\x0a\x14\x28\x29\x2f\x3c\x3d\x3e\x40\x
 
 _ENCODE: dict[int, bytes] = {ord(char): bytes((code,)) for code, char in enumerate(_BASIC) if code != ESCAPE}
 _ENCODE |= {ord(char): bytes((ESCAPE, code)) for char, code in _EXTENSION.items()}
+# Most text is plain ASCII, for which a table is several times faster. 0xFF marks what has no single septet.
+_FROM_ASCII = bytes(septet[0] if len(septet := _ENCODE.get(code, b"")) == 1 else 0xFF for code in range(256))
 _ESCAPED = {_BASIC[code]: char for char, code in _EXTENSION.items()} | {"\x1b": " ", "": " "}
 _ESCAPE_PAIR = re.compile("\x1b(.?)", re.DOTALL)
 
 
 def encode(text: str) -> bytes:
     """One septet an octet. Raises UnicodeEncodeError."""
+    if text.isascii() and 0xFF not in (septets := text.encode().translate(_FROM_ASCII)):
+        return septets
     return codecs.charmap_encode(text, "strict", _ENCODE)[0]
 
 
