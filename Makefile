@@ -25,7 +25,7 @@ lint: $(INSTALLED) ## Linter, type checker and import layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-test-long: tools ## The tests of whole deployments
+test-long: tools ## The slow tests: whole deployments, and broken nodes
 	$(BIN)/pytest -m long $(ARGS)
 
 chaos: tools ## Faults under load; ARGS names some of them
