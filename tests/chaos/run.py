@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -62,6 +63,7 @@ class Run:
     async def flow(self, act, patience_s=60):
         """Load around `act`, then quiet until all has arrived. Returns its first message, start and end."""
         traffic, first = self.traffic, len(self.traffic.sent)
+        gc.freeze()  # a full collection of our own notes would stall this process, and look like a gap
         traffic.flowing = True
         await asyncio.sleep(1)
         since = monotonic()
