@@ -5,15 +5,15 @@ import sys
 import tempfile
 import time
 
-from gateway.clock import wall_ms
-from gateway.ids import new_id
+from gateway.database.engine import Database
 from gateway.kafka.topics import Topics
-from gateway.records import Events, Message, Part, Reported, Submitted, Ticket, encode
-from gateway.registry.database import Database
-from gateway.settings import Settings
-from gateway.tracking.books import Books
-from gateway.tracking.orders import Order, Slice
+from gateway.model.ids import new_id
+from gateway.model.records import Events, Message, Part, Reported, Submitted, Ticket, encode
+from gateway.runtime.clock import wall_ms
+from gateway.runtime.settings import Settings
 from gateway.tracking.search import Query, get, search
+from gateway.tracking.store import Books
+from gateway.tracking.store_requests import Order, Slice
 from tests.integration.platform import free_base_port
 from tests.integration.postgres import Postgres
 

@@ -8,14 +8,14 @@ from dataclasses import replace
 from statistics import median
 
 from benchmarks.rivals import NAME, PASSWORD, generator_alone, through_kannel
-from gateway.clock import monotonic
-from gateway.config import Customer, Provider, Route
+from gateway.model.config import Customer, Provider, Route
 from gateway.operations.configure import apply, document_of
+from gateway.runtime.clock import monotonic
 from gateway.simulator.esme import Esme
 from gateway.simulator.habits import Habits
+from gateway.simulator.measure import SENDER, Shape, Trial
 from gateway.simulator.smsc import Smsc
 from gateway.smpp.codec import ShortMessage
-from gateway.trials.measure import SENDER, Shape, Trial
 from tests.integration.platform import until
 
 

@@ -22,25 +22,24 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gateway.clock import wait_for, wall_ms
-from gateway.config import Config, Provider
+from gateway.database import rows, schema
+from gateway.database.engine import Database
 from gateway.kafka import topics
 from gateway.kafka.blocking import Kafka
 from gateway.local.broker import broker_service, loopback_properties
 from gateway.local.layout import Layout
 from gateway.local.processes import Processes
 from gateway.local.spark import streaming_service
-from gateway.records import Ended, Event, Events, Message, Part, Reported, Submitted, Ticket, encode
-from gateway.registry import schema
-from gateway.registry.database import Database
+from gateway.model.config import Config, Provider
+from gateway.model.records import Ended, Event, Events, Message, Part, Reported, Submitted, Ticket, encode
 from gateway.registry.prices import record_prices
 from gateway.reports.figures import DAY_MS, day_of
-from gateway.settings import Settings
-from gateway.tracking import rows
-from gateway.tracking.ledger import Ledger
-from spark_apps.archive_files import PARQUET
-from spark_apps.archive_manifest import Manifest, day_folder
-from spark_apps.archive_rows import COLUMNS, Decoder
+from gateway.runtime.clock import wait_for, wall_ms
+from gateway.runtime.settings import Settings
+from gateway.tracking.correlation import Ledger
+from spark_apps.archive.files import PARQUET
+from spark_apps.archive.manifest import Manifest, day_folder
+from spark_apps.archive.rows import COLUMNS, Decoder
 
 CHUNK, MESSAGES_A_FILE, EVENTS_A_RECORD = 50_000, 1_000_000, 100
 PROVIDERS = [f"provider{n}" for n in range(5)]

@@ -11,16 +11,16 @@ import httptools
 import psutil
 import sqlalchemy as sa
 
-from gateway.clock import monotonic
 from gateway.cluster.survey import spark_drivers
-from gateway.config import Customer, Provider, Route
+from gateway.database.engine import Database
+from gateway.database.schema import positions
+from gateway.model.config import Customer, Provider, Route
 from gateway.operations.configure import apply, document_of
 from gateway.operations.status import await_bound
-from gateway.registry.database import Database
-from gateway.registry.schema import positions
+from gateway.runtime.clock import monotonic
 from gateway.simulator.habits import Habits
+from gateway.simulator.measure import SENDER, Trial
 from gateway.simulator.smsc import Smsc
-from gateway.trials.measure import SENDER, Trial
 from tests.integration.kannel import Kannel
 from tests.integration.platform import free_base_port, until
 

@@ -7,7 +7,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql.streaming.readwriter import DataStreamReader
 
 from gateway.kafka.clients import MAX_RECORD_BYTES
-from gateway.settings import Settings, client_settings
+from gateway.runtime.settings import Settings, client_settings
 
 _LOGIN_MODULES = {
     "PLAIN": "org.apache.kafka.common.security.plain.PlainLoginModule",

@@ -4,7 +4,7 @@ import socket
 from ipaddress import ip_address
 
 from gateway.local.layout import Layout, saved_layout
-from gateway.settings import Settings, client_settings, split_address
+from gateway.runtime.settings import Settings, client_settings, split_address
 
 _CANARY_SIMULATOR = 9
 

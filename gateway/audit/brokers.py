@@ -6,8 +6,8 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from gateway.audit.facts import Brokers, Partition
-from gateway.config import Config
 from gateway.kafka.blocking import Kafka
+from gateway.model.config import Config
 
 _TIMEOUT_S = 10
 _OFFSETS_TOPIC = "__consumer_offsets"

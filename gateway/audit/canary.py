@@ -11,13 +11,13 @@ from collections.abc import Callable
 
 from gateway.audit.addresses import canary_address, is_here, is_loopback, reach
 from gateway.audit.facts import CANARY, Cluster, Flight
-from gateway.clock import monotonic
-from gateway.config import Config, Customer, Provider, Route
-from gateway.errors import OperatorError
-from gateway.link import BindFailed
+from gateway.model.config import Config, Customer, Provider, Route
+from gateway.model.errors import OperatorError
 from gateway.operations.configure import apply, document_of
 from gateway.registry.secrets import Vault, password_matches
-from gateway.settings import Settings, split_address
+from gateway.runtime.clock import monotonic
+from gateway.runtime.link import BindFailed
+from gateway.runtime.settings import Settings, split_address
 from gateway.simulator.esme import Esme, text_messages, whole_texts
 from gateway.simulator.habits import Habits
 from gateway.simulator.smsc import Smsc

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 from confluent_kafka.admin import ConfigResource, ResourceType  # type: ignore[attr-defined]
 
 from gateway.audit.facts import Drift
-from gateway.config import Config
 from gateway.kafka.blocking import Kafka
 from gateway.kafka.topics import TopicSpec, new_topic
+from gateway.model.config import Config
 
 __all__ = ["Drift", "compare", "topic_drift", "topic_settings"]
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from gateway.cluster.signals import Heartbeat, SparkApp
-from gateway.config import CANARY as CANARY
-from gateway.config import Config
+from gateway.model.config import CANARY as CANARY
+from gateway.model.config import Config
 
 
 @dataclass(frozen=True)

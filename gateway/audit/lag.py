@@ -9,11 +9,11 @@ from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from gateway.audit.drift import topic_settings
 from gateway.audit.facts import CANARY, Backlog, Brokers, Position
-from gateway.clock import monotonic
-from gateway.config import Config
 from gateway.kafka import clients
 from gateway.kafka.blocking import Kafka
 from gateway.kafka.topics import QUEUE_CLASSES, Topics
+from gateway.model.config import Config
+from gateway.runtime.clock import monotonic
 
 Place = tuple[str, int]
 

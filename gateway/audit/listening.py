@@ -8,16 +8,16 @@ from itertools import pairwise
 from confluent_kafka import KafkaException, Message, TopicPartition
 
 from gateway.audit.facts import Cluster, Gone
-from gateway.clock import monotonic, wall_ms
 from gateway.cluster.member import BEAT_S, LEASE_S
 from gateway.cluster.signals import Heartbeat, SparkBeat, decode_signal, decode_spark_beat
-from gateway.config import Config
-from gateway.errors import OperatorError
 from gateway.kafka import clients
 from gateway.kafka.blocking import Kafka
 from gateway.local.processes import is_running
-from gateway.records import UNREADABLE
+from gateway.model.config import Config
+from gateway.model.errors import OperatorError
+from gateway.model.records import UNREADABLE
 from gateway.registry.store import decode_config
+from gateway.runtime.clock import monotonic, wall_ms
 
 _HISTORY = 5000  # heartbeats read at the start: twenty minutes of two nodes
 _FORGET_MS = 600_000

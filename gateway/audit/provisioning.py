@@ -12,13 +12,13 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 
 from gateway.audit.drift import Drift, topic_drift
-from gateway.clock import wait_for
-from gateway.config import Config
-from gateway.errors import OperatorError
 from gateway.kafka.blocking import Kafka
+from gateway.model.config import Config
+from gateway.model.errors import OperatorError
 from gateway.operations.configure import await_nodes
 from gateway.registry.store import Registry, load
-from gateway.settings import Settings
+from gateway.runtime.clock import wait_for
+from gateway.runtime.settings import Settings
 
 _STRUCTURE = ("topic", "partitions", "replicas")
 

@@ -3,9 +3,9 @@
 import sqlalchemy as sa
 
 from gateway.audit.facts import CANARY, Results
-from gateway.outcomes import STATUSES
-from gateway.registry.database import Database
-from gateway.registry.schema import messages, outcomes
+from gateway.database.engine import Database
+from gateway.database.schema import messages, outcomes
+from gateway.model.outcomes import STATUSES
 
 WINDOW_MS = 15 * 60_000
 MAX_MESSAGES = 100_000

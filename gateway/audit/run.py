@@ -17,16 +17,16 @@ from gateway.audit.listening import Listener
 from gateway.audit.results import recent_results
 from gateway.audit.scraping import scrape_exporters, submit_counts
 from gateway.audit.stored import latest_audits, save_audit
-from gateway.clock import monotonic, wall_ms
-from gateway.config import Config
-from gateway.errors import OperatorError
+from gateway.database.engine import Database, DatabaseDown
 from gateway.kafka.blocking import Kafka
 from gateway.local.layout import saved_layout
 from gateway.local.processes import Processes
+from gateway.model.config import Config
+from gateway.model.errors import OperatorError
 from gateway.operations.dead_letters import dead_letters
-from gateway.registry.database import Database, DatabaseDown
 from gateway.registry.store import published_config, stored_version
-from gateway.settings import Settings
+from gateway.runtime.clock import monotonic, wall_ms
+from gateway.runtime.settings import Settings
 
 # Between the two looks: two offset commits, and longer than a dead node's units stay without an owner.
 _WINDOW_S = 4.5

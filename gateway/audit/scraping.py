@@ -12,8 +12,8 @@ from prometheus_client.samples import Sample
 
 from gateway.audit.addresses import reach
 from gateway.audit.facts import Scrape
-from gateway.clock import monotonic
 from gateway.cluster.signals import Heartbeat
+from gateway.runtime.clock import monotonic
 
 _TIMEOUT_S = 8
 _MAX_BYTES = 32_000_000

@@ -4,8 +4,8 @@ import msgspec
 import sqlalchemy as sa
 
 from gateway.audit.findings import Audit
-from gateway.registry.database import Database
-from gateway.registry.schema import audits
+from gateway.database.engine import Database
+from gateway.database.schema import audits
 
 KEPT_MS = 14 * 86_400_000
 

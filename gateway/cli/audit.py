@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from gateway.cli.common import AsJson, print_json, print_table, printable
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
 
 if TYPE_CHECKING:
     from gateway.audit.findings import Audit, Figures
@@ -21,7 +21,7 @@ def audit(as_json: AsJson = False) -> None:
     """Check the platform's health, and send a canary through it. Fails on a critical finding."""
     from gateway.audit.run import run_audit
     from gateway.audit.wording import count
-    from gateway.settings import load_settings
+    from gateway.runtime.settings import load_settings
 
     settings = load_settings()
     _ = settings.kafka  # a mistyped --home is a mistake to explain, not a platform to audit

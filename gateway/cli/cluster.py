@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gateway.cli.common import AsJson, print_json, print_table, running_settings
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
 
 if TYPE_CHECKING:
     from gateway.kafka.blocking import Kafka
-    from gateway.records import DeadLetter
+    from gateway.model.records import DeadLetter
 
 Names = Annotated[list[str] | None, typer.Argument(help="As `list` shows them.", show_default=False)]
 Everything = Annotated[bool, typer.Option("--all", help="Every dead letter.")]
@@ -70,9 +70,9 @@ def drain(node: Annotated[str, typer.Argument(help="Its id, as `status` shows it
 
 def list_letters(as_json: AsJson = False) -> None:
     """Show each with its reason. The JSON includes the record itself, in Base64."""
-    from gateway.clock import iso_time
     from gateway.kafka.blocking import Kafka
     from gateway.operations.dead_letters import dead_letters
+    from gateway.runtime.clock import iso_time
 
     letters = dead_letters(Kafka(running_settings()))
     if as_json:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
 
 if TYPE_CHECKING:
-    from gateway.settings import Settings
+    from gateway.runtime.settings import Settings
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -18,7 +18,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def running_settings() -> "Settings":
     """The settings, unless they point at an embedded broker that is not running: waiting for it would be idle."""
     from gateway.local.processes import Processes
-    from gateway.settings import client_settings, load_settings
+    from gateway.runtime.settings import client_settings, load_settings
 
     settings = load_settings()
     embedded = settings.kafka != client_settings("HELIOGRAPH_KAFKA_")

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from gateway.cli import audit, cluster, configure, messages, platform, reports, trials
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for module in (platform, cluster, audit, configure, messages, reports, trials):

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from gateway.cli.common import AsJson, print_json, print_table, printable, running_settings
-from gateway.clock import wait_for, wall_ms
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
+from gateway.runtime.clock import wait_for, wall_ms
 
 if TYPE_CHECKING:
     from gateway.tracking.search import MessageView
@@ -31,10 +31,10 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Send a message in a customer's name."""
-    from gateway.ingress.requests import Submit
+    from gateway.database.engine import Database
+    from gateway.ingress.http.bodies import Submit
     from gateway.kafka.blocking import Kafka
     from gateway.operations import messages
-    from gateway.registry.database import Database
     from gateway.tracking.search import get
 
     settings = running_settings()
@@ -65,10 +65,10 @@ def messages(
     as_json: AsJson = False,
 ) -> None:
     """Search messages, newest first, or trace one."""
-    from gateway.numbers import searchable
-    from gateway.outcomes import STATUSES
-    from gateway.registry.database import Database
-    from gateway.settings import load_settings
+    from gateway.database.engine import Database
+    from gateway.model.numbers import searchable
+    from gateway.model.outcomes import STATUSES
+    from gateway.runtime.settings import load_settings
     from gateway.tracking.search import Query, search
 
     settings = load_settings()
@@ -98,10 +98,10 @@ def messages(
 
 
 def _trace(id_: str) -> "MessageView":
+    from gateway.database.engine import Database
     from gateway.kafka.blocking import Kafka
-    from gateway.registry.database import Database
     from gateway.registry.store import published_config
-    from gateway.settings import load_settings
+    from gateway.runtime.settings import load_settings
     from gateway.tracking.search import get, look_up
 
     database = Database(load_settings().database)
@@ -114,7 +114,7 @@ def _trace(id_: str) -> "MessageView":
 
 
 def _instant(text: str | None) -> int | None:
-    from gateway.ingress.http_api import parse_instant
+    from gateway.ingress.http.native import parse_instant
 
     if text is None:
         return None

@@ -38,7 +38,7 @@ def up(
     from gateway.cli.cluster import print_status
     from gateway.local.stack import Stack
     from gateway.operations.status import cluster_status
-    from gateway.settings import load_settings
+    from gateway.runtime.settings import load_settings
 
     settings = load_settings()
     stack, last = Stack(settings, typer.echo), saved_layout(settings.home) or Layout()
@@ -58,7 +58,7 @@ def up(
 def down() -> None:
     """Drain and stop all that `up` started. The data stays."""
     from gateway.local.stack import Stack
-    from gateway.settings import load_settings
+    from gateway.runtime.settings import load_settings
 
     settings = load_settings()
     stopped = Stack(settings).down()
@@ -70,7 +70,7 @@ def node() -> None:
     import uvloop
 
     from gateway.node.node import run_node
-    from gateway.settings import load_settings
+    from gateway.runtime.settings import load_settings
 
     uvloop.run(run_node(load_settings()))
 
@@ -79,7 +79,7 @@ def spark() -> None:
     """Run the streaming apps' driver in the foreground, for systemd or a container."""
     from gateway.local.processes import Processes
     from gateway.local.spark import streaming_service
-    from gateway.settings import load_settings
+    from gateway.runtime.settings import load_settings
 
     settings = load_settings()
     Processes(settings.home).become(streaming_service(settings))
@@ -92,7 +92,7 @@ def broker(
     """Run one Kafka broker in the foreground, with HELIOGRAPH_BROKER_* as its server properties."""
     from gateway.local.broker import broker_service, loopback_properties
     from gateway.local.processes import Processes
-    from gateway.settings import client_settings, load_settings
+    from gateway.runtime.settings import client_settings, load_settings
 
     home = load_settings().home
     properties = loopback_properties(9092, 9093) | client_settings("HELIOGRAPH_BROKER_")
@@ -102,6 +102,6 @@ def broker(
 def airflow(context: typer.Context) -> None:
     """Run Airflow's own command line with Heliograph's set-up, as in `heliograph airflow dags list`."""
     from gateway.local.airflow import become_airflow
-    from gateway.settings import load_settings
+    from gateway.runtime.settings import load_settings
 
     become_airflow(load_settings().home, context.args)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
 
 if TYPE_CHECKING:
     from gateway.reports.figures import Report
@@ -35,12 +35,12 @@ def report(
     stored: Annotated[bool, typer.Option("--stored", help="Show what earlier runs stored, without Spark.")] = False,
 ) -> None:
     """Usage, quality and reconciliation for the messages accepted on a span of UTC days."""
-    from gateway.registry.database import Database
+    from gateway.database.engine import Database
     from gateway.reports.export import as_plain, write_csv
     from gateway.reports.figures import require_reconciled
     from gateway.reports.running import run_report
     from gateway.reports.stored import stored_report
-    from gateway.settings import load_settings
+    from gateway.runtime.settings import load_settings
 
     settings, span = load_settings(), (_day("--from", first), _day("--to", last))
     result = stored_report(Database(settings.database), *span) if stored else run_report(settings, *span)
@@ -70,7 +70,7 @@ def import_prices(
     from gateway.registry.store import Registry
     from gateway.reports.price_files import Reading, read_price_file
     from gateway.reports.pricing import replace_prices
-    from gateway.settings import load_settings
+    from gateway.runtime.settings import load_settings
 
     mark = {None: None, DecimalMark.POINT: ".", DecimalMark.COMMA: ","}[decimal]
     found = read_price_file(file, Reading(encoding, mark, prefix_column, price_column))

@@ -8,7 +8,7 @@ import typer
 
 from gateway.cli.common import AsJson, print_json, running_settings
 from gateway.cli.platform import BasePort, NoAirflow, interrupt_on_termination
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
 from gateway.simulator.habits import MISBEHAVIOURS, Habits
 
 
@@ -24,8 +24,8 @@ def demo(
 ) -> None:
     """Start the platform with simulated providers, and send sample traffic through it."""
     from gateway.local.layout import Layout, saved_layout
-    from gateway.settings import load_settings
-    from gateway.trials.demo import run_demo
+    from gateway.runtime.settings import load_settings
+    from gateway.simulator.demo import run_demo
 
     settings = load_settings()
     last = saved_layout(settings.home) or Layout()
@@ -53,7 +53,7 @@ def simulate(
     """Run a simulated provider (an SMSC) until Ctrl-C."""
     import uvloop
 
-    from gateway.trials.simulate import run_simulator
+    from gateway.simulator.simulate import run_simulator
 
     if unknown := set(misbehave or ()) - MISBEHAVIOURS.keys():
         raise OperatorError(f"There is no misbehaviour {min(unknown)}; choose from {', '.join(MISBEHAVIOURS)}.")
@@ -80,9 +80,9 @@ def bench(
     """Run a load through the platform on this host, to a simulated provider of its own."""
     import uvloop
 
-    from gateway.link import BindFailed
-    from gateway.trials.bench import bench
-    from gateway.trials.measure import Shape
+    from gateway.runtime.link import BindFailed
+    from gateway.simulator.bench import bench
+    from gateway.simulator.measure import Shape
 
     if (parts > 1 or receipts) if protocol == "http" else batch > 1:
         raise OperatorError("--parts and --receipts are for --protocol smpp, and --batch is for --protocol http.")

@@ -7,15 +7,15 @@ from collections.abc import Callable
 
 from confluent_kafka import OFFSET_END
 
-from gateway import metrics
-from gateway.clock import monotonic
 from gateway.cluster.member import LEASE_S, Member
 from gateway.cluster.signals import About, Deployment, Heartbeat, decode_signal, parse_unit
 from gateway.kafka.reader import Feed, Reader
 from gateway.kafka.topics import Topics
 from gateway.kafka.writer import WriteFailed, Writer
-from gateway.logs import log
-from gateway.records import UNREADABLE, encode
+from gateway.model.records import UNREADABLE, encode
+from gateway.runtime import metrics
+from gateway.runtime.clock import monotonic
+from gateway.runtime.logs import log
 
 _STEP_S = 0.05
 

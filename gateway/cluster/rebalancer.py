@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from gateway.cluster.signals import Unit
-from gateway.config import CANARY, Config
+from gateway.model.config import CANARY, Config
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from gateway.cluster.member import BEAT_S, LEASE_S
 from gateway.cluster.signals import Heartbeat, SparkBeat, decode_signal, decode_spark_beat
 from gateway.kafka.blocking import Kafka
-from gateway.records import UNREADABLE
+from gateway.model.records import UNREADABLE
 
 SPARK_BEAT_S = 2
 _SPARK_SILENCE_MS = 20_000

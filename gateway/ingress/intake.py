@@ -6,17 +6,17 @@ import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from gateway import metrics
-from gateway.clock import monotonic
-from gateway.config import Customer
+from gateway.database.engine import Database
 from gateway.ingress.logins import Logins
 from gateway.ingress.rates import Rates
 from gateway.kafka.blocking import Kafka
 from gateway.kafka.writer import Batch, Writer
+from gateway.model.config import Customer
+from gateway.model.records import Message, Outgoing, encode
 from gateway.queues.context import Context
-from gateway.records import Message, Outgoing, encode
-from gateway.registry.database import Database
 from gateway.routing.table import table_of
+from gateway.runtime import metrics
+from gateway.runtime.clock import monotonic
 from gateway.tracking.search import MessageView, Page, Query, look_up, search
 
 STORE_TIMEOUT_S = 4

@@ -7,11 +7,11 @@ from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from gateway import metrics
-from gateway.clock import monotonic
-from gateway.config import Customer
-from gateway.logs import log
+from gateway.model.config import Customer
 from gateway.registry.secrets import hash_password, password_matches
+from gateway.runtime import metrics
+from gateway.runtime.clock import monotonic
+from gateway.runtime.logs import log
 
 _FREE_FAILURES = 3
 _MAX_DELAY_S = 2

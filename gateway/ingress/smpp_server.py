@@ -6,20 +6,20 @@ from collections.abc import Coroutine
 from datetime import datetime
 from typing import Any
 
-from gateway import metrics
-from gateway.clock import monotonic, wall_ms
-from gateway.config import Customer
-from gateway.connectors.receiver import Receivers
-from gateway.conversion import check_submit, read_message
-from gateway.errors import OperatorError
-from gateway.ids import new_id
+from gateway.delivery.binds import Receivers
 from gateway.ingress.intake import Intake
 from gateway.ingress.logins import TooManyLogins
 from gateway.kafka.writer import Batch
-from gateway.link import Link
-from gateway.logs import log
-from gateway.outcomes import ERROR_NUMBERS, RECEIPT_STATES
-from gateway.records import Outgoing, encode
+from gateway.model.config import Customer
+from gateway.model.conversion import check_submit, read_message
+from gateway.model.errors import OperatorError
+from gateway.model.ids import new_id
+from gateway.model.outcomes import ERROR_NUMBERS, RECEIPT_STATES
+from gateway.model.records import Outgoing, encode
+from gateway.runtime import metrics
+from gateway.runtime.clock import monotonic, wall_ms
+from gateway.runtime.link import Link
+from gateway.runtime.logs import log
 from gateway.smpp import constants as c
 from gateway.smpp.codec import (
     Pdu,

@@ -7,12 +7,12 @@ from contextlib import closing
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, TopicPartition
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
-from gateway.clock import monotonic
-from gateway.errors import OperatorError
 from gateway.kafka import clients
 from gateway.kafka.topics import Topics
-from gateway.records import Outgoing
-from gateway.settings import Settings
+from gateway.model.errors import OperatorError
+from gateway.model.records import Outgoing
+from gateway.runtime.clock import monotonic
+from gateway.runtime.settings import Settings
 
 _TIMEOUT_S = 20
 

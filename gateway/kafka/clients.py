@@ -6,7 +6,7 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
 
 MAX_RECORD_BYTES = 16_000_000
 

@@ -12,11 +12,11 @@ from contextlib import suppress
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from gateway import metrics
-from gateway.clock import monotonic
 from gateway.kafka import clients
-from gateway.logs import log
-from gateway.records import REWOUND, Incoming
+from gateway.model.records import REWOUND, Incoming
+from gateway.runtime import metrics
+from gateway.runtime.clock import monotonic
+from gateway.runtime.logs import log
 
 _BUFFERED_RECORDS = 60_000  # shared by a reader's feeds
 _BUFFERED_BYTES = 16_000_000  # for each feed

@@ -7,10 +7,10 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
-from gateway.clock import wait_for
-from gateway.config import Config
-from gateway.errors import OperatorError
 from gateway.kafka.clients import MAX_RECORD_BYTES
+from gateway.model.config import Config
+from gateway.model.errors import OperatorError
+from gateway.runtime.clock import wait_for
 
 RETENTION_MS = 7 * 86_400_000
 # "held" takes messages that wait for a provider that is down, out of the way of those that can go elsewhere.

@@ -11,8 +11,8 @@ from functools import partial
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from gateway.kafka import clients
-from gateway.logs import log
-from gateway.records import Outgoing
+from gateway.model.records import Outgoing
+from gateway.runtime.logs import log
 
 
 class WriteFailed(Exception):

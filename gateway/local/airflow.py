@@ -14,9 +14,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NoReturn
 
-from gateway.errors import OperatorError
 from gateway.local.layout import Layout, saved_layout
 from gateway.local.processes import Processes, Service
+from gateway.model.errors import OperatorError
 from gateway.registry.secrets import generated_secret
 
 USERNAME = "admin"

@@ -8,10 +8,10 @@ import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
-from gateway.errors import OperatorError
 from gateway.local.java import broker_jars, java
 from gateway.local.processes import Service
-from gateway.settings import split_address
+from gateway.model.errors import OperatorError
+from gateway.runtime.settings import split_address
 
 _SINGLE = {
     "process.roles": "broker,controller",

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import platformdirs
 
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
 
 _BROKER = (
     "org.apache.kafka:kafka_2.13:4.4.0",

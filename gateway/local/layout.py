@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
 
 MAX_NODES = 32
 

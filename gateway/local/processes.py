@@ -18,8 +18,8 @@ from typing import NoReturn
 
 import psutil
 
-from gateway.clock import monotonic, wait_for
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
+from gateway.runtime.clock import monotonic, wait_for
 
 _MAX_LOG_BYTES = 50_000_000
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from gateway.local.java import connector_jars, java, spark_home
 from gateway.local.layout import saved_layout
 from gateway.local.processes import Service
-from gateway.settings import Settings
+from gateway.runtime.settings import Settings
 
-STREAMING = "streaming.py"
+STREAMING, REPORT = "streaming", "report"
+_SCRIPTS = {STREAMING: "driver/main.py", REPORT: "report/main.py"}  # in `spark_apps`
 _LOCAL_CHECKPOINTS = (
     "org.apache.spark.sql.execution.streaming.checkpointing.FileSystemBasedCheckpointFileManager"  # a third faster
 )
@@ -37,8 +38,8 @@ class Submission:
         return [self.spark_submit, *options, self.application, *self.arguments]
 
 
-def submission(settings: Settings, script: str, arguments: Sequence[str] = ()) -> Submission:
-    """`script` is a file in `spark_apps`."""
+def submission(settings: Settings, application: str, arguments: Sequence[str] = ()) -> Submission:
+    """How to submit the STREAMING driver or the REPORT job."""
     java()
     package = importlib.util.find_spec("spark_apps")
     assert package is not None
@@ -58,7 +59,7 @@ def submission(settings: Settings, script: str, arguments: Sequence[str] = ()) -
     if local:
         conf |= {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
         jvm.append("-Djava.net.preferIPv4Stack=true")
-    if script == STREAMING:
+    if application == STREAMING:
         conf |= _streaming_conf(settings)
         # Micro-batches run much code a few times each, which never repays the optimising compiler.
         jvm += ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=200m", "-XX:+UseSerialGC"]
@@ -69,7 +70,7 @@ def submission(settings: Settings, script: str, arguments: Sequence[str] = ()) -
         "PYSPARK_DRIVER_PYTHON": sys.executable,
     } | ({"SPARK_LOCAL_IP": "127.0.0.1"} if local else {})
     return Submission(
-        f"heliograph-{Path(script).stem}", str(folder / script), list(arguments), settings.spark_master,
+        f"heliograph-{application}", str(folder / _SCRIPTS[application]), list(arguments), settings.spark_master,
         [jar.as_uri() for jar in connector_jars()],
         conf | {"spark.driver.extraJavaOptions": " ".join(jvm)} | settings.spark_conf,
         environment, str(spark_home() / "bin" / "spark-submit"),

@@ -9,7 +9,6 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from gateway.cluster.survey import spark_drivers
-from gateway.errors import OperatorError
 from gateway.kafka.blocking import Kafka
 from gateway.local import airflow
 from gateway.local.broker import broker_service, loopback_properties
@@ -17,8 +16,9 @@ from gateway.local.java import java
 from gateway.local.layout import Layout, saved_layout
 from gateway.local.processes import Processes, Service, check_ports
 from gateway.local.spark import streaming_service
+from gateway.model.errors import OperatorError
 from gateway.registry.store import Registry, published_config
-from gateway.settings import BOOTSTRAP_FILE, Settings, client_settings
+from gateway.runtime.settings import BOOTSTRAP_FILE, Settings, client_settings
 
 Say = Callable[[str], None]
 

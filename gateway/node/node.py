@@ -14,34 +14,34 @@ from functools import partial
 
 from confluent_kafka import OFFSET_BEGINNING
 
-from gateway import logs, metrics
-from gateway.clock import monotonic
 from gateway.cluster.agent import Agent
 from gateway.cluster.rebalancer import units_of
 from gateway.cluster.signals import About
-from gateway.connectors.provider import run_provider
-from gateway.connectors.receiver import Receivers, run_receiver
-from gateway.connectors.webhook import Webhooks, run_webhook
-from gateway.errors import OperatorError
-from gateway.ingress.http_api import Api
-from gateway.ingress.http_server import HttpServer
+from gateway.database.engine import Database
+from gateway.delivery.binds import Receivers, run_receiver
+from gateway.delivery.webhooks import Webhooks, run_webhook
+from gateway.ingress.http.native import Api
+from gateway.ingress.http.server import HttpServer
 from gateway.ingress.intake import STORE_TIMEOUT_S, Intake
 from gateway.ingress.smpp_server import SmppServer
 from gateway.kafka import topics
 from gateway.kafka.blocking import Kafka
 from gateway.kafka.reader import Feed, Reader
 from gateway.kafka.writer import Writer
-from gateway.logs import log
-from gateway.node import chores
-from gateway.node.duties import Duties
+from gateway.model.errors import OperatorError
+from gateway.node import periodic
+from gateway.node.supervisor import Duties
+from gateway.providers.connection import run_provider
 from gateway.queues.checkpoints import Checkpoints
 from gateway.queues.context import Context
-from gateway.registry.database import Database
 from gateway.registry.secrets import Vault
 from gateway.registry.store import decode_config
 from gateway.routing.router import run_router
-from gateway.settings import Settings, split_address
-from gateway.tracking.clerk import Clerk
+from gateway.runtime import logs, metrics
+from gateway.runtime.clock import monotonic
+from gateway.runtime.logs import log
+from gateway.runtime.settings import Settings, split_address
+from gateway.tracking.store_process import Clerk
 from gateway.tracking.tracker import run_tracker
 
 _DRAIN_S = 25
@@ -108,9 +108,9 @@ class Node:
         services = [
             self._agent.run(ends[heartbeats], self._about, self._stepped),
             self._http.reap_forever(),
-            chores.republish_forever(context, self._database, lambda: self._published_version(ends[config])),
-            chores.tick_forever(context, self._kafka),
-            chores.measure_queues_forever(context, self._kafka),
+            periodic.republish_forever(context, self._database, lambda: self._published_version(ends[config])),
+            periodic.tick_forever(context, self._kafka),
+            periodic.measure_queues_forever(context, self._kafka),
         ]
         tasks = [loop.create_task(work) for work in (*services, self._serve(ends[config]))]
         try:

@@ -4,14 +4,14 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from gateway.clock import monotonic, wall_ms
 from gateway.cluster.survey import live_nodes
-from gateway.config import Config, Entry
 from gateway.kafka.blocking import Kafka
+from gateway.model.config import Config, Entry
 from gateway.registry.changes import Change, settle
 from gateway.registry.document import SECTIONS, Document
 from gateway.registry.store import Registry
-from gateway.settings import Settings
+from gateway.runtime.clock import monotonic, wall_ms
+from gateway.runtime.settings import Settings
 
 
 class Applied(NamedTuple):

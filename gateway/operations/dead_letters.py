@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from gateway.errors import OperatorError
 from gateway.kafka.blocking import Kafka
-from gateway.records import UNREADABLE, DeadLetter, decode_dead_letter, decode_delivery, encode
+from gateway.model.errors import OperatorError
+from gateway.model.records import UNREADABLE, DeadLetter, decode_dead_letter, decode_delivery, encode
 
 
 def dead_letters(kafka: Kafka) -> list[DeadLetter]:

@@ -1,12 +1,12 @@
 """Asks a node, through Kafka, to hand its work over and end."""
 
-from gateway.clock import wait_for
 from gateway.cluster.signals import Drain, Heartbeat
-from gateway.errors import OperatorError
 from gateway.kafka.blocking import Kafka
+from gateway.model.errors import OperatorError
+from gateway.model.records import encode
 from gateway.operations.status import running_nodes
-from gateway.records import encode
 from gateway.registry.document import suggest
+from gateway.runtime.clock import wait_for
 
 
 def drain(kafka: Kafka, node: str, timeout_s: float = 60) -> Heartbeat:

@@ -5,17 +5,17 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gateway.clock import monotonic
 from gateway.cluster.signals import Drain, SparkApp, SparkBeat
 from gateway.cluster.survey import SPARK_BEAT_S, spark_drivers
-from gateway.errors import OperatorError
 from gateway.kafka.blocking import Kafka
 from gateway.local.layout import saved_layout
 from gateway.local.processes import Processes, is_running
 from gateway.local.spark import streaming_service
+from gateway.model.errors import OperatorError
+from gateway.model.records import encode
 from gateway.operations.nodes import age_s
-from gateway.records import encode
-from gateway.settings import Settings
+from gateway.runtime.clock import monotonic
+from gateway.runtime.settings import Settings
 
 START_S = 180
 _STALL_S = 180

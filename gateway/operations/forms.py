@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from gateway.config import Entry
+from gateway.model.config import Entry
 from gateway.registry.document import SECRET_KEYS, explain, refuse
 
 E = TypeVar("E", bound=Entry)

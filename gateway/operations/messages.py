@@ -4,18 +4,18 @@ import random
 from dataclasses import dataclass
 from decimal import Decimal
 
-from gateway.clock import wall_ms
-from gateway.config import CANARY, Config, Customer, Route
-from gateway.errors import OperatorError
-from gateway.ids import new_id
-from gateway.ingress.requests import Problem, Submit, build_message
+from gateway.ingress.http.bodies import Problem, Submit, build_message
 from gateway.kafka.blocking import Kafka
-from gateway.numbers import BadNumber, country_of, normalise
-from gateway.records import NO_RECEIPT, Message, encode
+from gateway.model.config import CANARY, Config, Customer, Route
+from gateway.model.errors import OperatorError
+from gateway.model.ids import new_id
+from gateway.model.numbers import BadNumber, country_of, normalise
+from gateway.model.records import NO_RECEIPT, Message, encode
 from gateway.registry.document import suggest
 from gateway.registry.store import published_config
 from gateway.routing.table import Table, price_of
-from gateway.settings import Settings
+from gateway.runtime.clock import wall_ms
+from gateway.runtime.settings import Settings
 
 
 @dataclass(frozen=True)

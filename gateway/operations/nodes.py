@@ -8,17 +8,17 @@ from collections.abc import Callable, Mapping
 
 import psutil
 
-from gateway.clock import monotonic, wait_for
 from gateway.cluster.signals import Heartbeat
-from gateway.errors import OperatorError
 from gateway.kafka.blocking import Kafka
 from gateway.local.layout import saved_layout
 from gateway.local.processes import Processes, Service
 from gateway.local.stack import Stack, node_service
+from gateway.model.errors import OperatorError
 from gateway.operations.drain import drain
 from gateway.operations.status import connection_rows, running_nodes
 from gateway.registry.store import published_config
-from gateway.settings import Settings
+from gateway.runtime.clock import monotonic, wait_for
+from gateway.runtime.settings import Settings
 
 _START_S = 60
 _SILENCE_S = 15  # five leases; a node rejoins within one of a Kafka outage's end

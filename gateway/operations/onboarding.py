@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from gateway.clock import monotonic, wall_ms
-from gateway.config import Config, Customer, Provider
-from gateway.errors import OperatorError
+from gateway.model.config import Config, Customer, Provider
+from gateway.model.errors import OperatorError
 from gateway.operations.configure import await_nodes, document_of
 from gateway.operations.forms import updated
 from gateway.operations.routes import route_to
@@ -16,7 +15,8 @@ from gateway.operations.trial import trial_message, try_provider
 from gateway.registry.changes import Change, merge, settle
 from gateway.registry.document import Document
 from gateway.registry.store import Registry, load
-from gateway.settings import Settings
+from gateway.runtime.clock import monotonic, wall_ms
+from gateway.runtime.settings import Settings
 
 Standing = Literal["absent", "enabled", "disabled"]
 

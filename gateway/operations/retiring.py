@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from gateway.clock import wait_for, wall_ms
-from gateway.config import Config
-from gateway.errors import OperatorError
+from gateway.database.schema import outcomes, positions
+from gateway.model.config import Config
+from gateway.model.errors import OperatorError
 from gateway.operations.configure import await_nodes, remove
 from gateway.operations.routes import routes_without
 from gateway.operations.status import connection_rows, running_nodes
 from gateway.registry.changes import settle
 from gateway.registry.document import Document, suggest
-from gateway.registry.schema import outcomes, positions
 from gateway.registry.store import Registry, load
-from gateway.settings import Settings
+from gateway.runtime.clock import wait_for, wall_ms
+from gateway.runtime.settings import Settings
 
 
 class Outstanding(NamedTuple):

@@ -1,7 +1,7 @@
 """Adds a provider to the routes, or takes it out of them. No I/O."""
 
-from gateway.config import Config, Route
-from gateway.errors import OperatorError
+from gateway.model.config import Config, Route
+from gateway.model.errors import OperatorError
 from gateway.operations.forms import build
 
 EVERY_NUMBER = "*"

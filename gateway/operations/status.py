@@ -5,16 +5,16 @@ from typing import Any
 
 import msgspec
 
-from gateway.clock import monotonic
 from gateway.cluster.signals import Heartbeat, parse_unit
 from gateway.cluster.survey import live_nodes, spark_drivers
-from gateway.config import CANARY, Config
-from gateway.errors import OperatorError
 from gateway.kafka.blocking import Kafka
 from gateway.local.airflow import airflow_status
 from gateway.local.processes import Processes, is_running
+from gateway.model.config import CANARY, Config
+from gateway.model.errors import OperatorError
 from gateway.registry.store import published_config
-from gateway.settings import Settings
+from gateway.runtime.clock import monotonic
+from gateway.runtime.settings import Settings
 
 Row = dict[str, Any]
 

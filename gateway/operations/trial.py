@@ -5,15 +5,15 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from gateway.clock import monotonic, wall_ms
-from gateway.config import Customer, Provider
-from gateway.connectors.provider import tls_context
-from gateway.connectors.submitter import receipt_key
-from gateway.conversion import style_of, write_message
-from gateway.errors import OperatorError
-from gateway.ids import new_id
-from gateway.ingress.requests import Problem, Submit, build_message
-from gateway.link import BindFailed, Link, connect
+from gateway.ingress.http.bodies import Problem, Submit, build_message
+from gateway.model.config import Customer, Provider
+from gateway.model.conversion import style_of, write_message
+from gateway.model.errors import OperatorError
+from gateway.model.ids import new_id
+from gateway.providers.connection import tls_context
+from gateway.providers.submitter import receipt_key
+from gateway.runtime.clock import monotonic, wall_ms
+from gateway.runtime.link import BindFailed, Link, connect
 from gateway.smpp import constants as c
 from gateway.smpp.codec import Bind, Pdu, decode_short_message, decode_string
 from gateway.smpp.constants import PeerError, Status

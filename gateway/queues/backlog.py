@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field, msgpack
 
-from gateway.records import REWOUND, UNREADABLE, DeadLetter, Event, Incoming, Message, Notice, Outgoing, Record
+from gateway.model.records import REWOUND, UNREADABLE, DeadLetter, Event, Incoming, Message, Notice, Outgoing, Record
 from gateway.text.rendering import Style
 
 T = TypeVar("T", bound=Message | Notice)

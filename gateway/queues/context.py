@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 from gateway.cluster.agent import Agent
 from gateway.cluster.member import Grant
-from gateway.config import Config
 from gateway.kafka.reader import Reader
 from gateway.kafka.topics import Topics
 from gateway.kafka.writer import Writer
+from gateway.model.config import Config
+from gateway.model.records import Fragment, Message, Outgoing, encode
 from gateway.queues.checkpoints import Checkpoints
-from gateway.records import Fragment, Message, Outgoing, encode
 from gateway.registry.secrets import Vault
-from gateway.settings import Settings
+from gateway.runtime.settings import Settings
 from gateway.text.udh import Concatenation
 
 

@@ -6,15 +6,15 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import Generic, NamedTuple
 
-from gateway import metrics
-from gateway.clock import monotonic, wall_ms
 from gateway.kafka.reader import Feed
 from gateway.kafka.writer import Batch, WriteFailed
-from gateway.logs import log
+from gateway.model.records import DeadLetter, Event, Events, Outgoing, encode
 from gateway.queues import checkpoints
 from gateway.queues.backlog import Backlog, Lane, T
 from gateway.queues.context import Context, Duty
-from gateway.records import DeadLetter, Event, Events, Outgoing, encode
+from gateway.runtime import metrics
+from gateway.runtime.clock import monotonic, wall_ms
+from gateway.runtime.logs import log
 
 # A sender pauses while a result older than this is not in a checkpoint, which bounds duplicates.
 MAX_LAG_S = 0.1

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gateway.config import CANARY, Config, Customer, Entry, Provider, Retired
-from gateway.errors import OperatorError
 from gateway.kafka.topics import RETENTION_MS
-from gateway.numbers import digits_of
+from gateway.model.config import CANARY, Config, Customer, Entry, Provider, Retired
+from gateway.model.errors import OperatorError
+from gateway.model.numbers import digits_of
 from gateway.registry.document import SECRET_KEYS, SECTIONS, Document, refuse, suggest
 from gateway.registry.secrets import Vault, hash_password, password_matches
 

@@ -15,8 +15,8 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gateway.config import Customer, Entry, Provider, Route
-from gateway.errors import OperatorError
+from gateway.model.config import Customer, Entry, Provider, Route
+from gateway.model.errors import OperatorError
 
 SECTIONS: dict[str, type[Entry]] = {"customers": Customer, "providers": Provider, "routes": Route}
 SECRET_KEYS = ("password", "webhook_secret")

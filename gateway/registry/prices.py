@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from gateway.config import Config
-from gateway.registry.database import Database
-from gateway.registry.schema import price_lists
+from gateway.database.engine import Database
+from gateway.database.schema import price_lists
+from gateway.model.config import Config
 
 
 class PriceList(NamedTuple):

@@ -14,9 +14,9 @@ from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 from cryptography.fernet import Fernet, InvalidToken
 
-from gateway.config import Customer
-from gateway.errors import OperatorError
-from gateway.settings import Settings
+from gateway.model.config import Customer
+from gateway.model.errors import OperatorError
+from gateway.runtime.settings import Settings
 
 _MIN_KEY_LENGTH = 32
 # Argon2id at a cost that lets hundreds of customers rebind at once after a node dies.

@@ -5,19 +5,19 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from gateway.clock import wall_ms
-from gateway.config import Config
-from gateway.errors import OperatorError
+from gateway.database.engine import Database
+from gateway.database.schema import registry_entries, registry_state
 from gateway.kafka import topics
 from gateway.kafka.blocking import Kafka
-from gateway.records import Outgoing
+from gateway.model.config import Config
+from gateway.model.errors import OperatorError
+from gateway.model.records import Outgoing
 from gateway.registry.changes import Change, differences, merge
-from gateway.registry.database import Database
 from gateway.registry.document import SECTIONS, Document
 from gateway.registry.prices import record_prices
-from gateway.registry.schema import registry_entries, registry_state
 from gateway.registry.secrets import Vault
-from gateway.settings import Settings
+from gateway.runtime.clock import wall_ms
+from gateway.runtime.settings import Settings
 
 
 def config_record(topic: str, config: Config) -> Outgoing:

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
 from gateway.reports.figures import Discrepancy, Quality, Report, Usage
 
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.

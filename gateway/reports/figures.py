@@ -14,10 +14,10 @@ from typing import Literal, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from gateway.clock import iso_time
-from gateway.config import CANARY
-from gateway.errors import OperatorError
-from gateway.records import MAX_VALIDITY_MS
+from gateway.model.config import CANARY
+from gateway.model.errors import OperatorError
+from gateway.model.records import MAX_VALIDITY_MS
+from gateway.runtime.clock import iso_time
 
 K = TypeVar("K")
 

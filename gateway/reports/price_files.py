@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
 from gateway.registry.document import refuse
 from gateway.reports.price_cells import currency_code, evident_mark, read_prefix, read_price, tidy
 

@@ -4,8 +4,8 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from decimal import Decimal
 
-from gateway.config import Config
-from gateway.errors import OperatorError
+from gateway.model.config import Config
+from gateway.model.errors import OperatorError
 from gateway.registry.document import suggest
 from gateway.registry.prices import PriceList
 from gateway.registry.store import Registry

@@ -4,13 +4,13 @@ import os
 import subprocess
 from datetime import date
 
-from gateway.clock import wall_ms
-from gateway.errors import OperatorError
-from gateway.local.spark import Submission, submission
-from gateway.registry.database import Database
+from gateway.database.engine import Database
+from gateway.local.spark import REPORT, Submission, submission
+from gateway.model.errors import OperatorError
 from gateway.reports.figures import Report, summarise
 from gateway.reports.stored import load_days
-from gateway.settings import Settings
+from gateway.runtime.clock import wall_ms
+from gateway.runtime.settings import Settings
 
 # Begins each line of the job's output that is meant for the operator.
 COMPLAINT = "heliograph report: "
@@ -20,7 +20,7 @@ def report_submission(settings: Settings, first_day: date, last_day: date) -> Su
     """The job for these UTC days, both included. It succeeds even if it finds exceptions."""
     if first_day > last_day:
         raise OperatorError(f"The span ends on {last_day}, before it begins on {first_day}. Swap the two days.")
-    return submission(settings, "report.py", [first_day.isoformat(), last_day.isoformat()])
+    return submission(settings, REPORT, [first_day.isoformat(), last_day.isoformat()])
 
 
 def run_report(settings: Settings, first_day: date, last_day: date) -> Report:

@@ -6,8 +6,8 @@ from datetime import date
 import msgspec
 import sqlalchemy as sa
 
-from gateway.registry.database import Database
-from gateway.registry.schema import report_days, report_usage
+from gateway.database.engine import Database
+from gateway.database.schema import report_days, report_usage
 from gateway.reports.figures import Day, Report, Usage, summarise
 
 _SAVE_LOCK = 0x5245504F5254

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 
-from gateway.records import Message
+from gateway.model.records import Message
 
 WINDOW_MS = 24 * 3_600_000
 # For each partition. A new owner reads this many records again before it routes keyed messages.

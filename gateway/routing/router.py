@@ -6,15 +6,15 @@ the next is begun, so within a version a queue gets them in order and without ga
 
 import zlib
 
-from gateway.clock import monotonic, wall_ms
-from gateway.config import Customer
 from gateway.kafka.topics import BY_SMPP, BY_WEBHOOK, Topics
+from gateway.model.config import Customer
+from gateway.model.records import Ended, Message, Noted, Stamp, Ticket, decode_message, encode
 from gateway.queues.backlog import Backlog, Job, Lane
 from gateway.queues.context import Context, Duty
 from gateway.queues.journal import Source, open_journal
-from gateway.records import Ended, Message, Noted, Stamp, Ticket, decode_message, encode
 from gateway.routing.repeats import RecentKeys
 from gateway.routing.table import Table, table_of
+from gateway.runtime.clock import monotonic, wall_ms
 
 _BATCH = 2000
 

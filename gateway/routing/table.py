@@ -7,9 +7,9 @@ from decimal import Decimal
 
 import phonenumbers
 
-from gateway.config import Config, Provider, Route
-from gateway.numbers import country_of, digits_of
-from gateway.records import Message
+from gateway.model.config import Config, Provider, Route
+from gateway.model.numbers import country_of, digits_of
+from gateway.model.records import Message
 
 
 def price_of(provider: Provider, digits: str) -> Decimal | None:

@@ -5,9 +5,9 @@ import ssl
 from collections.abc import Callable
 from typing import Any
 
-from gateway.clock import monotonic
-from gateway.link import Link, connect
-from gateway.settings import split_address
+from gateway.runtime.clock import monotonic
+from gateway.runtime.link import Link, connect
+from gateway.runtime.settings import split_address
 from gateway.smpp import constants as c
 from gateway.smpp.codec import Bind, Pdu, ShortMessage, decode_short_message, decode_string, encode_short_message
 from gateway.smpp.session import Timers

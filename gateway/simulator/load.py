@@ -10,8 +10,8 @@ from typing import Any, Protocol, cast
 
 import httptools
 
-from gateway.clock import monotonic
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
+from gateway.runtime.clock import monotonic
 from gateway.simulator.esme import Esme
 from gateway.smpp import constants as c
 from gateway.smpp.codec import Pdu

@@ -13,8 +13,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from gateway.clock import monotonic, wall_ms
-from gateway.link import Link
+from gateway.runtime.clock import monotonic, wall_ms
+from gateway.runtime.link import Link
 from gateway.simulator.habits import Habits, Reaction
 from gateway.smpp import constants as c
 from gateway.smpp.codec import Pdu, ShortMessage, decode_bind, decode_short_message, encode_short_message

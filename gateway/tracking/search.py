@@ -8,12 +8,12 @@ import sqlalchemy as sa
 from confluent_kafka import KafkaException
 from msgspec import Struct, field
 
-from gateway.clock import iso_time, monotonic
-from gateway.errors import OperatorError
+from gateway.database.engine import Database
+from gateway.database.schema import aliases, messages, outcomes, positions
 from gateway.kafka.blocking import Kafka
-from gateway.registry.database import Database
-from gateway.registry.schema import aliases, messages, outcomes, positions
-from gateway.tracking.ledger import Trail, decode_trail
+from gateway.model.errors import OperatorError
+from gateway.runtime.clock import iso_time, monotonic
+from gateway.tracking.correlation import Trail, decode_trail
 
 MAX_PAGE = 500
 _CATCH_UP_S = 2

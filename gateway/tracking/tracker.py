@@ -4,19 +4,19 @@ import asyncio
 
 from confluent_kafka import KafkaException
 
-from gateway import metrics
-from gateway.clock import monotonic, wall_ms
-from gateway.config import Customer
 from gateway.kafka.blocking import Kafka
 from gateway.kafka.reader import Feed
 from gateway.kafka.topics import BY_SMPP, BY_WEBHOOK
-from gateway.logs import log
+from gateway.model.config import Customer
+from gateway.model.records import Outgoing, Stamp, encode
 from gateway.queues.context import Context, Duty
 from gateway.queues.journal import dead_letter_record
-from gateway.records import Outgoing, Stamp, encode
-from gateway.tracking.clerk import Clerk
-from gateway.tracking.ledger import Mail
-from gateway.tracking.orders import Order, Result, Slice, decode_parcel
+from gateway.runtime import metrics
+from gateway.runtime.clock import monotonic, wall_ms
+from gateway.runtime.logs import log
+from gateway.tracking.correlation import Mail
+from gateway.tracking.store_process import Clerk
+from gateway.tracking.store_requests import Order, Result, Slice, decode_parcel
 
 _MAX_SLICE_BYTES = 1_000_000
 _GATHER_S = 0.02  # between transactions that were small, so that a trickle does not cost one each

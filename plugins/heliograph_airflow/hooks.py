@@ -6,8 +6,8 @@ from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.sdk import BaseHook, Connection
 from airflow.sdk.exceptions import AirflowNotFoundException
 
-from gateway.errors import OperatorError
 from gateway.local.spark import Submission
+from gateway.model.errors import OperatorError
 from heliograph_airflow.provider import SMPP_FIELDS
 
 

@@ -4,9 +4,9 @@ from pkgutil import resolve_name
 
 from airflow.sdk import Context
 
-from gateway.errors import OperatorError
-from gateway.logs import log
-from gateway.settings import load_settings
+from gateway.model.errors import OperatorError
+from gateway.runtime.logs import log
+from gateway.runtime.settings import load_settings
 
 
 def notify(context: Context) -> None:

@@ -6,11 +6,11 @@ import signal
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from gateway.clock import monotonic
-from gateway.config import Route
 from gateway.kafka.blocking import Kafka
 from gateway.local.stack import answers
+from gateway.model.config import Route
 from gateway.operations.drain import drain
+from gateway.runtime.clock import monotonic
 from gateway.simulator.habits import Habits, Reaction
 from tests.chaos.rig import CUT_OFF, NODES
 from tests.chaos.traffic import PROVIDERS, RATE, WINDOW

@@ -9,7 +9,7 @@ from gateway.cluster.member import Grant, Member
 from gateway.ingress.intake import Intake
 from gateway.kafka.writer import Batch
 from gateway.node.node import run_node
-from gateway.settings import load_settings
+from gateway.runtime.settings import load_settings
 
 
 def no_fence():

@@ -12,7 +12,7 @@ from gateway.local.processes import Processes
 from gateway.local.spark import streaming_service
 from gateway.local.stack import Stack, node_service
 from gateway.operations.status import cluster_status
-from gateway.settings import load_settings
+from gateway.runtime.settings import load_settings
 from tests.integration.platform import free_base_port, until
 
 NODES = ("node-1", "node-2", "node-3")

@@ -6,8 +6,8 @@ import gc
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from gateway.clock import monotonic
 from gateway.reports.running import run_report
+from gateway.runtime.clock import monotonic
 from tests.chaos.faults import Story, patiently
 from tests.chaos.judge import Judge
 from tests.chaos.rig import CUT_OFF, Rig

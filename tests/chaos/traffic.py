@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 
 import aiohttp
 
-from gateway.clock import monotonic
-from gateway.config import Customer, Provider, Route
-from gateway.link import BindFailed
+from gateway.model.config import Customer, Provider, Route
 from gateway.operations.configure import apply, document_of
+from gateway.runtime.clock import monotonic
+from gateway.runtime.link import BindFailed
 from gateway.simulator.esme import Esme, text_messages
 from gateway.simulator.smsc import Smsc
 from gateway.smpp.codec import decode_short_message

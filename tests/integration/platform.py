@@ -15,7 +15,7 @@ import yaml
 from gateway.kafka.blocking import Kafka
 from gateway.local.layout import Layout
 from gateway.local.processes import Processes
-from gateway.settings import Settings
+from gateway.runtime.settings import Settings
 
 HELIOGRAPH = str(Path(sys.executable).with_name("heliograph"))
 

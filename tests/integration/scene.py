@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import aiohttp
 
-from gateway.config import Customer, Provider, Route
+from gateway.model.config import Customer, Provider, Route
 from gateway.operations import configure
 from gateway.operations.status import await_bound
 from gateway.simulator.esme import Esme, whole_texts

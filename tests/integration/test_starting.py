@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from gateway.link import BindFailed
 from gateway.local import java
+from gateway.runtime.link import BindFailed
 from gateway.simulator.esme import Esme, text_messages
 from gateway.smpp.constants import Status
 from tests.integration.platform import HELIOGRAPH, Platform, until

@@ -5,15 +5,15 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from gateway.errors import OperatorError
+from gateway.database import schema
+from gateway.database.engine import Database
 from gateway.kafka.topics import Topics
-from gateway.records import ANY_OUTCOME, Events, Reported, Submitted, Ticket, encode
-from gateway.registry import schema
-from gateway.registry.database import Database
-from gateway.settings import Settings
+from gateway.model.errors import OperatorError
+from gateway.model.records import ANY_OUTCOME, Events, Reported, Submitted, Ticket, encode
+from gateway.runtime.settings import Settings
 from gateway.tracking import search
-from gateway.tracking.books import Books
-from gateway.tracking.orders import Order, Slice, decode_parcel
+from gateway.tracking.store import Books
+from gateway.tracking.store_requests import Order, Slice, decode_parcel
 from tests.integration.platform import free_base_port
 from tests.integration.postgres import Postgres
 from tests.unit.builders import HANDSET, HOUR_MS, NOW_MS, message

@@ -1,8 +1,8 @@
 """Valid records and settings with few words. A test names only what it is about."""
 
-from gateway.config import Config, Customer, Provider, Route
+from gateway.model.config import Config, Customer, Provider, Route
+from gateway.model.records import Message, Part, decode_message, encode
 from gateway.queues.backlog import Checkpoint, Lane
-from gateway.records import Message, Part, decode_message, encode
 
 NOW_MS = 1_767_268_800_000  # 2026-01-01 12:00:00 UTC
 HOUR_MS = 3_600_000

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.numbers import BadNumber, country_of, digits_of, normalise, searchable
+from gateway.model.numbers import BadNumber, country_of, digits_of, normalise, searchable
 
 
 @pytest.mark.parametrize("country", [None, "GB"])

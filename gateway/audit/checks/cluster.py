@@ -8,7 +8,7 @@ from gateway.audit.findings import Finding, Severity
 from gateway.audit.wording import count, some, span
 from gateway.cluster.member import LEASE_S
 from gateway.cluster.signals import Heartbeat, SparkApp, Unit, parse_unit
-from gateway.config import Provider
+from gateway.model.config import Provider
 
 LATE_BEAT_S = 2
 STUCK_ASSEMBLY_S = 60

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from gateway.audit.facts import CANARY, Results
 from gateway.audit.findings import Finding, ProviderRates, Severity
 from gateway.audit.wording import count, span
-from gateway.config import Config, Provider
+from gateway.model.config import Config, Provider
 
 MIN_SAMPLE = 20  # fewer messages are counted, but not judged
 ERRORS_WARNING, ERRORS_CRITICAL = 0.1, 0.5

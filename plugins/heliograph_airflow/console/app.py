@@ -3,8 +3,8 @@
 from airflow.api_fastapi.core_api.security import requires_authenticated
 from fastapi import Depends, FastAPI
 
-from heliograph_airflow.console.routes import routes
-from heliograph_airflow.console.sources import Sources
+from gateway.console.routes import routes
+from gateway.console.sources import Sources
 
 
 def create_app() -> FastAPI:

@@ -7,7 +7,7 @@ from airflow.sdk import BaseSensorOperator, Context
 
 from gateway.operations.onboarding import ProviderOnboarding, ProviderRequest, onboard_customer
 from gateway.operations.retiring import Retirement
-from gateway.settings import Settings, load_settings
+from gateway.runtime.settings import Settings, load_settings
 from heliograph_airflow.forms import entry_keys, read_form
 from heliograph_airflow.hooks import SmppHook
 from heliograph_airflow.operators.base import Form, HeliographOperator, failing_plainly, say, upstream_result

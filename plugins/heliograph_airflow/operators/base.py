@@ -8,9 +8,9 @@ from typing import Any
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException
 
-from gateway.errors import OperatorError
-from gateway.registry.database import DatabaseDown
-from gateway.settings import Settings, load_settings
+from gateway.database.engine import DatabaseDown
+from gateway.model.errors import OperatorError
+from gateway.runtime.settings import Settings, load_settings
 from heliograph_airflow.forms import read_form
 
 Form = dict[str, Any]

@@ -7,9 +7,9 @@ from airflow.sdk import Context
 
 from gateway.audit.provisioning import provision_topics
 from gateway.audit.run import run_audit
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
 from gateway.operations.nodes import plan_restart, restart_nodes, supervise_nodes
-from gateway.settings import Settings
+from gateway.runtime.settings import Settings
 from heliograph_airflow.operators.base import Form, HeliographOperator, say, upstream_result
 
 

@@ -6,13 +6,13 @@ from typing import Any
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import Context
 
+from gateway.database.engine import Database
 from gateway.local.spark import STREAMING, submission
 from gateway.operations.drivers import DriverSupervisor
-from gateway.registry.database import Database
 from gateway.reports.figures import require_reconciled, total_cost
 from gateway.reports.running import report_submission
 from gateway.reports.stored import stored_report
-from gateway.settings import Settings, load_settings
+from gateway.runtime.settings import Settings, load_settings
 from heliograph_airflow.forms import read_form
 from heliograph_airflow.hooks import SubmissionHook
 from heliograph_airflow.operators.base import Form, HeliographOperator, failing_plainly, say, upstream_result

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
 from gateway.operations import onboarding
 from gateway.operations.retiring import Retirement
 from gateway.registry.store import published_config

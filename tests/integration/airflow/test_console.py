@@ -17,14 +17,14 @@ from playwright.async_api import async_playwright, expect
 
 from gateway.audit.findings import Audit, Finding
 from gateway.audit.stored import save_audit
-from gateway.clock import wall_ms
-from gateway.registry.database import Database
-from gateway.registry.schema import audits
+from gateway.console.routes import routes
+from gateway.console.sources import Sources
+from gateway.database.engine import Database
+from gateway.database.schema import audits
 from gateway.reports.figures import Day, Results, Usage
 from gateway.reports.stored import save_days
-from gateway.settings import BOOTSTRAP_FILE
-from heliograph_airflow.console.routes import routes
-from heliograph_airflow.console.sources import Sources
+from gateway.runtime.clock import wall_ms
+from gateway.runtime.settings import BOOTSTRAP_FILE
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script> &amp;"
 SPAN = "first=2020-01-01&last=2020-01-02"

@@ -5,8 +5,8 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from gateway.audit.drift import topic_drift
 from gateway.audit.provisioning import provision_topics
-from gateway.errors import OperatorError
 from gateway.kafka.topics import RETENTION_MS
+from gateway.model.errors import OperatorError
 from gateway.registry.store import published_config
 from gateway.simulator.esme import text_messages
 from tests.integration.platform import until

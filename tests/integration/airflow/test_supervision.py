@@ -13,8 +13,8 @@ import aiohttp
 import pytest
 
 from gateway.cluster.survey import spark_drivers
-from gateway.errors import OperatorError
 from gateway.local.spark import STREAMING, submission
+from gateway.model.errors import OperatorError
 from gateway.operations import drivers, nodes
 from gateway.operations.status import running_nodes
 from gateway.simulator.esme import text_messages

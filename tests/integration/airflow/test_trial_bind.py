@@ -4,8 +4,8 @@ from asyncio import to_thread
 
 import pytest
 
-from gateway.config import Provider
-from gateway.errors import OperatorError
+from gateway.model.config import Provider
+from gateway.model.errors import OperatorError
 from gateway.operations.trial import trial_message, try_provider
 from gateway.simulator.esme import text_messages
 from gateway.simulator.habits import Habits, Reaction

@@ -14,11 +14,11 @@ from gateway.audit.drift import Drift, topic_drift
 from gateway.audit.facts import CANARY
 from gateway.audit.run import run_audit
 from gateway.audit.stored import latest_audits
+from gateway.database.engine import Database
 from gateway.kafka.topics import RETENTION_MS
 from gateway.operations import configure
-from gateway.registry.database import Database
 from gateway.registry.store import published_config
-from gateway.settings import BOOTSTRAP_FILE, Settings
+from gateway.runtime.settings import BOOTSTRAP_FILE, Settings
 from gateway.simulator.habits import Habits
 from tests.integration.platform import until, wait_until
 from tests.integration.scene import texts

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gateway.registry import schema
-from gateway.registry.database import Database
+from gateway.database import schema
+from gateway.database.engine import Database
 from tests.integration.platform import free_base_port
 from tests.integration.postgres import Postgres
 from tests.unit.audit.test_database import *  # noqa: F403

@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 from gateway.local.spark import STREAMING, submission
-from gateway.settings import Settings
+from gateway.runtime.settings import Settings
 
 
 @pytest.fixture(scope="module", autouse=True)

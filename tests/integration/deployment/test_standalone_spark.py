@@ -10,9 +10,9 @@ from gateway.cluster.signals import Drain
 from gateway.cluster.survey import spark_drivers
 from gateway.local.java import spark_home
 from gateway.local.processes import Processes, Service
-from gateway.records import encode
+from gateway.model.records import encode
 from gateway.simulator.esme import text_messages
-from spark_apps.lease import is_active
+from spark_apps.driver.lease import is_active
 from tests.integration.airflow.rest import Airflow
 from tests.integration.platform import Platform, until, wait_until
 from tests.integration.scene import HANDSET, texts

@@ -6,9 +6,9 @@ import os
 import signal
 import zlib
 
+from gateway.database.engine import Database
 from gateway.local.processes import is_running
 from gateway.registry import store
-from gateway.registry.database import Database
 from gateway.simulator.esme import text_messages
 from tests.integration.platform import until, wait_until
 from tests.integration.scene import HANDSET, replies, texts

@@ -1,6 +1,6 @@
 import asyncio
 
-from gateway.settings import split_address
+from gateway.runtime.settings import split_address
 from tests.integration.scene import HANDSET, accepted, texts
 
 

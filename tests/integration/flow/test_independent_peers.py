@@ -7,7 +7,7 @@ import smpplib.client
 import smpplib.gsm
 from aiohttp import web
 
-from gateway.settings import split_address
+from gateway.runtime.settings import split_address
 from gateway.simulator.esme import text_messages
 from gateway.simulator.habits import Reaction
 from tests.integration.kannel import Kannel

@@ -7,7 +7,7 @@ from confluent_kafka import TopicPartition
 
 from gateway.kafka import topics
 from gateway.kafka.reader import Feed, Reader
-from gateway.records import REWOUND
+from gateway.model.records import REWOUND
 from tests.integration.platform import until, wait_until
 
 

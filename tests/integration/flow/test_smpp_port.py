@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from gateway.link import BindFailed
-from gateway.settings import split_address
+from gateway.runtime.link import BindFailed
+from gateway.runtime.settings import split_address
 from gateway.smpp import constants as c
 from gateway.smpp.codec import HEADER, Bind, ShortMessage, encode_bind, encode_pdu, encode_short_message
 from gateway.smpp.constants import Status

@@ -8,18 +8,19 @@ from pathlib import Path
 import pyarrow.dataset
 import sqlalchemy as sa
 
-from gateway.clock import wall_ms
-from gateway.records import encode
-from gateway.registry import schema
+from gateway.database import schema
+from gateway.model.records import encode
 from gateway.registry.document import parse_document
 from gateway.registry.store import Registry
 from gateway.reports.figures import DAY_MS, day_of
 from gateway.reports.stored import stored_report
-from gateway.settings import load_settings
-from gateway.tracking.books import Books
-from gateway.tracking.orders import Order, Slice
-from spark_apps import archive, report_job
-from spark_apps.archive_store import Archive
+from gateway.runtime.clock import wall_ms
+from gateway.runtime.settings import load_settings
+from gateway.tracking.store import Books
+from gateway.tracking.store_requests import Order, Slice
+from spark_apps.archive import query as archive
+from spark_apps.archive.store import Archive
+from spark_apps.report import job as report_job
 from tests.unit.builders import message
 
 NOW = wall_ms()

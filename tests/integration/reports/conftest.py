@@ -8,8 +8,8 @@ from pyspark.sql import SparkSession
 
 from gateway.local.broker import broker_service, loopback_properties
 from gateway.local.processes import Processes
-from gateway.local.spark import submission
-from gateway.settings import Settings
+from gateway.local.spark import STREAMING, submission
+from gateway.runtime.settings import Settings
 from tests.integration.reports.books import Office, free_ports
 
 
@@ -29,7 +29,7 @@ def bootstrap(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def spark(tmp_path_factory):
-    job = submission(Settings(home=tmp_path_factory.mktemp("spark"), spark_master="local[2]"), "streaming.py")
+    job = submission(Settings(home=tmp_path_factory.mktemp("spark"), spark_master="local[2]"), STREAMING)
     builder = SparkSession.builder.master(job.master).config(map=job.conf | {"spark.jars": ",".join(job.jars)})
     with pytest.MonkeyPatch.context() as patch:
         for name, value in job.environment.items():

@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import TopicPartition
 from pyspark.errors import StreamingQueryException
 
-from gateway.records import Events
+from gateway.model.records import Events
 from gateway.reports.figures import DAY_MS, day_of
 from tests.integration.reports.books import NOW, TODAY, YESTERDAY, accepted
 from tests.unit.reports.events import receipt, submitted

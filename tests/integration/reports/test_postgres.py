@@ -3,14 +3,14 @@ from decimal import Decimal
 
 import pyarrow.parquet as pq
 
+from gateway.database import rows, schema
+from gateway.database.engine import Database
 from gateway.kafka.topics import Topics
-from gateway.registry import schema, store
-from gateway.registry.database import Database
+from gateway.registry import store
 from gateway.registry.prices import lists_in_force
 from gateway.reports.figures import Day, Results, Usage, summarise
 from gateway.reports.stored import save_days, stored_report
-from gateway.tracking import rows
-from spark_apps.report_sources import copy_outcomes
+from spark_apps.report.sources import copy_outcomes
 from tests.integration.platform import free_base_port
 from tests.integration.postgres import Postgres
 from tests.unit.builders import config, provider

@@ -11,15 +11,15 @@ import pyarrow.parquet as pq
 import pytest
 from msgspec.structs import replace
 
-from gateway.clock import wait_for, wall_ms
+from gateway.database import schema
 from gateway.local.java import spark_home
 from gateway.local.processes import Processes, Service
-from gateway.records import Events, Fragment, Part, Tick
-from gateway.registry import schema
+from gateway.model.records import Events, Fragment, Part, Tick
 from gateway.registry.document import parse_document
 from gateway.reports.export import as_plain
 from gateway.reports.figures import DAY_MS, Unreconciled, Usage, require_reconciled, start_of
 from gateway.reports.pricing import replace_prices
+from gateway.runtime.clock import wait_for, wall_ms
 from gateway.text.udh import Concatenation
 from tests.integration.reports.books import NOW, PROVIDERS, TODAY, YESTERDAY, accepted, free_ports
 from tests.unit.reports.events import ended, receipt, submitted

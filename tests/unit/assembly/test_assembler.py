@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.conversion import text_of
-from gateway.records import ANY_OUTCOME, Fragment, Tick, encode
+from gateway.model.conversion import text_of
+from gateway.model.records import ANY_OUTCOME, Fragment, Tick, encode
 from gateway.text import alphabets
 from gateway.text.udh import Concatenation
-from spark_apps.assembler import MAX_IDS_A_PART, Assembler
+from spark_apps.assembly.assembler import MAX_IDS_A_PART, Assembler
 from tests.unit.builders import NOW_MS, drain, lane, message
 
 TIMEOUT_MS = 60_000

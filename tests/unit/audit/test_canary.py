@@ -7,12 +7,12 @@ from gateway.audit.canary import entrances, entries, password_in_force
 from gateway.audit.checks.canary import check_canary, departed, timings
 from gateway.audit.facts import CANARY, Cluster, Flight
 from gateway.cluster.signals import About, Heartbeat
-from gateway.config import Config
-from gateway.errors import OperatorError
+from gateway.model.config import Config
+from gateway.model.errors import OperatorError
 from gateway.operations.configure import document_of
 from gateway.registry.changes import merge
 from gateway.registry.secrets import Vault
-from gateway.settings import Settings
+from gateway.runtime.settings import Settings
 from tests.unit.audit.verdicts import only, told
 
 ADDRESS = "auditor.example:2854"

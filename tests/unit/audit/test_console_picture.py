@@ -2,9 +2,9 @@ import pytest
 
 from gateway.audit.facts import CANARY, Cluster, Position
 from gateway.cluster.signals import About, Heartbeat
-from gateway.errors import OperatorError
-from heliograph_airflow.console.cache import Cache
-from heliograph_airflow.console.picture import Sample, picture
+from gateway.console.cache import Cache
+from gateway.console.overview import Sample, picture
+from gateway.model.errors import OperatorError
 from tests.unit.builders import config, provider
 
 UNIT = "provider/acme/0/1"

@@ -6,11 +6,11 @@ from gateway.audit import results
 from gateway.audit.facts import CANARY, Results
 from gateway.audit.findings import Audit, Counters, Finding, verdicts
 from gateway.audit.stored import KEPT_MS, latest_audits, save_audit
-from gateway.registry import schema
-from gateway.registry.database import Database
-from gateway.tracking.rows import put
-from heliograph_airflow.console.finder import find
-from heliograph_airflow.console.history import traffic
+from gateway.console.search import find
+from gateway.console.traffic import traffic
+from gateway.database import schema
+from gateway.database.engine import Database
+from gateway.database.rows import put
 from tests.unit.builders import HANDSET, NOW_MS
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gateway.cluster.rebalancer import Candidate, plan, units_of
 from gateway.cluster.signals import Unit, parse_unit
-from gateway.config import Retired
+from gateway.model.config import Retired
 from tests.unit.builders import config, customer, provider
 
 

@@ -1,6 +1,5 @@
 """One value of each versioned record. Neighbouring fields differ, so that a swap cannot go unseen."""
 
-from gateway import records as r
 from gateway.cluster.signals import (
     About,
     Deployment,
@@ -11,11 +10,12 @@ from gateway.cluster.signals import (
     decode_signal,
     decode_spark_beat,
 )
+from gateway.model import records as r
 from gateway.queues.backlog import Checkpoint, Progress, decode_checkpoint
 from gateway.text.rendering import Style
 from gateway.text.udh import Concatenation
-from gateway.tracking.ledger import Mail, Orphan, Trail, decode_orphan, decode_trail
-from gateway.tracking.orders import Parcel, decode_parcel
+from gateway.tracking.correlation import Mail, Orphan, Trail, decode_orphan, decode_trail
+from gateway.tracking.store_requests import Parcel, decode_parcel
 
 AT = 1_767_268_800_000
 

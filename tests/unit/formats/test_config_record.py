@@ -3,7 +3,7 @@ import zlib
 
 import pytest
 
-from gateway.config import Retired
+from gateway.model.config import Retired
 from gateway.registry.store import config_record, decode_config
 from tests.unit.builders import NOW_MS, config, customer, provider, route
 from tests.unit.formats.golden import GOLDEN

@@ -7,8 +7,8 @@ import pytest
 
 from gateway.local.layout import Layout
 from gateway.reports.figures import Day, Discrepancy, Results
-from spark_apps.archive_manifest import Gap, Manifest, Position
-from spark_apps.archive_rows import COLUMNS
+from spark_apps.archive.manifest import Gap, Manifest, Position
+from spark_apps.archive.rows import COLUMNS
 
 DAY = date(2026, 3, 1)
 DOCUMENTS = {

@@ -3,15 +3,15 @@
 import pytest
 from msgspec import Struct, msgpack
 
-from gateway import records
 from gateway.cluster import signals
-from gateway.ids import keyed_id
-from gateway.outcomes import ERROR_NUMBERS
+from gateway.model import records
+from gateway.model.ids import keyed_id
+from gateway.model.outcomes import ERROR_NUMBERS
+from gateway.model.records import UNREADABLE, decode_message, encode
 from gateway.queues import backlog
 from gateway.queues.checkpoints import key
-from gateway.records import UNREADABLE, decode_message, encode
 from gateway.routing.router import events_partition
-from gateway.tracking import ledger, orders
+from gateway.tracking import correlation, store_requests
 from tests.unit.formats.golden import GOLDEN
 from tests.unit.formats.samples import FRAGMENT, PLAIN_MESSAGE, SAMPLES
 
@@ -55,7 +55,9 @@ def test_a_message_may_stop_after_its_required_fields():
 
 
 def test_every_versioned_record_has_golden_bytes():
-    names = [value for module in (records, signals, backlog, ledger, orders) for value in vars(module).values()]
+    names = [
+        value for module in (records, signals, backlog, correlation, store_requests) for value in vars(module).values()
+    ]
     tags = {kind.__struct_config__.tag for kind in names if isinstance(kind, type(Struct)) and kind is not Struct}
     assert {tag for tag in tags if tag and "/" in tag} == set(SAMPLES)
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from gateway.conversion import text_of
-from gateway.ingress.requests import MAX_BATCH, Problem, build_message, parse_submits
-from gateway.records import ANY_OUTCOME, NO_RECEIPT
+from gateway.ingress.http.bodies import MAX_BATCH, Problem, build_message, parse_submits
+from gateway.model.conversion import text_of
+from gateway.model.records import ANY_OUTCOME, NO_RECEIPT
 from gateway.text.alphabets import GSM, UCS2
 from tests.unit.builders import HANDSET, HOUR_MS, NOW_MS, customer
 

@@ -1,7 +1,7 @@
 import pytest
 
-from gateway.config import Config, Provider, Route
-from gateway.errors import OperatorError
+from gateway.model.config import Config, Provider, Route
+from gateway.model.errors import OperatorError
 from gateway.operations.forms import updated
 from gateway.operations.routes import route_to, routes_without
 

@@ -4,7 +4,7 @@ from gateway.audit.drift import Drift
 from gateway.audit.provisioning import why_left
 from gateway.cluster.signals import SparkApp, SparkBeat
 from gateway.operations.drivers import fault_of
-from spark_apps.lease import LEASE_S, Lease
+from spark_apps.driver.lease import LEASE_S, Lease
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.model.records import REWOUND, Stamp, encode
 from gateway.queues.backlog import Checkpoint, Progress, decode_checkpoint
-from gateway.records import REWOUND, Stamp, encode
 from tests.unit.builders import NOW_MS, drain, lane, message, messages
 
 

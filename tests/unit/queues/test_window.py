@@ -2,9 +2,9 @@ from collections import Counter
 
 import pytest
 
+from gateway.model.records import encode
 from gateway.queues.backlog import Backlog, Checkpoint, Progress
 from gateway.queues.window import MAX_OPEN, Window
-from gateway.records import encode
 from tests.unit.builders import lane, message, messages
 
 

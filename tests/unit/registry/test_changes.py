@@ -2,14 +2,14 @@ import zlib
 
 import pytest
 
-from gateway.config import CANARY, Config
-from gateway.errors import OperatorError
 from gateway.kafka.topics import RETENTION_MS
+from gateway.model.config import CANARY, Config
+from gateway.model.errors import OperatorError
 from gateway.registry.changes import Change, differences, merge
 from gateway.registry.document import SECTIONS, Document
 from gateway.registry.secrets import Vault, password_matches
 from gateway.registry.store import config_record
-from gateway.settings import Settings
+from gateway.runtime.settings import Settings
 from tests.unit.builders import NOW_MS, config, customer, provider, route
 
 VAULT, OTHER_VAULT = (Vault(Settings(secret_key=letter * 32)) for letter in "ab")

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
 from gateway.registry.document import parse_document
 
 SAMPLE = """\

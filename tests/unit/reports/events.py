@@ -1,6 +1,6 @@
 """Events with few words."""
 
-from gateway.records import Ended, Reported, Submitted, Ticket
+from gateway.model.records import Ended, Reported, Submitted, Ticket
 
 
 def submitted(message, key=None, segment=0, segments=1, provider="acme", after=10, decisive=-1):

@@ -3,11 +3,11 @@ from datetime import date, timedelta
 import pyarrow as pa
 
 from gateway.kafka.topics import Topics
-from gateway.records import Events, Fragment, Noted, Part, Tick, Ticket, encode
+from gateway.model.records import Events, Fragment, Noted, Part, Tick, Ticket, encode
 from gateway.reports.figures import DAY_MS
 from gateway.text.udh import Concatenation
-from spark_apps.archive_manifest import Gap, Manifest, Position, Stretch
-from spark_apps.archive_rows import Decoder
+from spark_apps.archive.manifest import Gap, Manifest, Position, Stretch
+from spark_apps.archive.rows import Decoder
 from tests.unit.builders import NOW_MS, message
 from tests.unit.reports.events import ended, receipt, submitted
 

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from gateway.registry.database import Database
+from gateway.database.engine import Database
 from gateway.reports.export import as_plain, write_csv
 from gateway.reports.figures import Day, Discrepancy, Results, Usage, percentile, start_of, summarise, time_bucket
 from gateway.reports.stored import daily_reports, save_days, stored_report

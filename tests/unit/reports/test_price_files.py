@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from gateway.errors import OperatorError
+from gateway.model.errors import OperatorError
 from gateway.reports.price_files import Reading, parse_prices, read_price_file
 
 CLEAN = {"1": Decimal("0.0075"), "44": Decimal("0.04"), "4915": Decimal("1.125")}

@@ -4,14 +4,14 @@ import pytest
 from alembic import command
 from alembic.config import Config
 
-from gateway.registry import schema
+from gateway.database import schema
+from gateway.database.engine import MIGRATIONS, Database
 from gateway.registry.changes import merge
-from gateway.registry.database import MIGRATIONS, Database
 from gateway.registry.document import parse_document
 from gateway.registry.prices import lists_in_force, record_prices
 from gateway.registry.secrets import Vault
 from gateway.reports.pricing import PriceHistory
-from gateway.settings import Settings
+from gateway.runtime.settings import Settings
 from tests.unit.builders import config, provider
 
 

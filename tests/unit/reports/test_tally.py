@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from gateway.registry.prices import PriceList
 from gateway.reports.figures import DAY_MS, MAX_LISTED, Usage, add_shares, day_of, summarise
 from gateway.reports.pricing import PriceHistory
-from spark_apps.report_tally import tally
-from spark_apps.report_verdicts import Row, Scope
+from spark_apps.report.tally import tally
+from spark_apps.report.verdicts import Row, Scope
 from tests.unit.builders import HOUR_MS, NOW_MS
 
 EXPIRY = NOW_MS + HOUR_MS

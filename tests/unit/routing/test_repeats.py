@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.ids import keyed_id
+from gateway.model.ids import keyed_id
 from gateway.routing.repeats import WINDOW_MS, WINDOW_RECORDS, RecentKeys
 from tests.unit.builders import NOW_MS, message
 

@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 
 from gateway.kafka.topics import BY_SMPP, BY_WEBHOOK, Topics
+from gateway.model.records import decode_message, encode
 from gateway.queues.backlog import Backlog, decode_checkpoint
-from gateway.records import decode_message, encode
 from gateway.routing.router import Router
 from gateway.routing.table import Table
 from tests.unit.builders import NOW_MS, config, customer, drain, lane, message, messages, provider, route

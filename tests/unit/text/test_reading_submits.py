@@ -2,8 +2,8 @@
 
 import pytest
 
-from gateway.conversion import check_submit, read_message, text_of
-from gateway.records import MAX_VALIDITY_MS
+from gateway.model.conversion import check_submit, read_message, text_of
+from gateway.model.records import MAX_VALIDITY_MS
 from gateway.smpp.codec import ShortMessage
 from gateway.smpp.constants import PeerError, Status
 from gateway.text import gsm

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.conversion import read_message, style_of, write_message
-from gateway.records import Part
+from gateway.model.conversion import read_message, style_of, write_message
+from gateway.model.records import Part
 from gateway.smpp.codec import ShortMessage, decode_short_message
 from gateway.text import alphabets
 from gateway.text.alphabets import BINARY, LATIN1, UCS2

@@ -1,0 +1,1 @@
+"""The operators' console: a page that polls a few read-only routes. `static` holds the page."""

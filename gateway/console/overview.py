@@ -1,0 +1,87 @@
+"""The live part of the page, from heartbeats and committed offsets. No I/O."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from gateway.audit.facts import CANARY, Cluster, Position
+from gateway.cluster.signals import Heartbeat, parse_unit
+from gateway.model.config import Provider
+from gateway.operations.status import Row, connection_rows, node_rows
+
+# A node stops fetching once about this many records wait in a partition, and no longer sees its end move.
+_BUFFERED = 500
+
+
+class Sample(NamedTuple):
+    at: float
+    positions: list[Position]
+
+
+class _Flow:
+    """Rates and depths, by consumer."""
+
+    def __init__(self, nodes: Sequence[Heartbeat], samples: Sequence[Sample]) -> None:
+        self._depths, self._lags, self._read = Counter[str](), Counter[str](), Counter[str]()
+        for beat in nodes:
+            for name, depth in beat.about.depths.items():
+                unit = parse_unit(name)
+                self._depths[f"{unit.kind}/{unit.name}".rstrip("/")] += depth
+        self._span_s = samples[-1].at - samples[0].at if samples else 0
+        was = {(p.consumer, p.topic, p.partition): p.offset for p in samples[0].positions} if samples else {}
+        for p in samples[-1].positions if samples else ():
+            self._lags[p.consumer] += p.lag
+            self._read[p.consumer] += max(0, p.offset - was.get((p.consumer, p.topic, p.partition), p.offset))
+
+    def of(self, consumer: str, *, owned: bool) -> Row:
+        """A committed offset is seconds old, so its lag counts only where the owners cannot know better."""
+        depth = self._depths[consumer]
+        queued = depth if owned and depth < _BUFFERED else max(depth, self._lags[consumer])
+        return {"queued": queued, "rate": round(self._read[consumer] / self._span_s, 1) if self._span_s else None}
+
+
+def picture(cluster: Cluster, samples: Sequence[Sample]) -> dict[str, Any]:
+    config, flow = cluster.config, _Flow(cluster.nodes, samples)
+    connections = [row for row in connection_rows(config, cluster.nodes) if row["provider"] != CANARY]
+    nodes = node_rows(cluster.nodes)
+    for node in nodes:
+        node["connections"] = [row for row in connections if row["node"] == node["id"]]
+        node["customer_binds"] = {name: n for name, n in node["customer_binds"].items() if name != CANARY}
+    return {
+        "nodes": nodes,
+        "gone": cluster.gone,
+        "providers": [
+            _provider(provider, [row for row in connections if row["provider"] == name], flow)
+            for name, provider in sorted(config.providers.items())
+            if name != CANARY
+        ],
+        "stages": [_stage(kind, cluster.nodes, flow) for kind in ("router", "tracker")],
+        "spark": [{**msgspec.structs.asdict(app), "host": host} for host, app in cluster.spark],
+        "customers": sorted(config.customers),
+    }
+
+
+def _provider(provider: Provider, connections: list[Row], flow: _Flow) -> Row:
+    unbound = [row for row in connections if row["state"] != "bound"]
+    state = "bound" if not unbound else "down" if len(unbound) == len(connections) else "degraded"
+    return {
+        "name": provider.name,
+        "address": f"{provider.host}:{provider.port}",
+        "state": state if provider.enabled else "disabled",
+        "reason": next((row["reason"] or row["state"] for row in unbound), "") if provider.enabled else "",
+        "bound": len(connections) - len(unbound),
+        "binds": provider.binds,
+        "limit": provider.rate,
+        **flow.of(f"provider/{provider.name}", owned=all(row["node"] for row in connections)),
+    }
+
+
+def _stage(kind: str, nodes: Sequence[Heartbeat], flow: _Flow) -> Row:
+    held = {
+        unit: state for beat in nodes for name, state in beat.holds.items() if (unit := parse_unit(name)).kind == kind
+    }
+    owned = len(held) >= max((unit.slots for unit in held), default=1)
+    state = next((state for state in held.values() if state != "running"), "running") if owned else "unassigned"
+    return {"name": kind, "state": state, **flow.of(kind, owned=state == "running")}

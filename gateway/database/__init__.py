@@ -1,0 +1,1 @@
+"""The SQL engine, the tables and their migrations."""

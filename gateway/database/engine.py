@@ -1,0 +1,98 @@
+"""Opens the database, SQLite or PostgreSQL, and brings its schema up to date."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from gateway.model.errors import OperatorError
+
+# The newest migration. Knowing it here spares each command the import of Alembic.
+REVISION = "2"
+MIGRATIONS = Path(__file__).with_name("migrations")
+_MIGRATION_LOCK = 0x48454C494F
+
+
+class DatabaseDown(OperatorError):
+    pass
+
+
+def parse_url(url: str) -> sa.URL:
+    try:
+        parsed = sa.make_url(url)
+    except (ArgumentError, ValueError):
+        parsed = None
+    if parsed and parsed.get_backend_name() in ("postgres", "postgresql"):
+        return parsed.set(drivername="postgresql+psycopg")
+    if parsed and parsed.get_backend_name() == "sqlite" and parsed.database:
+        return parsed
+    raise OperatorError("HELIOGRAPH_DATABASE_URL must be postgresql://user:password@host/name or sqlite:///path.")
+
+
+class Database:
+    """Connects at first use, so that a node starts while the database is down."""
+
+    def __init__(self, url: str) -> None:
+        self.url = parse_url(url)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self._current = False
+        if self.is_sqlite:
+            self.engine = sa.create_engine(self.url, connect_args={"timeout": 30, "isolation_level": None})
+            sa.event.listen(self.engine, "connect", _tune_sqlite)
+        else:
+            options = {"connect_timeout": 3, "tcp_user_timeout": 15_000}
+            self.engine = sa.create_engine(self.url, pool_pre_ping=True, connect_args=options)
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[sa.Connection]:
+        """Raises DatabaseDown for whatever the database refuses or cannot do."""
+        try:
+            if not self._current:
+                self._migrate()
+            with self._begin(write=write) as connection:
+                yield connection
+        except DBAPIError as error:
+            reason = str(error.orig).strip().splitlines()[0]
+            where = self.url.render_as_string().partition("?")[0]
+            raise DatabaseDown(f"The database at {where} is not usable: {reason}") from None
+
+    @contextmanager
+    def _begin(self, *, write: bool) -> Iterator[sa.Connection]:
+        with self.engine.begin() as connection:
+            if self.is_sqlite:
+                # A reader that turns writer fails at once if another wrote meanwhile, so lock first.
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            elif write:
+                # A client that freezes or vanishes must not keep its locks from its successor.
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '20s'")
+            yield connection
+
+    def _migrate(self) -> None:
+        if self.is_sqlite:
+            Path(str(self.url.database)).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with self._begin(write=False) as connection:
+            known = sa.inspect(connection).has_table("alembic_version")
+            found = connection.scalar(sa.text("SELECT version_num FROM alembic_version")) if known else None
+        if found and int(found) > int(REVISION):
+            raise OperatorError("A newer Heliograph has upgraded this database. Upgrade this installation too.")
+        if found != REVISION:
+            from alembic import command
+            from alembic.config import Config
+
+            with self._begin(write=True) as connection:
+                if not self.is_sqlite:
+                    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+                config = Config(attributes={"connection": connection})
+                config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+                command.upgrade(config, REVISION)
+        self._current = True
+
+
+def _tune_sqlite(connection: sqlite3.Connection, _: Any) -> None:
+    # A power cut may undo the last transactions, positions included, so Kafka replays them.
+    for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "cache_size=-65536", "wal_autocheckpoint=10000"):
+        connection.execute(f"PRAGMA {pragma}")

@@ -1,0 +1,168 @@
+"""Delivers a customer's receipts and replies over its receiver binds on this node."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gateway.kafka.topics import BY_SMPP
+from gateway.model.conversion import style_of, write_message
+from gateway.model.outcomes import ERROR_NUMBERS, RECEIPT_STATES
+from gateway.model.records import Ended, Message, Notice, Ticket, decode_delivery, encode
+from gateway.queues.backlog import Job, Progress
+from gateway.queues.context import Context, Duty
+from gateway.queues.journal import Journal, Source, open_journal
+from gateway.queues.window import Flight, Window
+from gateway.routing.router import events_partition
+from gateway.runtime import metrics
+from gateway.runtime.clock import monotonic, wall_ms
+from gateway.runtime.link import Link
+from gateway.smpp import constants as c
+from gateway.smpp.codec import Pdu, encode_short_message
+from gateway.smpp.constants import Status
+from gateway.smpp.receipts import build_receipt
+from gateway.text.splitting import TooLong
+
+Delivery = Message | Notice
+
+_HANDOVER_S = 5
+# A customer that calls a delivery wrong this often has seen it; one that says "later" is asked forever.
+_MAX_REFUSALS = 8
+_LATER = frozenset({Status.TEMPORARY_ERROR, Status.THROTTLED, Status.QUEUE_FULL, Status.SYSTEM_ERROR})
+
+
+def confirm(journal: Journal[Delivery], window: Window[Delivery], flight: Flight[Delivery]) -> None:
+    """The customer took this payload."""
+    if not window.is_settled(flight):
+        window.accept(flight)
+        if flight.job.finished and isinstance(flight.job.item, Message):
+            journal.backlog.events.append(Ended(Ticket.of(flight.job.item), wall_ms(), "delivered"))
+
+
+def set_aside(job: Job[Delivery], reason: str) -> None:
+    job.lane.set_aside(job.offset, encode(job.item), reason)
+    job.lane.finish(job)
+
+
+def receipt_body(notice: Notice) -> bytes:
+    state, error = RECEIPT_STATES[notice.status], ERROR_NUMBERS.get(notice.error, 0)
+    m = build_receipt(notice.destination, notice.source, notice.id, state, error, notice.accepted_at, notice.done_at)
+    m.source_ton = m.source_npi = 1
+    m.destination_ton, m.destination_npi = (1, 1) if notice.source.lstrip("+").isdecimal() else (5, 0)
+    return encode_short_message(m)
+
+
+class Receivers:
+    """Where ingress, which has the binds, meets the deliverer, which has the queue."""
+
+    def __init__(self) -> None:
+        self.links: dict[str, list[Link]] = {}
+        self.deliverers: dict[str, Deliverer] = {}
+
+    def add(self, customer: str, link: Link) -> None:
+        self.links.setdefault(customer, []).append(link)
+        if deliverer := self.deliverers.get(customer):
+            deliverer.pump()
+
+    def remove(self, customer: str, link: Link) -> None:
+        self.links[customer].remove(link)
+        if not self.links[customer]:
+            del self.links[customer]
+        if deliverer := self.deliverers.get(customer):
+            deliverer.lost(link)
+
+
+class Deliverer:
+    def __init__(self, context: Context, duty: Duty, journal: Journal[Delivery], receivers: Receivers) -> None:
+        self.window = Window(journal.backlog, self._prepare)
+        self._context, self._duty, self._journal, self._receivers = context, duty, journal, receivers
+        self._name = duty.grant.unit.name
+        self._customer = context.config.customers[self._name]
+        self._flying: dict[Link, set[Flight[Delivery]]] = {}
+        self._taken = metrics.DELIVERIES.labels(self._name, "smpp", "taken")
+
+    def pump(self) -> None:
+        now = monotonic()
+        self._customer = self._context.config.customers.get(self._name, self._customer)
+        if self._duty.ending or not self._duty.grant.valid(now) or self._journal.lagging(now):
+            return
+        for link in self._receivers.links.get(self._name, ()):
+            if link.usable:
+                flying = self._flying.setdefault(link, set())
+                flights = self.window.launch(self._customer.window - len(flying), now)
+                flying.update(flights)
+                for flight in flights:
+                    link.session.request(c.DELIVER_SM, flight.payload, now, flight)
+                if flights:
+                    link.flush()
+        self._journal.touch()
+
+    def answered(self, link: Link, responses: list[tuple[Pdu, Any]]) -> None:
+        flying, taken = self._flying.get(link, set()), 0
+        for pdu, flight in responses:
+            if flight.job.lane is not self._journal.backlog.lanes[0]:
+                continue  # sent in an earlier tenure
+            flying.discard(flight)
+            awaited = self.window.land(flight)
+            if not pdu.status:
+                confirm(self._journal, self.window, flight)
+                taken += 1
+            elif awaited:
+                self._try_again(flight, pdu.status)
+        self._taken.inc(taken)
+        self._journal.touch()
+        self.pump()
+        if self._duty.ending:
+            self._duty.wake.set()
+
+    def overdue(self, link: Link, flights: list[Flight[Delivery]]) -> None:
+        for flight in flights:
+            self._flying.get(link, set()).discard(flight)
+            if self.window.land(flight):
+                self._try_again(flight, Status.TEMPORARY_ERROR)
+
+    def lost(self, link: Link) -> None:
+        for flight in sorted(self._flying.pop(link, ()), key=lambda f: (f.job.offset, f.index), reverse=True):
+            self.window.land(flight)
+            self.window.requeue(flight)
+        self._duty.wake.set()
+
+    def _try_again(self, flight: Flight[Delivery], status: int) -> None:
+        metrics.DELIVERIES.labels(self._name, "smpp", "refused").inc()
+        job = flight.job
+        job.tries += 1
+        if status not in _LATER and job.tries >= _MAX_REFUSALS * len(job.payloads):
+            set_aside(job, f"{self._name} keeps refusing it with {c.describe(status)}")
+        else:
+            self.window.retry(flight, monotonic() + min(60, 0.25 * 2 ** min(job.tries, 10)))
+
+    def _prepare(self, job: Job[Delivery]) -> Sequence[bytes]:
+        if job.payloads:
+            return job.payloads
+        if isinstance(job.item, Notice):
+            return (receipt_body(job.item),)
+        progress = job.progress = job.progress or Progress(style=style_of(self._customer), reference=job.offset)
+        assert progress.style is not None
+        try:
+            return write_message(job.item, progress.style, self._customer.tlvs, progress.reference)
+        except TooLong as error:
+            set_aside(job, str(error))
+            return ()
+
+
+async def run_receiver(receivers: Receivers, context: Context, duty: Duty) -> None:
+    name = duty.grant.unit.name
+    sources = [Source("customers", context.topics.customer(name), BY_SMPP)]
+    async with open_journal(context, duty, sources, decode_delivery) as journal:
+        if name not in context.config.customers:
+            return
+        journal.events_partition = events_partition(name, context.config.hashed_partitions)
+        deliverer = receivers.deliverers[name] = Deliverer(context, duty, journal, receivers)
+        journal.on_progress, duty.grant.state = deliverer.pump, "running"
+        try:
+            while not duty.ending and duty.grant.valid(monotonic()):
+                deliverer.pump()
+                await duty.wait(0.5)
+            deadline = monotonic() + _HANDOVER_S
+            while deliverer.window.flying and duty.grant.valid(now := monotonic()) and now < deadline:
+                await duty.wait(0.1)
+        finally:
+            del receivers.deliverers[name]

@@ -1,0 +1,1 @@
+"""Records, configuration, outcomes, ids and numbers: data and rules, with no I/O."""

@@ -1,0 +1,1 @@
+"""Sends messages to providers, and takes in their receipts and replies."""

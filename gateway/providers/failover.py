@@ -1,0 +1,105 @@
+"""Moves messages that their connection cannot send to one that can. No I/O, no clock."""
+
+import zlib
+from collections.abc import Callable
+
+from gateway.kafka.topics import Topics
+from gateway.model.config import Provider
+from gateway.model.records import Message, Noted, Ticket, encode
+from gateway.providers.submitter import EXPIRED, Verdict, end, is_expired
+from gateway.queues.backlog import Backlog, Job
+from gateway.queues.window import MAX_OPEN
+from gateway.routing.table import Table
+
+# Also the most that a crash in mid-sweep can move twice.
+_SWEEP = 200
+_PARKED = MAX_OPEN // 2
+
+
+class Failover:
+    def __init__(
+        self,
+        backlog: Backlog[Message],
+        topics: Topics,
+        provider: str,
+        slot: int,
+        table: Callable[[], Table],
+        bound_slots: Callable[[str], list[int]],
+    ) -> None:
+        self._backlog, self._topics, self._name, self._slot = backlog, topics, provider, slot
+        self._table, self._bound_slots = table, bound_slots
+
+    def after_refusal(self, job: Job[Message], why: str, now_ms: int) -> bool:
+        job.item.refused_by += (self._name,)
+        return self._move(job, f"{self._name} refused it with {why}", now_ms, must=True)
+
+    def review_parked(self, now_ms: int) -> None:
+        for lane in self._backlog.lanes:
+            for job in list(lane.jobs.values()):
+                self._dispose(job, now_ms)
+            waiting = [job for job in lane.ready if not job.finished]
+            lane.ready.clear()
+            lane.ready.extend(waiting)
+
+    def sweep(self, now_ms: int) -> bool:
+        """Works through the queue of a connection that is down. Returns whether there is more to do.
+
+        A message with nowhere to go is parked in memory. Beyond a limit it goes to the `held` queue,
+        once, so that it does not block the messages behind it that have a fallback.
+        """
+        table, held, count = self._table(), self._topics.provider(self._name, "held"), 0
+        others_may_move = table.has_fallback(self._name)
+        for lane in self._backlog.lanes:
+            may_spill = others_may_move and lane.topic != held
+            while count < _SWEEP and (may_spill or len(lane.jobs) < _PARKED) and (job := lane.take()):
+                count += 1
+                if self._dispose(job, now_ms):
+                    continue
+                if len(lane.jobs) <= _PARKED or job.progress is not None:
+                    lane.ready.append(job)
+                else:
+                    self._write(job, held, lane.partition)
+        return count == _SWEEP
+
+    def _dispose(self, job: Job[Message], now_ms: int) -> bool:
+        removed = self._name not in self._table().config.providers
+        if is_expired(job.item, now_ms):
+            end(self._backlog, job, EXPIRED, self._name, now_ms)
+        elif self._move(job, f"{self._name} {'was removed' if removed else 'is down'}", now_ms, must=removed):
+            pass
+        elif removed:
+            end(
+                self._backlog,
+                job,
+                Verdict("rejected", "no_route", "its provider was removed"),
+                self._name,
+                now_ms,
+            )
+        return job.finished
+
+    def _move(self, job: Job[Message], why: str, now_ms: int, *, must: bool) -> bool:
+        """Only to a connection that is bound, unless the message `must` leave."""
+        message = job.item
+        if job.progress is not None and job.progress.accepted:
+            return False
+        choices = [p for p in self._table().providers(message) if p.name not in message.refused_by]
+        choices.sort(key=lambda provider: provider.name != self._name)  # its own other binds first
+        open_slots = [(p, slots) for p in choices if (slots := self._open_slots(p))]
+        if not open_slots and not (must and choices):
+            return False
+        provider, slots = open_slots[0] if open_slots else (choices[0], list(range(choices[0].binds)))
+        slot = slots[zlib.crc32(message.id.encode()) % len(slots)]
+        self._write(job, self._topics.provider(provider.name, message.traffic_class), slot)
+        if provider.name != self._name:
+            self._backlog.events.append(Noted(Ticket.of(message), now_ms, "rerouted", f"to {provider.name}: {why}"))
+        return True
+
+    def _open_slots(self, provider: Provider) -> list[int]:
+        ours = self._slot if provider.name == self._name else None
+        slots = self._bound_slots(provider.name) if provider.enabled else []
+        return [slot for slot in slots if slot != ours and slot < provider.binds]
+
+    def _write(self, job: Job[Message], topic: str, partition: int) -> None:
+        job.item.stamp = None  # its place in the router's order means nothing in another queue
+        self._backlog.writes.append((topic, partition, encode(job.item), None))
+        job.lane.finish(job)

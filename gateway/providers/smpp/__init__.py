@@ -1,0 +1,1 @@
+"""The SMPP transport to providers."""

@@ -1,0 +1,60 @@
+"""Turns what a provider delivers, receipts and replies, into records. No I/O, no clock."""
+
+from gateway.model.config import Config, Provider
+from gateway.model.conversion import MAX_PART_OCTETS, read_message
+from gateway.model.ids import new_id
+from gateway.model.records import MAX_VALIDITY_MS, FinalStatus, Message, Reported
+from gateway.providers.submitter import receipt_key
+from gateway.routing.table import table_of
+from gateway.smpp.codec import ShortMessage
+from gateway.smpp.constants import PeerError, Status
+from gateway.smpp.receipts import Receipt, parse_receipt
+from gateway.text import alphabets
+from gateway.text.udh import Concatenation
+
+# A receipt's state -> our status, and the error to give when the provider's code has no mapping.
+_FINAL: dict[str, tuple[FinalStatus, str]] = {
+    "DELIVRD": ("delivered", ""),
+    "UNDELIV": ("undelivered", "other"),
+    "DELETED": ("undelivered", "other"),
+    "EXPIRED": ("expired", "validity_expired"),
+    "REJECTD": ("rejected", "provider_refused"),
+    "UNKNOWN": ("unknown", "other"),
+}
+
+
+def _key_of(receipt: Receipt, habit: str) -> str:
+    if habit != "same" and receipt.text_id != receipt.message_id:
+        # The TLV may repeat the answer's id (5.3.2.12) while only the text changes base. If so, the two agree.
+        key = receipt_key(receipt.text_id, habit, in_receipt=True)
+        if key == receipt_key(receipt.message_id, habit, in_receipt=False):
+            return key
+    return receipt_key(receipt.message_id, habit, in_receipt=True)
+
+
+def read_receipt(m: ShortMessage, provider: Provider, now_ms: int) -> Reported:
+    receipt = parse_receipt(m)
+    if receipt is None:
+        raise PeerError(Status.PERMANENT_ERROR, "a receipt without an id or a state")
+    status, error = _FINAL.get(receipt.state, (None, ""))
+    if error and provider.errors:
+        code = receipt.error.lstrip("0")
+        error = next((name for key, name in provider.errors.items() if key.lstrip("0") == code), error)
+    original = f"stat:{receipt.state} err:{receipt.error}" + (receipt.done and f" done date:{receipt.done}")
+    key = _key_of(receipt, provider.receipt_ids)
+    return Reported(now_ms, provider.account or provider.name, key, status, error, original)
+
+
+def read_reply(
+    m: ShortMessage, provider: Provider, config: Config, now_ms: int
+) -> tuple[Message, Concatenation | None]:
+    """A handset cannot be asked to try again, so this bends wherever a customer would be refused."""
+    message, place = read_message(m, provider, new_id(now_ms), now_ms, MAX_VALIDITY_MS)
+    message.provider, message.receipt = provider.account or provider.name, 0
+    message.source, message.destination = m.source[:64], m.destination[:64]
+    message.customer = table_of(config).owner(m.destination) or ""
+    if not alphabets.is_valid(message.body, message.coding):
+        message.coding = alphabets.BINARY if message.coding == alphabets.UCS2 else alphabets.LATIN1
+    if place and not (1 <= place.number <= place.total <= 255 and len(message.body) <= MAX_PART_OCTETS):
+        place = None
+    return message, place

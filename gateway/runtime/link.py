@@ -1,0 +1,164 @@
+"""An SMPP session on a socket. Everything that a batch of input causes is written in one call."""
+
+import asyncio
+import contextlib
+import socket
+import ssl
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from gateway.runtime.clock import monotonic
+from gateway.smpp import constants as c
+from gateway.smpp.codec import Bind, Pdu, encode_bind
+from gateway.smpp.session import Session, Timers
+
+L = TypeVar("L", bound="Link")
+
+
+class BindFailed(Exception):
+    def __init__(self, reason: str, status: int | None = None) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Link(asyncio.Protocol):
+    """Subclasses override the `on_` methods."""
+
+    transport: asyncio.Transport
+
+    def __init__(self, *, server: bool, timers: Timers) -> None:
+        self.session = Session(server=server, timers=timers, now=monotonic())
+        self.peer = ""
+        self.lost = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self.bind_answer: asyncio.Future[Pdu] = self._loop.create_future()
+        self._tick_s = min(1, timers.bind_s / 4, timers.enquire_link_s / 4, timers.response_s / 4)
+        self._timer: asyncio.TimerHandle | None = None
+        self._ticked_at = monotonic()
+        self._holds: set[str] = set()
+
+    def on_input(self, requests: list[Pdu], responses: list[tuple[Pdu, Any]]) -> None:
+        pass
+
+    def on_overdue(self, contexts: list[Any]) -> None:
+        pass
+
+    def on_closing(self) -> None:
+        """The session is over, though the socket may not be closed yet. May be called twice."""
+
+    def on_lost(self) -> None:
+        pass
+
+    @property
+    def usable(self) -> bool:
+        return self.session.usable
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.peer = (transport.get_extra_info("peername") or ("unknown",))[0]
+        self._timer = self._loop.call_later(self._tick_s, self._tick)
+
+    def data_received(self, data: bytes) -> None:
+        requests, responses = self.session.receive(data, monotonic())
+        if responses and responses[0][1] is None:  # only a bind is sent without a context
+            self.bind_answer.set_result(responses.pop(0)[0])
+        if requests or responses:
+            self.on_input(requests, responses)
+        self.session.settle()
+        self.flush()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.session.closed = self.session.closed or f"the connection closed{f' ({exc})' if exc else ''}"
+        if self._timer:
+            self._timer.cancel()
+        self.lost.set()
+        self.on_closing()
+        self.on_lost()
+
+    def pause_writing(self) -> None:
+        # A peer that does not read its answers gets no more read from it. A client must go on reading,
+        # or two full buffers would wait for each other; its window bounds what it writes.
+        if self.session.server:
+            self.hold_input("output", True)
+
+    def resume_writing(self) -> None:
+        self.hold_input("output", False)
+
+    def hold_input(self, reason: str, held: bool) -> None:
+        before = bool(self._holds)
+        (self._holds.add if held else self._holds.discard)(reason)
+        if before != bool(self._holds) and not self.transport.is_closing():
+            (self.transport.pause_reading if self._holds else self.transport.resume_reading)()
+
+    def flush(self) -> None:
+        data = self.session.take_output()
+        if self.transport.is_closing():
+            return
+        if data:
+            self.transport.write(data)
+        if self.session.closed:
+            self.transport.close()
+            self.on_closing()
+            self._loop.call_later(1, self.transport.abort)  # close() waits for a peer that may never read
+
+    def close(self, reason: str) -> None:
+        self.session.closed = self.session.closed or reason
+        self.flush()
+
+    async def unbind(self, timeout_s: float) -> None:
+        if self.usable:
+            self.session.request(c.UNBIND, b"", monotonic())
+            self.flush()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.lost.wait(), timeout_s)
+        self.close("unbound")
+        await self.lost.wait()
+
+    def _tick(self) -> None:
+        now = monotonic()
+        late, self._ticked_at = now - self._ticked_at > 2 * self._tick_s, now
+        self._timer = self._loop.call_later(self._tick_s, self._tick)
+        # After a pause of our own, answers may be waiting in the socket: read them before timing out.
+        if not late:
+            if overdue := self.session.tick(now):
+                self.on_overdue(overdue)
+            self.flush()
+
+
+async def connect(
+    link: L,
+    host: str,
+    port: int,
+    kind: int,
+    bind: Bind,
+    tls: ssl.SSLContext | None = None,
+    permitted: Callable[[], bool] = lambda: True,
+) -> L:
+    """Returns the link bound, or raises BindFailed. `permitted` is asked just before the bind is written."""
+    loop = asyncio.get_running_loop()
+    try:
+        async with asyncio.timeout(link.session.timers.bind_s):
+            await loop.create_connection(lambda: link, host, port, ssl=tls)
+    except ssl.SSLError as error:
+        raise BindFailed(f"TLS failed: {getattr(error, 'verify_message', None) or error.reason}") from None
+    except socket.gaierror:
+        raise BindFailed(f"the name {host} does not resolve") from None
+    except OSError as error:
+        raise BindFailed(f"{host}:{port} is unreachable ({error.strerror or type(error).__name__})") from None
+    answer, closed = link.bind_answer, loop.create_task(link.lost.wait())
+    try:
+        if not permitted():
+            raise BindFailed("this node no longer owns the connection")
+        link.session.request(kind, encode_bind(bind), monotonic())
+        link.flush()
+        await asyncio.wait((answer, closed), return_when=asyncio.FIRST_COMPLETED)
+        if not answer.done():
+            raise BindFailed(f"the bind was not answered: {link.session.closed}")
+        if status := answer.result().status:
+            raise BindFailed(f"the bind was refused with {c.describe(status)}", status)
+    except BaseException:
+        link.close("the bind failed")
+        raise
+    finally:
+        closed.cancel()
+    return link

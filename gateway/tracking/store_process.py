@@ -1,0 +1,93 @@
+"""The process in which a node does its tracking SQL, and the node's handle on it.
+
+A thread would compete with traffic for the interpreter, and would freeze with its node while holding the
+database's write lock. The process runs at a lower priority, and ends when its input closes.
+"""
+
+import asyncio
+import contextlib
+import gc
+import os
+import signal
+import sys
+from pathlib import Path
+
+from gateway.model.errors import OperatorError
+from gateway.model.records import encode
+from gateway.runtime.settings import load_settings
+from gateway.tracking.store import Books
+from gateway.tracking.store_requests import Order, Result, decode_order, decode_result
+
+_NICE = 10
+
+
+def _frame(data: bytes) -> bytes:
+    return len(data).to_bytes(4) + data
+
+
+class Clerk:
+    def __init__(self) -> None:
+        self._process: asyncio.subprocess.Process | None = None
+        self._turn = asyncio.Lock()
+
+    async def give(self, order: Order) -> Result:
+        async with self._turn:
+            if self._process is None:
+                pipe = asyncio.subprocess.PIPE
+                self._process = await asyncio.create_subprocess_exec(
+                    sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, limit=2**24
+                )
+            assert self._process.stdin
+            assert self._process.stdout
+            try:
+                self._process.stdin.write(_frame(encode(order)))
+                size = int.from_bytes(await self._process.stdout.readexactly(4))
+                return decode_result(await self._process.stdout.readexactly(size))
+            except BaseException:
+                self._kill()  # its next answer would belong to this order
+                raise
+
+    async def close(self) -> None:
+        if process := self._process:
+            self._kill()
+            await process.wait()
+
+    def _kill(self) -> None:
+        process, self._process = self._process, None
+        if process and process.returncode is None:
+            process.kill()
+
+
+def _yield_to_traffic() -> None:
+    os.nice(_NICE)
+    # Desktop kernels share the CPU between sessions first, and heed a priority only within one.
+    with contextlib.suppress(OSError):
+        os.setsid()
+        Path("/proc/self/autogroup").write_text(str(_NICE))
+
+
+def main() -> None:
+    # A signal to the whole process group must not cut short the node's handover.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    _yield_to_traffic()
+    books = Books(load_settings())
+    gc.freeze()
+    gc.set_threshold(50_000)
+    while size := int.from_bytes(sys.stdin.buffer.read(4)):
+        data = sys.stdin.buffer.read(size)
+        if len(data) < size:
+            return
+        try:
+            result = books.carry_out(decode_order(data))
+        except OperatorError as error:
+            result = Result(error=str(error))
+        try:
+            sys.stdout.buffer.write(_frame(encode(result)))
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The streaming app that copies messages and events from Kafka to Parquet."""

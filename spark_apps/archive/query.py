@@ -1,0 +1,90 @@
+"""The streaming app that archives messages and their events, in batches that leave room for assembly."""
+
+import threading
+from contextlib import suppress
+from datetime import timedelta
+from functools import cached_property
+
+from pyspark.errors import StreamingQueryException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.streaming.query import StreamingQuery
+
+from gateway.kafka.topics import Topics
+from gateway.reports.figures import day_of
+from gateway.runtime.clock import wall_ms
+from gateway.runtime.logs import log
+from gateway.runtime.settings import Settings
+from spark_apps.archive.store import Archive
+from spark_apps.kafka import source
+
+_POOL = "archive"
+_MAX_RECORDS_A_SECOND = 200_000  # of the interval; it only cuts a backlog into batches
+_IDLE_TIDY_S = 3600
+
+# Spark's own defaults suit neither records of a megabyte nor a stream that is nearly all of one day.
+SESSION_CONF = {
+    "spark.sql.execution.arrow.maxBytesPerBatch": "4m",
+    "spark.sql.maxConcurrentOutputFileWriters": "8",  # spares sorting each batch by day
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
+    "parquet.block.size": str(32 * 2**20),
+}
+
+
+def archived_topics(settings: Settings) -> list[str]:
+    """Effects come before their causes, so that ends taken in this order never hold an event without its message."""
+    topics = Topics(settings.topic_prefix)
+    return [topics.events, *topics.whole, *topics.fragments]
+
+
+def start(spark: SparkSession, settings: Settings, checkpoint: str) -> StreamingQuery:
+    session = spark.newSession()
+    for key, value in SESSION_CONF.items():
+        session.conf.set(key, value)
+    writer = _Writer(session, settings)
+    query = (
+        source(session, settings, archived_topics(settings))
+        .option("maxOffsetsPerTrigger", int(_MAX_RECORDS_A_SECOND * settings.archive_interval_seconds))
+        .load()
+        .writeStream.queryName("archive")
+        .option("checkpointLocation", checkpoint)
+        .trigger(processingTime=f"{int(settings.archive_interval_seconds * 1000)} milliseconds")
+        .foreachBatch(writer.write)
+        .start()
+    )
+    threading.Thread(target=writer.tidy_while_idle, args=(query,), name="archive", daemon=True).start()
+    return query
+
+
+class _Writer:
+    def __init__(self, spark: SparkSession, settings: Settings) -> None:
+        self._context, self._days = spark.sparkContext, timedelta(days=settings.archive_days)
+        self._spark, self._settings = spark, settings
+        self._turn = threading.Lock()
+
+    @cached_property
+    def _archive(self) -> Archive:
+        """Opened within a batch, so that an unusable path fails this query and not the driver."""
+        return Archive(self._spark, self._settings)
+
+    def write(self, records: DataFrame, _: int) -> None:
+        if records.rdd.getNumPartitions():
+            with self._turn:
+                self._context.setLocalProperty("spark.scheduler.pool", _POOL)
+                # Spark never takes a slot back from a task, so half of them stay free for assembly.
+                self._archive.append(records.coalesce(max(1, self._context.defaultParallelism // 2)))
+        self._tidy()
+
+    def tidy_while_idle(self, query: StreamingQuery) -> None:
+        """Without traffic Spark runs no batch, and days must expire all the same."""
+        with suppress(StreamingQueryException):
+            while not query.awaitTermination(_IDLE_TIDY_S):
+                self._tidy()
+
+    def _tidy(self) -> None:
+        today = day_of(wall_ms())
+        with self._turn:
+            self._context.setLocalProperty("spark.scheduler.pool", _POOL)
+            try:
+                self._archive.tidy(today, today - self._days)
+            except Exception as error:  # noqa: BLE001  a damaged old file must not keep new traffic out
+                log.error("the archive could not be tidied", reason=str(error)[:500])

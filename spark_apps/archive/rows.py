@@ -1,0 +1,168 @@
+"""The archive's columns, and how Kafka's records become rows of them. No I/O, no Spark.
+
+Every message passes here, so rows are built a column at a time, and a column that a kind lacks costs nothing.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gateway.kafka.topics import Topics
+from gateway.model.conversion import text_of
+from gateway.model.records import (
+    UNREADABLE,
+    Ended,
+    Fragment,
+    Message,
+    Noted,
+    Reported,
+    Submitted,
+    Ticket,
+    decode_events,
+    decode_fragment,
+    decode_message,
+)
+from gateway.reports.figures import DAY_MS
+from spark_apps.archive.manifest import Position, Stretch
+
+_TEXT, _SMALL, _BIG = pa.string(), pa.int32(), pa.int64()
+
+# Format 1. Columns may be added; any other change needs a new version folder. docs/reports.md describes them.
+COLUMNS = pa.schema(
+    {
+        "kind": _TEXT,
+        "id": _TEXT,
+        "other_ids": pa.list_(_TEXT),
+        "inbound": pa.bool_(),
+        "customer": _TEXT,
+        "source": _TEXT,
+        "destination": _TEXT,
+        "text": _TEXT,
+        "accepted_at": _BIG,
+        "expires_at": _BIG,
+        "at": _BIG,
+        "provider": _TEXT,
+        "account": _TEXT,
+        "provider_id": _TEXT,
+        "key": _TEXT,
+        "segments": _SMALL,
+        "segment": _SMALL,
+        "decisive": _SMALL,
+        "status": _TEXT,
+        "error": _TEXT,
+        "detail": _TEXT,
+        "topic": _TEXT,
+        "partition": _SMALL,
+        "offset": _BIG,
+        "place": _SMALL,
+        "logged_at": _BIG,
+    }
+)
+WITH_DAY = COLUMNS.append(pa.field("day", pa.date32()))
+
+_OF_TICKET = ("id", "customer", "source", "destination", "accepted_at", "expires_at")
+# An event's kind, and the attribute behind each of its columns.
+_EVENTS: dict[type, tuple[str, dict[str, str]]] = {
+    Submitted: (
+        "submitted",
+        {name: name for name in ("at", "provider", "account", "provider_id", "key", "segments", "segment", "decisive")},
+    ),
+    Reported: (
+        "receipt",
+        {name: name for name in ("at", "account", "key", "status", "error")} | {"detail": "original"},
+    ),
+    Ended: ("ended", {name: name for name in ("at", "provider", "status", "error", "detail")}),
+    Noted: ("noted", {"at": "at", "status": "event", "detail": "detail"}),
+}
+_YEAR_10000_MS = 253_402_300_800_000
+
+
+class Decoder:
+    """Takes batches of (topic, partition, offset, logged_at, value), and notes in `read` what they covered."""
+
+    def __init__(self, topics: Topics, archived: Mapping[str, Position], *, with_text: bool) -> None:
+        self.read: dict[str, Stretch] = {}
+        self._topics, self._archived, self._with_text = topics, archived, with_text
+
+    def decode(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        for source in pa.table(batch).group_by(["topic", "partition"], use_threads=False).aggregate([]).to_pylist():
+            topic, name = source["topic"], f"{source['topic']}/{source['partition']}"
+            wanted = pc.and_(pc.equal(batch["topic"], topic), pc.equal(batch["partition"], source["partition"]))
+            if position := self._archived.get(name):
+                # A low offset with a later time is no replay: the topic was made anew.
+                unseen = pc.greater_equal(batch["offset"], position.next_offset)
+                wanted = pc.and_(wanted, pc.or_(unseen, pc.greater(batch["logged_at"], position.logged_at)))
+            if records := batch.filter(wanted):
+                stretch = Stretch(*(records[c][end].as_py() for end in (0, -1) for c in ("offset", "logged_at")))
+                self.read[name] = stretch.widened(self.read.get(name, stretch))
+                yield from self._rows(topic, records)
+
+    def _rows(self, topic: str, records: pa.RecordBatch) -> list[pa.RecordBatch]:
+        """Halves a batch until the record that cannot be read stands alone, so that it stops nothing."""
+        try:
+            values = [value or b"" for value in records["value"].to_pylist()]
+            if topic == self._topics.events:
+                return list(_events(records, values))
+            if topic in self._topics.fragments:
+                fragments = {n: f.message for n, f in enumerate(map(decode_fragment, values)) if type(f) is Fragment}
+                return self._messages("part", records.take(pa.array(fragments, _SMALL)), list(fragments.values()))
+            return self._messages("accepted", records, list(map(decode_message, values)))
+        except (*UNREADABLE, OverflowError) as error:
+            if half := len(records) // 2:
+                return self._rows(topic, records[:half]) + self._rows(topic, records[half:])
+            return [_batch("unreadable", records, {"detail": [str(error)[:200]]})]
+
+    def _messages(self, kind: str, records: pa.RecordBatch, messages: list[Message]) -> list[pa.RecordBatch]:
+        columns = _of_tickets(messages) | {name: map(attrgetter(name), messages) for name in ("provider", "segments")}
+        columns["inbound"] = map(bool, map(attrgetter("provider"), messages))
+        if self._with_text:
+            columns["text"] = [text and text.encode(errors="replace") for text in map(text_of, messages)]
+        return [_batch(kind, records, columns)] if messages else []
+
+
+def _events(records: pa.RecordBatch, values: list[bytes]) -> Iterator[pa.RecordBatch]:
+    events: list[Any] = []
+    numbers: list[int] = []
+    places: list[int] = []
+    for number, value in enumerate(values):
+        some = decode_events(value).events
+        events += some
+        numbers += repeat(number, len(some))
+        places += range(len(some))
+    origins = records.drop_columns("value").take(pa.array(numbers, _SMALL))
+    origins = origins.append_column("place", pa.array(places, _SMALL))
+    for type_ in set(map(type, events)):
+        chosen = [n for n, event in enumerate(events) if type(event) is type_]
+        alike, (kind, attributes) = [events[n] for n in chosen], _EVENTS[type_]
+        columns = {} if type_ is Reported else _of_tickets([event.ticket for event in alike])
+        columns |= {name: map(attrgetter(attribute), alike) for name, attribute in attributes.items()}
+        yield _batch(kind, origins.take(pa.array(chosen, _SMALL)), columns)
+
+
+def _of_tickets(tickets: Sequence[Ticket | Message]) -> dict[str, Iterable[Any]]:
+    columns: dict[str, Iterable[Any]] = {name: map(attrgetter(name), tickets) for name in _OF_TICKET}
+    columns["other_ids"] = [
+        [id_ for id_ in ids if id_ != ticket.id] if len(ids := ticket.ids) > 1 else None for ticket in tickets
+    ]
+    return columns
+
+
+def _batch(kind: str, origins: pa.RecordBatch, columns: Mapping[str, Iterable[Any]]) -> pa.RecordBatch:
+    arrays = {name: pa.array(list(values), COLUMNS.field(name).type) for name, values in columns.items()}
+    arrays |= {name: origins[name] for name in origins.column_names} | {"kind": pa.repeat(kind, len(origins))}
+    moment = next(arrays[name] for name in ("accepted_at", "at", "logged_at") if name in arrays)
+    if not 0 <= pc.min(moment).as_py() <= pc.max(moment).as_py() < _YEAR_10000_MS:
+        raise ValueError("its time is on no calendar")
+    arrays["day"] = pc.divide(moment, DAY_MS).cast(_SMALL).cast(pa.date32())
+    return complete(arrays)
+
+
+def complete(arrays: Mapping[str, pa.Array]) -> pa.RecordBatch:
+    """With nulls in the columns that are not given."""
+    count = len(arrays["day"])
+    filled = [arrays[c.name] if c.name in arrays else pa.nulls(count, c.type) for c in WITH_DAY]
+    return pa.record_batch(filled, schema=WITH_DAY)

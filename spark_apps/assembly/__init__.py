@@ -1,0 +1,1 @@
+"""The streaming app that joins the parts of multipart messages."""

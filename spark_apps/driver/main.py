@@ -1,0 +1,138 @@
+"""The streaming driver: every streaming app in one Spark session, with a heartbeat on Kafka."""
+
+import os
+import secrets
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from confluent_kafka import KafkaException, TopicPartition
+from pyspark.sql import SparkSession
+from pyspark.sql.streaming.query import StreamingQuery
+
+from gateway.cluster.signals import Drain, SparkApp, SparkBeat, decode_spark_beat
+from gateway.cluster.survey import SPARK_BEAT_S
+from gateway.kafka import clients, topics
+from gateway.kafka.blocking import Kafka
+from gateway.model.errors import OperatorError
+from gateway.model.records import UNREADABLE, encode
+from gateway.runtime import logs
+from gateway.runtime.clock import monotonic
+from gateway.runtime.logs import log
+from gateway.runtime.settings import Settings, load_settings
+from spark_apps.archive import query as archive
+from spark_apps.assembly import query as assembly
+from spark_apps.driver.lease import Lease
+from spark_apps.driver.supervision import Supervised
+
+_BUSY_S = 60
+
+QUERIES: dict[str, Callable[[SparkSession, Settings, str], StreamingQuery]] = {
+    "assembly": assembly.start,
+    "archive": archive.start,
+}
+
+
+class Driver:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._kafka = Kafka(settings, 60)
+        topics.ensure(self._kafka.admin, self._kafka.topics.shared(settings.partitions), grow=False)
+        self._topic = self._kafka.topics.spark_heartbeats
+        self._producer = clients.producer(self._kafka.settings, SPARK_BEAT_S)
+        self._jvm, self._instance = os.getppid(), secrets.token_hex(6)
+        self._lease = Lease(self._instance)
+        self._consumer = clients.consumer(self._kafka.settings, self._kafka.topics.group("cluster"))
+
+    def run(self) -> None:
+        settings = self._settings
+        threading.Thread(target=self._guard, daemon=True).start()
+        spark = SparkSession.builder.getOrCreate()
+        # Checkpoints in the home need no lease: the JVM holds the home's lock.
+        if settings.spark_checkpoints:
+            end = self._kafka.end_offsets([(self._topic, 0)], 20)[self._topic, 0]
+            self._consumer.assign([TopicPartition(self._topic, 0, end)])
+            while not self._lease.won:
+                self._beat([SparkApp(name, "starting" if self._lease.claiming else "standby") for name in QUERIES])
+                time.sleep(SPARK_BEAT_S)
+        root = (settings.spark_checkpoints or str(settings.home / "spark" / "checkpoints")).rstrip("/")
+        queries = [
+            Supervised(name, partial(start, spark, settings, f"{root}/{name}"), self._kafka)
+            for name, start in QUERIES.items()
+        ]
+        while True:
+            with self._beating_meanwhile(queries):
+                for query in queries:
+                    query.tend()
+            self._beat([query.report for query in queries])
+            time.sleep(SPARK_BEAT_S if all(query.report.state == "running" for query in queries) else 0.5)
+
+    @contextmanager
+    def _beating_meanwhile(self, queries: list[Supervised]) -> Iterator[None]:
+        """Starting a query can outlast the lease on a busy machine. A JVM that hangs still falls silent."""
+
+        def beat() -> None:
+            for _ in range(_BUSY_S // SPARK_BEAT_S):
+                if done.wait(SPARK_BEAT_S):
+                    return
+                self._beat([query.report for query in queries])
+
+        done, thread = threading.Event(), threading.Thread(target=beat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+    def _beat(self, apps: list[SparkApp]) -> None:
+        sent_at, value = monotonic(), encode(SparkBeat(self._instance, socket.gethostname(), self._jvm, apps))
+        offsets: list[int | None] = []
+        self._producer.produce(self._topic, value, None, 0, lambda e, m: offsets.append(None if e else m.offset()))
+        self._producer.flush()
+        if self._settings.spark_checkpoints and offsets[0] is not None:
+            self._read_back(offsets[0], sent_at)
+
+    def _read_back(self, offset: int, sent_at: float) -> None:
+        heard = []
+        while (record := self._consumer.poll(SPARK_BEAT_S)) is not None:
+            if (error := record.error()) is not None:
+                raise KafkaException(error)
+            if record.value() == encode(Drain(self._instance)):
+                self._end("the supervisor asked for a new one")
+            try:
+                heard.append(decode_spark_beat(record.value() or b""))
+            except UNREADABLE:
+                continue
+            if record.offset() == offset:
+                self._lease.confirm(heard, sent_at, monotonic())
+                return
+        self._lease.doubt()
+
+    def _guard(self) -> None:
+        while os.getppid() == self._jvm:
+            if self._lease.lapsed(monotonic()):
+                self._end("its lease on the shared checkpoints ran out")
+            time.sleep(0.25)
+        os._exit(1)
+
+    def _end(self, reason: str) -> None:
+        log.error(f"ending the driver: {reason}")
+        os.kill(self._jvm, signal.SIGKILL)
+
+
+def main() -> None:
+    try:
+        settings = load_settings()
+        logs.configure(settings.log_level, app="spark")
+        Driver(settings).run()
+    except OperatorError as error:
+        raise SystemExit(str(error)) from None
+
+
+if __name__ == "__main__":
+    main()

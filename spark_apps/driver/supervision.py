@@ -1,0 +1,74 @@
+"""Keeps one streaming query running, and says how it is doing."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from confluent_kafka import KafkaException
+from py4j.protocol import Py4JJavaError  # type: ignore[import-untyped]
+from pyspark.errors import PySparkException
+from pyspark.sql.streaming.query import StreamingQuery
+
+from gateway.cluster.signals import SparkApp
+from gateway.kafka.blocking import Kafka
+from gateway.runtime.clock import monotonic
+from gateway.runtime.logs import log
+
+_RESTART_S = 5
+
+
+def _positions(progress: dict[str, Any]) -> dict[tuple[str, int], int]:
+    return {
+        (topic, int(partition)): offset
+        for source in progress["sources"]
+        for topic, offsets in (source.get("endOffset") or {}).items()
+        for partition, offset in offsets.items()
+    }
+
+
+class Supervised:
+    def __init__(self, name: str, start: Callable[[], StreamingQuery], kafka: Kafka) -> None:
+        self.report = SparkApp(name, "starting")
+        self._start, self._kafka = start, kafka
+        self._query: StreamingQuery | None = None
+        self._start_at = self._moved_at = monotonic()
+        self._read_to: dict[tuple[str, int], int] = {}
+
+    def tend(self) -> None:
+        try:
+            if self._query is None and monotonic() >= self._start_at:
+                self._query = self._start()
+            if self._query is not None and not self._query.isActive:
+                self._failed(str(self._query.exception()))
+            elif self._query is not None:
+                self._measure(self._query)
+        except (PySparkException, Py4JJavaError) as error:
+            self._failed(str(error))
+        self.report.stalled_s = round(monotonic() - self._moved_at, 1)
+
+    def _failed(self, reason: str) -> None:
+        log.error("restarting a failed query", app=self.report.app, reason=reason[:4000])
+        self.report.state, self.report.error = "restarting", reason.partition("\n")[0][:300]
+        self._query, self._start_at = None, monotonic() + _RESTART_S
+
+    def _measure(self, query: StreamingQuery) -> None:
+        report, last = self.report, query.lastProgress
+        idle = query.status["message"].startswith("Waiting") if last is None else False
+        # A query that fails in every batch starts well each time, so starting is not yet running.
+        if last is not None or idle:
+            report.state, report.error = "running", ""
+        if last is None:
+            # Only an idle query is without a batch for a good reason. A first batch can hang like any other.
+            self._moved_at = monotonic() if idle else self._moved_at
+            return
+        progress = json.loads(last.json)
+        report.batch, report.rate = progress["batchId"], round(progress.get("inputRowsPerSecond") or 0, 1)
+        read_to = _positions(progress)
+        try:
+            ends = self._kafka.end_offsets(list(read_to), 1) if read_to else {}
+        except KafkaException:
+            self._moved_at = monotonic()  # without Kafka, no driver could do better
+            return
+        report.lag = sum(max(0, end - read_to[partition]) for partition, end in ends.items())
+        if read_to != self._read_to or not report.lag:
+            self._read_to, self._moved_at = read_to, monotonic()

@@ -1,0 +1,1 @@
+"""The batch job that counts usage, quality and reconciliation from the archive."""

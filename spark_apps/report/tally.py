@@ -1,0 +1,77 @@
+"""Adds verdicts up into each day's figures. No I/O, no Spark."""
+
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Iterable
+from decimal import Decimal
+from itertools import groupby
+from operator import attrgetter
+
+from gateway.model.numbers import country_of, digits_of
+from gateway.reports.figures import (
+    DAY_MS,
+    EXACT,
+    MAX_LISTED,
+    Day,
+    Discrepancy,
+    Results,
+    Usage,
+    add_results,
+    add_usage,
+    day_of,
+    time_bucket,
+)
+from gateway.reports.pricing import PriceHistory
+from spark_apps.report.verdicts import Row, Scope, Verdict, judge
+
+
+def tally(rows: Iterable[Row], scope: Scope, prices: PriceHistory) -> list[Day]:
+    """`rows` are grouped by id, in the log's order. Memory grows with the figures, not with the rows."""
+    days: defaultdict[int, _Counts] = defaultdict(lambda: _Counts(prices))
+    for _, group in groupby(rows, attrgetter("id")):
+        for found in judge(group, scope):
+            if isinstance(found, Verdict):
+                days[found.message.accepted_at // DAY_MS].add(found)
+            else:
+                days[found[0] // DAY_MS].add_exception(found[1])
+    return [counts.figures(Day(day_of(number * DAY_MS), scope.as_of)) for number, counts in sorted(days.items())]
+
+
+class _Counts:
+    def __init__(self, prices: PriceHistory) -> None:
+        self._prices = prices
+        self._exception_count = 0
+        self._exceptions: list[Discrepancy] = []
+        # The first two keys begin with customer, provider and country.
+        self._messages: defaultdict[tuple[str, str, str, str, str], int] = defaultdict(int)  # status, error
+        self._segments: defaultdict[tuple[str, str, str, Decimal | None, bool], int] = defaultdict(int)  # price, resent
+        self._times: defaultdict[tuple[str, str], defaultdict[int, int]] = defaultdict(lambda: defaultdict(int))
+
+    def add(self, verdict: Verdict) -> None:
+        customer, digits = verdict.message.customer, digits_of(verdict.message.destination)
+        country = country_of(digits) or ""
+        self._messages[customer, verdict.provider, country, verdict.status, verdict.error] += 1
+        if verdict.status == "delivered":
+            self._times[verdict.provider, country][time_bucket(verdict.done_at - verdict.message.accepted_at)] += 1
+        sent = set()
+        for submit in verdict.submits:
+            price = self._prices.price(submit.provider, digits, submit.at)
+            self._segments[customer, submit.provider, country, price, submit.segment in sent] += 1
+            sent.add(submit.segment)
+
+    def add_exception(self, exception: Discrepancy) -> None:
+        self._exception_count += 1
+        insort(self._exceptions, exception)
+        del self._exceptions[MAX_LISTED:]
+
+    def figures(self, day: Day) -> Day:
+        usage = [Usage(*key[:3], messages=count) for key, count in self._messages.items()]
+        for (customer, provider, country, price, resent), count in self._segments.items():
+            cost = EXACT.multiply(price or 0, count)
+            usage.append(Usage(customer, provider, country, 0, count, cost, count * resent, count * (price is None)))
+        results = [Results(*key, delivery_ms=times) for key, times in self._times.items()]
+        for (_, provider, country, status, error), count in self._messages.items():
+            results.append(Results(provider, country, {status: count}, {error: count} if error else {}))
+        day.usage, day.results = add_usage(usage), add_results(results)
+        day.exception_count, day.exceptions = self._exception_count, self._exceptions
+        return day

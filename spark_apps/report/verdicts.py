@@ -1,0 +1,171 @@
+"""What became of each message, by the tracker's own ledger, and whether the tracker agrees. No I/O, no Spark."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from gateway.model.records import NO_RECEIPT, Ended, Reported, Submitted, Ticket
+from gateway.reports.figures import IN_FLIGHT, UNRESOLVED, Discrepancy
+from gateway.routing.repeats import WINDOW_MS, WINDOW_RECORDS
+from gateway.tracking.correlation import OPEN_STATUSES, Ledger, Trail
+
+# The time that a node may take to notice an expiry, or to store an answer, when no grace is set.
+MIN_GRACE_MS = 60_000
+
+
+class Row(Struct, gc=False):
+    """An archived row with its message's id, or one of two further kinds.
+
+    `joined` says that this id became part of another message; `tracked` gives the tracker's outcome.
+    """
+
+    id: str
+    kind: str
+    inbound: bool
+    customer: str
+    destination: str
+    accepted_at: int
+    expires_at: int
+    at: int
+    provider: str
+    key: str  # with its account
+    segments: int
+    segment: int
+    decisive: int
+    status: Any
+    error: str
+    partition: int
+    offset: int
+    logged_at: int
+
+
+class Scope(Struct, frozen=True):
+    start_ms: int
+    end_ms: int  # not included
+    as_of: int
+    grace_ms: int
+    caught_up: bool  # the rows hold all that the tracker has read
+    tracked_since: int  # the tracker may have deleted older messages
+    tracker_positions: Mapping[int, int]  # in the partitions of message-events
+
+
+class Verdict(Struct, gc=False):
+    message: Row
+    submits: list[Row]  # each that a provider accepted, once
+    provider: str = ""
+    status: str = IN_FLIGHT
+    error: str = ""
+    done_at: int = 0
+
+
+def judge(rows: Iterable[Row], scope: Scope) -> Iterator[Verdict | tuple[int, Discrepancy]]:
+    """`rows` share an id, and are in the log's order. An exception comes with its message's time of acceptance."""
+    acceptances: list[Row] = []
+    events: dict[int, list[Row]] = {}
+    tracked = None
+    for row in rows:
+        kind = row.kind
+        if row.inbound or kind == "joined":
+            return
+        if kind == "tracked":
+            tracked = row
+        elif kind == "accepted" or kind == "part":
+            acceptances.append(row)
+        else:
+            events.setdefault(row.accepted_at, []).append(row)
+
+    sends = _sends(acceptances, events)
+    for accepted_at in events.keys() - sends.keys():
+        sends[accepted_at] = next((row for row in events[accepted_at] if row.kind != "receipt"), events[accepted_at][0])
+    known = tracked or next(iter(sends.values()))
+    if not acceptances and scope.caught_up and scope.start_ms <= known.accepted_at < scope.end_ms:
+        yield known.accepted_at, Discrepancy(known.id, "not_archived", "the archive lacks its acceptance")
+
+    for accepted_at, message in sends.items():
+        if scope.start_ms <= accepted_at < scope.end_ms:
+            own = events.get(accepted_at, [])
+            verdict, trail = _fold(message, own, scope)
+            # A key that is used again after its window makes a second message, which the tracker takes for the first.
+            comparable = len(sends) == 1 and (tracked is None or tracked.accepted_at == accepted_at)
+            problem = _compare(verdict, trail, own, tracked, scope) if comparable and scope.caught_up else None
+            if problem is None and verdict.status == UNRESOLVED:
+                problem = Discrepancy(message.id, "no_outcome", "its validity is over, and it has no outcome")
+            yield verdict
+            if problem and acceptances:
+                yield accepted_at, problem
+
+
+def _sends(acceptances: list[Row], events: Mapping[int, list[Row]]) -> dict[int, Row]:
+    """By time of acceptance. A repeated Idempotency-Key has a time of its own, and the router drops it."""
+    sends: dict[int, Row] = {}
+    previous = None
+    for row in acceptances:
+        dropped = (
+            previous is not None
+            and row.accepted_at - previous.accepted_at <= WINDOW_MS
+            and row.offset - previous.offset <= WINDOW_RECORDS
+        )
+        if row.accepted_at in sends:
+            if sends[row.accepted_at].kind == "part":
+                sends[row.accepted_at] = row
+        elif row.accepted_at in events or not dropped:
+            sends[row.accepted_at] = row
+        previous = row
+    return sends
+
+
+def _fold(message: Row, events: list[Row], scope: Scope) -> tuple[Verdict, Trail]:
+    m = message
+    ticket = Ticket(m.id, m.customer, "", m.destination, (), m.accepted_at, m.expires_at, NO_RECEIPT, False, "")
+    trail = Trail(ticket)
+    ledger, deadline = Ledger({m.id: trail}, {}, {}), m.expires_at + scope.grace_ms
+    submits: dict[tuple[str, int, int], Row] = {}
+    for row in events:
+        if row.logged_at > deadline and trail.awaits_receipt:
+            ledger.give_up(trail, deadline)
+        if row.kind == "submitted":
+            submits[row.key, row.segment, row.at] = row
+            event = Submitted(ticket, row.at, row.provider, "", "", row.key, row.segment, row.segments, row.decisive)
+            ledger.apply(event, row.partition)
+        elif row.kind == "receipt":
+            ledger.apply(Reported(row.at, "", row.key, row.status or None, row.error, ""), row.partition)
+        else:
+            ledger.apply(Ended(ticket, row.at, row.status, row.error, "", row.provider), row.partition)
+    if scope.as_of > deadline and trail.awaits_receipt:
+        ledger.give_up(trail, deadline)
+
+    verdict = Verdict(message, list(submits.values()), trail.provider)
+    if trail.status not in OPEN_STATUSES:
+        verdict.status, verdict.error, verdict.done_at = trail.status, trail.error, trail.done_at
+    elif scope.as_of > m.expires_at + max(scope.grace_ms, MIN_GRACE_MS):
+        verdict.status = UNRESOLVED
+    return verdict, trail
+
+
+def _compare(
+    verdict: Verdict, trail: Trail, events: list[Row], tracked: Row | None, scope: Scope
+) -> Discrepancy | None:
+    """Takes the outcome away from a verdict that lacks the tracker's."""
+    message, ours = verdict.message, verdict.status
+    if tracked is not None and tracked.status == ours:
+        return None
+    by_event = trail.status not in OPEN_STATUSES and trail.error != "no_receipt"
+    # Two things are not in the log: the order in which the tracker read partitions, and the moment of its sweep.
+    order_is_open = len({row.partition for row in events}) > 1
+    if tracked is None:
+        has_read_all = all(row.offset < scope.tracker_positions.get(row.partition, 0) for row in events)
+        if by_event and has_read_all and not order_is_open and message.accepted_at >= scope.tracked_since:
+            return Discrepancy(message.id, "outcome_not_tracked", f"it is {ours}, but the tracker has no outcome")
+        return None
+
+    theirs = tracked.status
+    outlived = (trail.done_at if by_event else scope.as_of) >= message.expires_at
+    if theirs == "unknown" and trail.sent and outlived:
+        return None
+    if any(row.status == theirs and (order_is_open or row.logged_at >= message.expires_at) for row in events):
+        return None
+    if by_event:
+        return Discrepancy(message.id, "outcomes_differ", f"it is {ours} in the archive, and {theirs} in the tracker")
+    verdict.status, verdict.error = UNRESOLVED, ""
+    return Discrepancy(message.id, "outcome_not_archived", f"the tracker has it as {theirs}, but the archive does not")

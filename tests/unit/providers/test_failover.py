@@ -1,0 +1,116 @@
+import pytest
+
+from gateway.kafka.topics import Topics
+from gateway.model.records import Ended, Stamp, decode_message
+from gateway.providers.failover import Failover
+from gateway.providers.submitter import Submitter
+from gateway.queues.backlog import Backlog, Checkpoint, Progress
+from gateway.queues.window import MAX_OPEN
+from gateway.routing.table import Table
+from gateway.smpp.constants import Status
+from tests.unit.builders import HOUR_MS, NOW_MS, config, lane, message, messages, provider, route
+from tests.unit.providers.bench import THREE_PARTS
+
+TOPICS = Topics()
+WITH_BACKUP = (provider(), provider("backup"), route(providers=("acme", "backup")))
+
+
+class Connection:
+    """Slot 0 of acme."""
+
+    def __init__(self, items, entries=WITH_BACKUP, saved=None, queue_class="normal", **bound):
+        self.lane = lane(items, saved, topic=TOPICS.provider("acme", queue_class))
+        self.backlog, self.bound, table = Backlog([self.lane]), bound, Table(config(*entries))
+        self.failover = Failover(self.backlog, TOPICS, "acme", 0, lambda: table, lambda name: bound.get(name, []))
+        self.submitter = Submitter(
+            self.backlog, provider(), 0, 0, lambda job, why: self.failover.after_refusal(job, why, NOW_MS)
+        )
+
+    def sweep(self, now_ms=NOW_MS):
+        self.failover.review_parked(now_ms)
+        while self.failover.sweep(now_ms):
+            pass
+        return self
+
+    def submit(self, *statuses):
+        for flight, status in zip(self.submitter.launch(0, NOW_MS)[0], statuses, strict=True):
+            self.submitter.answered(flight, status, "id", 0, NOW_MS)
+        return self
+
+    @property
+    def moved(self):
+        return [(topic.partition(".")[2], slot) for topic, slot, _, _ in self.backlog.writes]
+
+    @property
+    def ended(self):
+        return [event.error for event in self.backlog.events if isinstance(event, Ended)]
+
+
+def test_queued_messages_move_to_the_next_provider_in_their_class_without_their_stamp():
+    down = Connection([message(traffic_class="bulk", stamp=Stamp("router", 1))], backup=[0]).sweep()
+    assert (down.moved, down.lane.position) == ([("backup.bulk", 0)], 1)
+    assert decode_message(down.backlog.writes[0][2]) == message(traffic_class="bulk")
+    assert [event.detail for event in down.backlog.events] == ["to backup: acme is down"]
+
+
+def test_the_providers_other_binds_come_before_another_provider():
+    down = Connection(messages(20), (provider(binds=3), *WITH_BACKUP[1:]), acme=[0, 1, 2, 7], backup=[0]).sweep()
+    assert (set(down.moved), down.backlog.events) == ({("acme.normal", 1), ("acme.normal", 2)}, [])
+
+
+def test_with_nowhere_to_go_the_queue_pauses_and_nothing_is_requeued():
+    down = Connection(messages(3000), (provider(), route()))
+    for second in range(0, 600, 60):
+        down.sweep(NOW_MS + second * 1000)
+    assert (down.moved, down.backlog.events, down.lane.changed) == ([], [], False)
+    assert len(down.lane.jobs) < MAX_OPEN
+
+
+def test_parked_messages_are_sent_in_order_when_the_bind_returns():
+    flights, _ = Connection(messages(3)).sweep().submitter.launch(0, NOW_MS)
+    assert [flight.job.item.id for flight in flights] == ["m0", "m1", "m2"]
+
+
+def test_parked_messages_move_when_the_fallback_binds():
+    down = Connection(messages(2)).sweep()
+    assert down.moved == []
+    down.bound["backup"] = [0]
+    assert down.sweep().moved == [("backup.normal", 0)] * 2
+    assert down.submitter.launch(0, NOW_MS)[0] == []
+
+
+def test_messages_expire_while_the_provider_is_down():
+    down = Connection(messages(1500), (provider(), route())).sweep().sweep(NOW_MS + HOUR_MS)
+    assert (down.ended, down.lane.position) == (["validity_expired"] * 1500, 1500)
+
+
+@pytest.mark.parametrize(("queue_class", "moved"), [("normal", {"acme.held", "backup.normal"}), ("held", set())])
+def test_messages_without_a_fallback_step_aside_once_for_those_with_one(queue_class, moved):
+    entries = (*WITH_BACKUP, route("us", prefix="1"))
+    items = [*messages(1500, destination="15550100"), message("uk")]
+    down = Connection(items, entries, queue_class=queue_class, backup=[0]).sweep()
+    assert {topic for topic, _ in down.moved} == moved
+
+
+def test_a_message_never_moves_once_a_part_was_accepted():
+    saved = Checkpoint(frontier=1, open={0: Progress(accepted=[0])})
+    assert Connection([message(data=THREE_PARTS)], saved=saved, backup=[0]).sweep().moved == []
+    refusing = Connection([message(data=THREE_PARTS)], backup=[0]).submit(Status.SUBMIT_FAILED, Status.SUBMIT_FAILED, 0)
+    assert (refusing.moved, refusing.ended) == ([], ["provider_refused"])
+
+
+def test_a_refused_message_moves_whole_even_to_a_provider_that_is_down():
+    refusing = Connection([message(data=THREE_PARTS)]).submit(*[Status.SUBMIT_FAILED] * 3)
+    assert (refusing.moved, refusing.ended) == ([("backup.normal", 0)], [])
+    assert decode_message(refusing.backlog.writes[0][2]).refused_by == ("acme",)
+
+
+def test_a_message_does_not_return_to_a_provider_that_refused_it():
+    refusing = Connection([message(refused_by=("backup",))], backup=[0]).submit(Status.SUBMIT_FAILED)
+    assert (refusing.moved, refusing.ended) == ([], ["provider_refused"])
+
+
+def test_a_removed_providers_messages_follow_the_new_routes_or_are_rejected():
+    entries = provider("backup"), route(providers=("backup",), prefix="44")
+    removed = Connection([message(), message("us", destination="15550100")], entries).sweep()
+    assert (removed.moved, removed.ended, removed.lane.position) == ([("backup.normal", 0)], ["no_route"], 2)
