@@ -8,12 +8,12 @@ import time
 from gateway.database.engine import Database
 from gateway.kafka.topics import Topics
 from gateway.model.ids import new_id
-from gateway.model.records import Events, Message, Part, Reported, Submitted, Ticket, encode
+from gateway.model.records import Events, Message, MessageSummary, Part, Reported, Submitted, encode
 from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import Settings
 from gateway.tracking.search import Query, get, search
-from gateway.tracking.store import Books
-from gateway.tracking.store_requests import Order, Slice
+from gateway.tracking.store import TrackingStore
+from gateway.tracking.store_requests import RecordRange, StoreRequest
 from tests.integration.platform import free_base_port
 from tests.integration.postgres import Postgres
 
@@ -23,20 +23,20 @@ TOPICS = Topics()
 
 def fill(url, count):
     """Through the tracker's own code. Returns a sample of what it stored."""
-    books, began_ms, chance, sample = Books(Settings(database_url=url)), wall_ms() - count, random.Random(1), []
-    books.carry_out(Order(0, began_ms, opening=[(TOPICS.messages, 0), (TOPICS.events, 0)]))
+    store, began_ms, chance, sample = TrackingStore(Settings(database_url=url)), wall_ms() - count, random.Random(1), []
+    store.execute(StoreRequest(0, began_ms, opening=[(TOPICS.messages, 0), (TOPICS.events, 0)]))
     for turn, first in enumerate(range(0, count, BATCH)):
         messages, events = [], []
         for at in range(began_ms + first, began_ms + first + BATCH):
             id_, to = new_id(at), f"447{chance.randrange(10**9):09}"
             messages.append(Message(id_, f"c{at % 20}", "15550100", to, (Part((id_,), b"text"),), at, at + 10**8))
-            events.append(Submitted(Ticket.of(messages[-1]), at, "p", "p", id_, id_, 0, 1, -1))
+            events.append(Submitted(MessageSummary.of(messages[-1]), at, "p", "p", id_, id_, 0, 1, -1))
             events.append(Reported(at, "p", id_, "delivered" if at % 50 else "undelivered", "", "stat:DELIVRD"))
-        slices = [
-            Slice(TOPICS.messages, 0, first, first + BATCH, list(enumerate(map(encode, messages), first))),
-            Slice(TOPICS.events, 0, turn, turn + 1, [(turn, encode(Events(events)))]),
+        ranges = [
+            RecordRange(TOPICS.messages, 0, first, first + BATCH, list(enumerate(map(encode, messages), first))),
+            RecordRange(TOPICS.events, 0, turn, turn + 1, [(turn, encode(Events(events)))]),
         ]
-        books.carry_out(Order(0, began_ms, slices=slices))
+        store.execute(StoreRequest(0, began_ms, ranges=ranges))
         sample += chance.sample(messages, 2)
     return sample
 

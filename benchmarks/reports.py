@@ -31,12 +31,12 @@ from gateway.local.layout import Layout
 from gateway.local.processes import Processes
 from gateway.local.spark import streaming_service
 from gateway.model.config import Config, Provider
-from gateway.model.records import Ended, Event, Events, Message, Part, Reported, Submitted, Ticket, encode
+from gateway.model.records import Ended, Event, Events, Message, MessageSummary, Part, Reported, Submitted, encode
 from gateway.registry.prices import record_prices
 from gateway.reports.figures import DAY_MS, day_of
 from gateway.runtime.clock import wait_for, wall_ms
 from gateway.runtime.settings import Settings
-from gateway.tracking.correlation import Ledger
+from gateway.tracking.correlation import Correlator
 from spark_apps.archive.files import PARQUET
 from spark_apps.archive.manifest import Manifest, day_folder
 from spark_apps.archive.rows import COLUMNS, Decoder
@@ -70,15 +70,15 @@ def traffic(count: int, start_ms: int) -> Iterator[Chunk]:
             segments, provider, luck = 1 + (n % 10 == 0), PROVIDERS[int(chance() * 5)], chance()
             parts = (Part((id_,), b"x" * (60 if segments == 1 else 200)),)
             message = Message(id_, f"customer{n % 50}", "Shop", number, parts, at, at + 3 * DAY_MS, segments=segments)
-            ticket = Ticket.of(message)
+            summary = MessageSummary.of(message)
             chunk.messages.append(message)
             chunk.statuses.append("rejected" if luck < 0.02 else "undelivered" if luck < 0.07 else "delivered")
             if luck < 0.02:
-                chunk.events.append(Ended(ticket, at + 5, "rejected", "provider_refused", "", provider))
+                chunk.events.append(Ended(summary, at + 5, "rejected", "provider_refused", "", provider))
                 continue
             for segment in range(segments):
                 key, done = f"{2 * n + segment:010x}", at + int(500 / (0.01 + chance()))
-                chunk.events.append(Submitted(ticket, at + 5, provider, provider, key, key, segment, segments, -1))
+                chunk.events.append(Submitted(summary, at + 5, provider, provider, key, key, segment, segments, -1))
                 outcome = ("undelivered", "absent_subscriber") if luck < 0.07 else ("delivered", "")
                 chunk.events.append(Reported(done, provider, key, *outcome, "stat:DELIVRD err:000"))  # type: ignore[arg-type]
         yield chunk
@@ -93,7 +93,7 @@ def prepare(home: Path, count: int) -> None:
     with database.transaction(write=True) as connection:
         record_prices(connection, Config(providers={n: Provider(name=n, **peer) for n in PROVIDERS}), 0)
 
-    decoder, tables, segments, trail = Decoder(TOPICS, {}, with_text=False), [], 0, b""
+    decoder, tables, segments, history = Decoder(TOPICS, {}, with_text=False), [], 0, b""
     for number, chunk in enumerate(traffic(count, start_ms), 1):
         for topic, values in chunk.records().items():
             known = {"topic": topic, "partition": pa.scalar(0, pa.int32()), "logged_at": chunk.messages[0].accepted_at}
@@ -105,8 +105,8 @@ def prepare(home: Path, count: int) -> None:
             path = root / day_folder(day) / f"{number:010}-0.parquet"
             pq.write_table(table, path, row_group_size=200_000, **PARQUET)
         segments += sum(type(event) is Submitted for event in chunk.events)
-        trail = trail or _typical_trail(chunk)
-        outcomes = [(m.id, s, "", m.accepted_at, None, 0, trail) for m, s in zip(*chunk[::2], strict=True)]
+        history = history or _typical_history(chunk)
+        outcomes = [(m.id, s, "", m.accepted_at, None, 0, history) for m, s in zip(*chunk[::2], strict=True)]
         with database.transaction(write=True) as connection:
             rows.put(connection, schema.outcomes, outcomes, "fail")
 
@@ -116,11 +116,11 @@ def prepare(home: Path, count: int) -> None:
     (home / "expected.json").write_text(json.dumps({"day": str(day), "segments": segments}))
 
 
-def _typical_trail(chunk: Chunk) -> bytes:
-    ledger = Ledger({}, {}, {})
+def _typical_history(chunk: Chunk) -> bytes:
+    correlator = Correlator({}, {}, {})
     for event in chunk.events[:20]:
-        ledger.apply(event, 0)
-    return encode(ledger.trails[chunk.messages[1].id])
+        correlator.apply(event, 0)
+    return encode(correlator.histories[chunk.messages[1].id])
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Callable
 
 from gateway.audit.addresses import canary_address, is_here, is_loopback, reach
-from gateway.audit.facts import CANARY, Cluster, Flight
+from gateway.audit.facts import CANARY, CanaryResult, Cluster
 from gateway.model.config import Config, Customer, Provider, Route
 from gateway.model.errors import OperatorError
 from gateway.operations.configure import apply, document_of
@@ -25,7 +25,7 @@ from gateway.smpp.constants import describe
 from gateway.smpp.receipts import is_receipt, parse_receipt
 from gateway.smpp.times import relative_time
 
-# No country has this calling code, so even a canary that lost its route in mid-flight reaches no handset.
+# No country has this calling code, so even a canary that lost its route in mid-result reaches no handset.
 _NOWHERE = "9990000000"
 _VALIDITY = relative_time(120_000)
 _PORT_S = 90  # as long as another audit can hold it
@@ -35,15 +35,15 @@ _RECEIPTS_S = 15
 _FILLER = " This one is long enough for three parts." * 8
 
 
-def send_canary(settings: Settings, cluster: Cluster, *, multipart: bool, receipts: bool) -> Flight:
+def send_canary(settings: Settings, cluster: Cluster, *, multipart: bool, receipts: bool) -> CanaryResult:
     """Blocks. The flags leave out what would only wait for a stage that is known to be down."""
-    flight = Flight(canary_address(settings))
+    result = CanaryResult(canary_address(settings))
     try:
         doors = entrances(settings, cluster)
-        asyncio.run(_Run(settings, cluster.config, flight).fly(doors, multipart, receipts))
+        asyncio.run(_Run(settings, cluster.config, result).fly(doors, multipart, receipts))
     except OperatorError as error:
-        flight.skipped = str(error)
-    return flight
+        result.skipped = str(error)
+    return result
 
 
 def entrances(settings: Settings, cluster: Cluster) -> dict[str, str]:
@@ -91,8 +91,8 @@ async def _until(condition: Callable[[], object], timeout_s: float) -> bool:
 
 
 class _Run:
-    def __init__(self, settings: Settings, config: Config, flight: Flight) -> None:
-        self._settings, self._config, self._flight = settings, config, flight
+    def __init__(self, settings: Settings, config: Config, result: CanaryResult) -> None:
+        self._settings, self._config, self._result = settings, config, result
         # Tells this run's messages from an earlier one's, and keeps their parts apart in assembly.
         self._sender = f"999{secrets.randbelow(10**10):010}"
         self._smsc = Smsc(Habits(CANARY, secrets.token_hex()))
@@ -102,12 +102,12 @@ class _Run:
         self._ids: set[str] = set()
 
     async def fly(self, doors: dict[str, str], multipart: bool, receipts: bool) -> None:
-        flight = self._flight
+        result = self._result
         try:
             password = await self._open_provider()
             await asyncio.gather(*(self._enter(name, address, password) for name, address in doors.items()))
-            flight.bound = await _until(lambda: self._smsc.links, _BIND_S)
-            if flight.bound and self._links:
+            result.bound = await _until(lambda: self._smsc.links, _BIND_S)
+            if result.bound and self._links:
                 await self._send_and_await(multipart, receipts)
         finally:
             await asyncio.gather(*(link.unbind(1) for link in self._links.values()))
@@ -115,7 +115,7 @@ class _Run:
             await asyncio.sleep(0)  # lets the loop close the provider's sockets
 
     async def _open_provider(self) -> str:
-        vault, address = Vault(self._settings), self._flight.address
+        vault, address = Vault(self._settings), self._result.address
         password = password_in_force(self._config, vault, address)
         self._smsc.habits = Habits(CANARY, password or secrets.token_hex(16))
         # The port first: it keeps two audits apart, and the nodes are never sent to somebody else's listener.
@@ -141,21 +141,21 @@ class _Run:
         try:
             self._links[name] = await Esme().bind(address, CANARY, password)
         except BindFailed as error:
-            self._flight.turned_away[name] = str(error)
+            self._result.turned_away[name] = str(error)
 
     async def _send_and_await(self, multipart: bool, receipts: bool) -> None:
-        flight = self._flight
+        result = self._result
         self._smsc.on_submit = lambda _: self._note_arrivals()
         short = {name: f"Canary {number}" for number, name in enumerate(self._links)}
         taken = [name for name, text in short.items() if await self._submit(text, [name])]
         long = "Canary." + _FILLER
-        flight.multipart_sent = multipart and bool(taken) and await self._submit(long, taken)
+        result.multipart_sent = multipart and bool(taken) and await self._submit(long, taken)
         all_came = await _until(lambda: self._took.keys() >= self._sent_at.keys(), _ARRIVAL_S)
-        flight.receipts_awaited = receipts and all_came and bool(taken)
-        if flight.receipts_awaited and await _until(lambda: self._receipts() >= self._ids, _RECEIPTS_S):
-            flight.receipts_s = monotonic() - min(self._sent_at.values())
-        flight.arrivals = {name: self._took.get(short[name]) for name in taken}
-        flight.multipart_s = self._took.get(long)
+        result.receipts_awaited = receipts and all_came and bool(taken)
+        if result.receipts_awaited and await _until(lambda: self._receipts() >= self._ids, _RECEIPTS_S):
+            result.receipts_s = monotonic() - min(self._sent_at.values())
+        result.arrivals = {name: self._took.get(short[name]) for name in taken}
+        result.multipart_s = self._took.get(long)
 
     async def _submit(self, text: str, through: list[str]) -> bool:
         """Last part first, and each at another node, so that only assembly can put them in order."""
@@ -169,7 +169,7 @@ class _Run:
             except ConnectionError as error:
                 refusal = f"the submit was not answered: {error}"
             if refusal:
-                self._flight.turned_away[name] = refusal
+                self._result.turned_away[name] = refusal
                 del self._sent_at[text]
                 return False
             ids.add(id_)
@@ -179,7 +179,7 @@ class _Run:
     def _note_arrivals(self) -> None:
         ours = [m for submit in self._smsc.submits if (m := submit.message).source == self._sender]
         texts = [text for text in whole_texts(ours) if text in self._sent_at]
-        self._flight.repeated = len(texts) - len(set(texts))
+        self._result.repeated = len(texts) - len(set(texts))
         for text in texts:
             self._took.setdefault(text, monotonic() - self._sent_at[text])
 

@@ -107,7 +107,7 @@ class Results:
 
 
 @dataclass
-class Flight:
+class CanaryResult:
     """What became of the canary. Times run from its submit."""
 
     address: str = ""

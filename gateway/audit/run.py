@@ -11,7 +11,7 @@ from gateway.audit.brokers import describe_brokers, leader_epochs
 from gateway.audit.canary import send_canary
 from gateway.audit.checks import brokers, canary, cluster, providers, queues
 from gateway.audit.drift import topic_drift
-from gateway.audit.facts import Brokers, Cluster, Flight, Position, Scrape
+from gateway.audit.facts import Brokers, CanaryResult, Cluster, Position, Scrape
 from gateway.audit.findings import Audit, CheckName, Counters, Figures, Finding, gravest_first, verdicts
 from gateway.audit.listening import Listener
 from gateway.audit.results import recent_results
@@ -100,12 +100,12 @@ class _Run:
             scrapes, positions, began = scrape_exporters(exporter_urls(self._settings)), [], monotonic()
             with self.asking("lag"):
                 positions = lag.positions(kafka, config, found, earlier.now_ms)
-            flight = self._send_canary(earlier)
+            result = self._send_canary(earlier)
             later = listener.look(_WINDOW_S - (monotonic() - began))
         self._judge_cluster(earlier, later)
-        if flight:
-            self._figures.canary_ms = canary.timings(flight)
-            self._note(canary.check_canary(flight, canary.departed(earlier, later)))
+        if result:
+            self._figures.canary_ms = canary.timings(result)
+            self._note(canary.check_canary(result, canary.departed(earlier, later)))
         if "lag" in self._made:
             self._judge_queues(kafka, later, found, positions, began)
         self._judge_traffic(scrapes, found)
@@ -152,7 +152,7 @@ class _Run:
                         "it is not the nodes' database, or was restored from an old backup."
                     )
 
-    def _send_canary(self, seen: Cluster) -> Flight | None:
+    def _send_canary(self, seen: Cluster) -> CanaryResult | None:
         if self._settings.canary and seen.nodes:
             with self.asking("canary"):
                 multipart = cluster.assembly_runs(seen)

@@ -6,11 +6,11 @@ from typing import Any
 from gateway.kafka.topics import BY_SMPP
 from gateway.model.conversion import style_of, write_message
 from gateway.model.outcomes import ERROR_NUMBERS, RECEIPT_STATES
-from gateway.model.records import Ended, Message, Notice, Ticket, decode_delivery, encode
+from gateway.model.records import CustomerReceipt, Ended, Message, MessageSummary, decode_delivery, encode
 from gateway.queues.backlog import Job, Progress
-from gateway.queues.context import Context, Duty
+from gateway.queues.context import Assignment, Context
 from gateway.queues.journal import Journal, Source, open_journal
-from gateway.queues.window import Flight, Window
+from gateway.queues.window import Attempt, Window
 from gateway.routing.router import events_partition
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
@@ -21,7 +21,7 @@ from gateway.smpp.constants import Status
 from gateway.smpp.receipts import build_receipt
 from gateway.text.splitting import TooLong
 
-Delivery = Message | Notice
+Delivery = Message | CustomerReceipt
 
 _HANDOVER_S = 5
 # A customer that calls a delivery wrong this often has seen it; one that says "later" is asked forever.
@@ -29,24 +29,26 @@ _MAX_REFUSALS = 8
 _LATER = frozenset({Status.TEMPORARY_ERROR, Status.THROTTLED, Status.QUEUE_FULL, Status.SYSTEM_ERROR})
 
 
-def confirm(journal: Journal[Delivery], window: Window[Delivery], flight: Flight[Delivery]) -> None:
+def confirm(journal: Journal[Delivery], window: Window[Delivery], attempt: Attempt[Delivery]) -> None:
     """The customer took this payload."""
-    if not window.is_settled(flight):
-        window.accept(flight)
-        if flight.job.finished and isinstance(flight.job.item, Message):
-            journal.backlog.events.append(Ended(Ticket.of(flight.job.item), wall_ms(), "delivered"))
+    if not window.is_settled(attempt):
+        window.accept(attempt)
+        if attempt.job.finished and isinstance(attempt.job.item, Message):
+            journal.backlog.events.append(Ended(MessageSummary.of(attempt.job.item), wall_ms(), "delivered"))
 
 
 def set_aside(job: Job[Delivery], reason: str) -> None:
-    job.lane.set_aside(job.offset, encode(job.item), reason)
-    job.lane.finish(job)
+    job.queue.set_aside(job.offset, encode(job.item), reason)
+    job.queue.finish(job)
 
 
-def receipt_body(notice: Notice) -> bytes:
-    state, error = RECEIPT_STATES[notice.status], ERROR_NUMBERS.get(notice.error, 0)
-    m = build_receipt(notice.destination, notice.source, notice.id, state, error, notice.accepted_at, notice.done_at)
+def receipt_body(receipt: CustomerReceipt) -> bytes:
+    state, error = RECEIPT_STATES[receipt.status], ERROR_NUMBERS.get(receipt.error, 0)
+    m = build_receipt(
+        receipt.destination, receipt.source, receipt.id, state, error, receipt.accepted_at, receipt.done_at
+    )
     m.source_ton = m.source_npi = 1
-    m.destination_ton, m.destination_npi = (1, 1) if notice.source.lstrip("+").isdecimal() else (5, 0)
+    m.destination_ton, m.destination_npi = (1, 1) if receipt.source.lstrip("+").isdecimal() else (5, 0)
     return encode_short_message(m)
 
 
@@ -71,73 +73,75 @@ class Receivers:
 
 
 class Deliverer:
-    def __init__(self, context: Context, duty: Duty, journal: Journal[Delivery], receivers: Receivers) -> None:
+    def __init__(
+        self, context: Context, assignment: Assignment, journal: Journal[Delivery], receivers: Receivers
+    ) -> None:
         self.window = Window(journal.backlog, self._prepare)
-        self._context, self._duty, self._journal, self._receivers = context, duty, journal, receivers
-        self._name = duty.grant.unit.name
+        self._context, self._assignment, self._journal, self._receivers = context, assignment, journal, receivers
+        self._name = assignment.grant.unit.name
         self._customer = context.config.customers[self._name]
-        self._flying: dict[Link, set[Flight[Delivery]]] = {}
+        self._in_flight: dict[Link, set[Attempt[Delivery]]] = {}
         self._taken = metrics.DELIVERIES.labels(self._name, "smpp", "taken")
 
     def pump(self) -> None:
         now = monotonic()
         self._customer = self._context.config.customers.get(self._name, self._customer)
-        if self._duty.ending or not self._duty.grant.valid(now) or self._journal.lagging(now):
+        if self._assignment.ending or not self._assignment.grant.valid(now) or self._journal.lagging(now):
             return
         for link in self._receivers.links.get(self._name, ()):
             if link.usable:
-                flying = self._flying.setdefault(link, set())
-                flights = self.window.launch(self._customer.window - len(flying), now)
-                flying.update(flights)
-                for flight in flights:
-                    link.session.request(c.DELIVER_SM, flight.payload, now, flight)
-                if flights:
+                in_flight = self._in_flight.setdefault(link, set())
+                attempts = self.window.launch(self._customer.window - len(in_flight), now)
+                in_flight.update(attempts)
+                for attempt in attempts:
+                    link.session.request(c.DELIVER_SM, attempt.payload, now, attempt)
+                if attempts:
                     link.flush()
         self._journal.touch()
 
     def answered(self, link: Link, responses: list[tuple[Pdu, Any]]) -> None:
-        flying, taken = self._flying.get(link, set()), 0
-        for pdu, flight in responses:
-            if flight.job.lane is not self._journal.backlog.lanes[0]:
+        in_flight, taken = self._in_flight.get(link, set()), 0
+        for pdu, attempt in responses:
+            if attempt.job.queue is not self._journal.backlog.queues[0]:
                 continue  # sent in an earlier tenure
-            flying.discard(flight)
-            awaited = self.window.land(flight)
+            in_flight.discard(attempt)
+            awaited = self.window.land(attempt)
             if not pdu.status:
-                confirm(self._journal, self.window, flight)
+                confirm(self._journal, self.window, attempt)
                 taken += 1
             elif awaited:
-                self._try_again(flight, pdu.status)
+                self._try_again(attempt, pdu.status)
         self._taken.inc(taken)
         self._journal.touch()
         self.pump()
-        if self._duty.ending:
-            self._duty.wake.set()
+        if self._assignment.ending:
+            self._assignment.wake.set()
 
-    def overdue(self, link: Link, flights: list[Flight[Delivery]]) -> None:
-        for flight in flights:
-            self._flying.get(link, set()).discard(flight)
-            if self.window.land(flight):
-                self._try_again(flight, Status.TEMPORARY_ERROR)
+    def overdue(self, link: Link, attempts: list[Attempt[Delivery]]) -> None:
+        for attempt in attempts:
+            self._in_flight.get(link, set()).discard(attempt)
+            if self.window.land(attempt):
+                self._try_again(attempt, Status.TEMPORARY_ERROR)
 
     def lost(self, link: Link) -> None:
-        for flight in sorted(self._flying.pop(link, ()), key=lambda f: (f.job.offset, f.index), reverse=True):
-            self.window.land(flight)
-            self.window.requeue(flight)
-        self._duty.wake.set()
+        for attempt in sorted(self._in_flight.pop(link, ()), key=lambda f: (f.job.offset, f.index), reverse=True):
+            self.window.land(attempt)
+            self.window.requeue(attempt)
+        self._assignment.wake.set()
 
-    def _try_again(self, flight: Flight[Delivery], status: int) -> None:
+    def _try_again(self, attempt: Attempt[Delivery], status: int) -> None:
         metrics.DELIVERIES.labels(self._name, "smpp", "refused").inc()
-        job = flight.job
+        job = attempt.job
         job.tries += 1
         if status not in _LATER and job.tries >= _MAX_REFUSALS * len(job.payloads):
             set_aside(job, f"{self._name} keeps refusing it with {c.describe(status)}")
         else:
-            self.window.retry(flight, monotonic() + min(60, 0.25 * 2 ** min(job.tries, 10)))
+            self.window.retry(attempt, monotonic() + min(60, 0.25 * 2 ** min(job.tries, 10)))
 
     def _prepare(self, job: Job[Delivery]) -> Sequence[bytes]:
         if job.payloads:
             return job.payloads
-        if isinstance(job.item, Notice):
+        if isinstance(job.item, CustomerReceipt):
             return (receipt_body(job.item),)
         progress = job.progress = job.progress or Progress(style=style_of(self._customer), reference=job.offset)
         assert progress.style is not None
@@ -148,21 +152,21 @@ class Deliverer:
             return ()
 
 
-async def run_receiver(receivers: Receivers, context: Context, duty: Duty) -> None:
-    name = duty.grant.unit.name
+async def run_receiver(receivers: Receivers, context: Context, assignment: Assignment) -> None:
+    name = assignment.grant.unit.name
     sources = [Source("customers", context.topics.customer(name), BY_SMPP)]
-    async with open_journal(context, duty, sources, decode_delivery) as journal:
+    async with open_journal(context, assignment, sources, decode_delivery) as journal:
         if name not in context.config.customers:
             return
         journal.events_partition = events_partition(name, context.config.hashed_partitions)
-        deliverer = receivers.deliverers[name] = Deliverer(context, duty, journal, receivers)
-        journal.on_progress, duty.grant.state = deliverer.pump, "running"
+        deliverer = receivers.deliverers[name] = Deliverer(context, assignment, journal, receivers)
+        journal.on_progress, assignment.grant.state = deliverer.pump, "running"
         try:
-            while not duty.ending and duty.grant.valid(monotonic()):
+            while not assignment.ending and assignment.grant.valid(monotonic()):
                 deliverer.pump()
-                await duty.wait(0.5)
+                await assignment.wait(0.5)
             deadline = monotonic() + _HANDOVER_S
-            while deliverer.window.flying and duty.grant.valid(now := monotonic()) and now < deadline:
-                await duty.wait(0.1)
+            while deliverer.window.in_flight and assignment.grant.valid(now := monotonic()) and now < deadline:
+                await assignment.wait(0.1)
         finally:
             del receivers.deliverers[name]

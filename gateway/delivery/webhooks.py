@@ -14,11 +14,11 @@ from gateway.delivery.binds import Delivery, confirm, set_aside
 from gateway.delivery.callback_guard import REFUSAL, Networks, is_permitted
 from gateway.kafka.topics import BY_WEBHOOK
 from gateway.model.conversion import text_of
-from gateway.model.records import Notice, decode_delivery
+from gateway.model.records import CustomerReceipt, decode_delivery
 from gateway.queues.backlog import Job
-from gateway.queues.context import Context, Duty
+from gateway.queues.context import Assignment, Context
 from gateway.queues.journal import Journal, Source, open_journal
-from gateway.queues.window import Flight, Window
+from gateway.queues.window import Attempt, Window
 from gateway.routing.router import events_partition
 from gateway.runtime import metrics
 from gateway.runtime.clock import iso_time, monotonic, wall_ms
@@ -31,7 +31,7 @@ _MAX_BACKOFF_S = 300
 
 def body_of(item: Delivery) -> bytes:
     fields: dict[str, Any] = {"id": item.id, "from": item.source, "to": item.destination}
-    if isinstance(item, Notice):
+    if isinstance(item, CustomerReceipt):
         fields |= {"type": "receipt", "status": item.status, "at": iso_time(item.done_at)}
         fields |= {"error": item.error or None, "detail": item.detail or None}
     else:
@@ -92,53 +92,55 @@ class Webhooks:
 
 
 class _Poster:
-    def __init__(self, webhooks: Webhooks, context: Context, duty: Duty, journal: Journal[Delivery]) -> None:
-        self._webhooks, self._context, self._duty, self._journal = webhooks, context, duty, journal
+    def __init__(
+        self, webhooks: Webhooks, context: Context, assignment: Assignment, journal: Journal[Delivery]
+    ) -> None:
+        self._webhooks, self._context, self._assignment, self._journal = webhooks, context, assignment, journal
         self._window = Window(journal.backlog, self._prepare)
-        self._name = duty.grant.unit.name
+        self._name = assignment.grant.unit.name
 
     async def run(self) -> None:
-        duty = self._duty
+        assignment = self._assignment
         async with asyncio.TaskGroup() as tasks:
-            while not duty.ending and duty.grant.valid(now := monotonic()):
+            while not assignment.ending and assignment.grant.valid(now := monotonic()):
                 customer, wait_s = self._context.config.customers.get(self._name), None
                 if customer and customer.enabled and not self._journal.lagging(now):
-                    for flight in self._window.launch(customer.window - len(self._window.flying), now):
-                        tasks.create_task(self._post(flight))
+                    for attempt in self._window.launch(customer.window - len(self._window.in_flight), now):
+                        tasks.create_task(self._post(attempt))
                     if (retry_at := self._window.next_retry) is not None:
                         wait_s = max(0.01, retry_at - now)
                 self._journal.touch()
-                await duty.wait(wait_s)
+                await assignment.wait(wait_s)
 
     def _prepare(self, job: Job[Delivery]) -> Sequence[bytes]:
         return job.payloads or (body_of(job.item),)
 
-    async def _post(self, flight: Flight[Delivery]) -> None:
-        job, item = flight.job, flight.job.item
+    async def _post(self, attempt: Attempt[Delivery]) -> None:
+        job, item = attempt.job, attempt.job.item
         customer = self._context.config.customers.get(self._name)
         url = item.callback or (customer and customer.webhook)
         failure = "the customer has no webhook"
         if customer and url:
             secret = self._context.vault.webhook_secret(customer)
-            headers = signed_headers(secret, item.id, wall_ms() // 1000, flight.payload)
-            failure = await self._webhooks.post(url, flight.payload, headers, trusted=url == customer.webhook)
-        self._window.land(flight)
+            headers = signed_headers(secret, item.id, wall_ms() // 1000, attempt.payload)
+            failure = await self._webhooks.post(url, attempt.payload, headers, trusted=url == customer.webhook)
+        self._window.land(attempt)
         metrics.DELIVERIES.labels(self._name, "webhook", "refused" if failure else "taken").inc()
         job.tries += 1
-        age_ms = wall_ms() - (item.done_at if isinstance(item, Notice) else item.accepted_at)
+        age_ms = wall_ms() - (item.done_at if isinstance(item, CustomerReceipt) else item.accepted_at)
         if not failure:
-            confirm(self._journal, self._window, flight)
+            confirm(self._journal, self._window, attempt)
         elif failure == REFUSAL or not url or (job.tries >= _MIN_TRIES and age_ms > GIVE_UP_MS):
             set_aside(job, f"the webhook failed: {failure}")
         else:
-            self._window.retry(flight, monotonic() + min(_MAX_BACKOFF_S, 0.5 * 2 ** min(job.tries, 12)))
-        self._duty.wake.set()
+            self._window.retry(attempt, monotonic() + min(_MAX_BACKOFF_S, 0.5 * 2 ** min(job.tries, 12)))
+        self._assignment.wake.set()
 
 
-async def run_webhook(webhooks: Webhooks, context: Context, duty: Duty) -> None:
-    name = duty.grant.unit.name
+async def run_webhook(webhooks: Webhooks, context: Context, assignment: Assignment) -> None:
+    name = assignment.grant.unit.name
     sources = [Source("customers", context.topics.customer(name), BY_WEBHOOK)]
-    async with open_journal(context, duty, sources, decode_delivery) as journal:
+    async with open_journal(context, assignment, sources, decode_delivery) as journal:
         journal.events_partition = events_partition(name, context.config.hashed_partitions)
-        duty.grant.state = "running"
-        await _Poster(webhooks, context, duty, journal).run()
+        assignment.grant.state = "running"
+        await _Poster(webhooks, context, assignment, journal).run()

@@ -117,7 +117,7 @@ class Tick(Record, tag="tick/1"):
     """Moves the clock of an idle parts partition."""
 
 
-class Ticket(Record):
+class MessageSummary(Record):
     """What the tracker must know of a message, whether or not it has read the message itself yet."""
 
     id: str
@@ -132,8 +132,8 @@ class Ticket(Record):
     callback: str
 
     @staticmethod
-    def of(m: Message) -> "Ticket":
-        return Ticket(
+    def of(m: Message) -> "MessageSummary":
+        return MessageSummary(
             m.id, m.customer, m.source, m.destination, m.ids,
             m.accepted_at, m.expires_at, m.receipt, m.over_http, m.callback,
         )  # fmt: skip
@@ -142,7 +142,7 @@ class Ticket(Record):
 class Submitted(Record, tag="submitted"):
     """A provider accepted one segment. `key` is the id that its receipt will carry."""
 
-    ticket: Ticket
+    summary: MessageSummary
     at: int
     provider: str
     account: str
@@ -167,7 +167,7 @@ class Reported(Record, tag="reported"):
 class Ended(Record, tag="ended"):
     """An outcome that the gateway decided, or a provider's refusal."""
 
-    ticket: Ticket
+    summary: MessageSummary
     at: int
     status: FinalStatus
     error: str = ""
@@ -178,7 +178,7 @@ class Ended(Record, tag="ended"):
 class Noted(Record, tag="noted"):
     """A step for the timeline that changes no status."""
 
-    ticket: Ticket
+    summary: MessageSummary
     at: int
     event: str
     detail: str
@@ -191,7 +191,7 @@ class Events(Record, tag="events/1"):
     events: list[Event]
 
 
-class Notice(Record, tag="notice/1"):
+class CustomerReceipt(Record, tag="notice/1"):
     """A receipt on its way to a customer, for one id."""
 
     id: str
@@ -222,7 +222,7 @@ class DeadLetter(Record, tag="dead-letter/1"):
 decode_message = msgpack.Decoder(Message).decode
 decode_fragment = msgpack.Decoder(Fragment | Tick).decode
 decode_events = msgpack.Decoder(Events).decode
-decode_delivery = msgpack.Decoder(Message | Notice).decode
+decode_delivery = msgpack.Decoder(Message | CustomerReceipt).decode
 decode_dead_letter = msgpack.Decoder(DeadLetter).decode
 
 # What a decoder raises for bytes that are no such record; msgspec's own errors are ValueErrors.

@@ -30,7 +30,7 @@ from gateway.kafka.reader import Feed, Reader
 from gateway.kafka.writer import Writer
 from gateway.model.errors import OperatorError
 from gateway.node import periodic
-from gateway.node.supervisor import Duties
+from gateway.node.supervisor import Supervisor
 from gateway.providers.connection import run_provider
 from gateway.queues.checkpoints import Checkpoints
 from gateway.queues.context import Context
@@ -41,7 +41,7 @@ from gateway.runtime import logs, metrics
 from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
 from gateway.runtime.settings import Settings, split_address
-from gateway.tracking.store_process import Clerk
+from gateway.tracking.store_process import StoreProcess
 from gateway.tracking.tracker import run_tracker
 
 _DRAIN_S = 25
@@ -78,19 +78,19 @@ class Node:
         checkpoints = Checkpoints(names.checkpoints, readers["state"], writer)
         context = self._context = Context(settings, names, Vault(settings), self._agent, writer, readers, checkpoints)
         self._database = Database(settings.database)
-        self._receivers, self._clerk = Receivers(), Clerk()
+        self._receivers, self._store = Receivers(), StoreProcess()
         self._webhooks = Webhooks(settings.callback_networks)
         self._intake = Intake(context, kafka, self._database)
         self._smpp = SmppServer(self._intake, self._receivers)
         self._http = HttpServer(Api(self._intake, self._health))
-        self._duties = Duties(
+        self._supervisor = Supervisor(
             context,
             {
                 "provider": run_provider,
                 "router": run_router,
                 "receiver": partial(run_receiver, self._receivers),
                 "webhook": partial(run_webhook, self._webhooks),
-                "tracker": partial(run_tracker, self._clerk, kafka),
+                "tracker": partial(run_tracker, self._store, kafka),
             },
         )
         self._config_feed = Feed(names.config, 0, OFFSET_BEGINNING, self._read_config)
@@ -118,7 +118,7 @@ class Node:
             done, _ = await asyncio.wait([*tasks, self._death], return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
-            for task in (*tasks, *(task for _, task in self._duties.running.values())):
+            for task in (*tasks, *(task for _, task in self._supervisor.running.values())):
                 task.cancel()
             await self._shut_down()
 
@@ -138,14 +138,14 @@ class Node:
         for server in smpp:
             server.close()
         deadline = monotonic() + _DRAIN_S
-        while self._duties.running and monotonic() < deadline and self._agent.connected:
+        while self._supervisor.running and monotonic() < deadline and self._agent.connected:
             await asyncio.sleep(0.02)
         self._intake.closing = True
         for server in http:
             server.close()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(self._smpp.close(), self._http.close()), STORE_TIMEOUT_S + 2)
-        log.info("drained", abandoned=[str(unit) for unit in self._duties.running])
+        log.info("drained", abandoned=[str(unit) for unit in self._supervisor.running])
 
     async def _listen(self, accept: Callable[[], asyncio.Protocol], plain: str, secure: str) -> list[asyncio.Server]:
         servers = []
@@ -168,9 +168,9 @@ class Node:
 
     async def _shut_down(self) -> None:
         # Cancelled work closes its sockets before we tell the cluster that we hold nothing.
-        await asyncio.gather(*(task for _, task in self._duties.running.values()), return_exceptions=True)
+        await asyncio.gather(*(task for _, task in self._supervisor.running.values()), return_exceptions=True)
         await self._agent.leave(self._about())
-        await self._clerk.close()
+        await self._store.close()
         await self._webhooks.close()
         self._intake.close()
         self._context.writer.close()
@@ -205,7 +205,7 @@ class Node:
                 # SQLite has one writer at a time, so more trackers would only wait for each other.
                 self._agent.member.configure(units_of(config, 1 if self._database.is_sqlite else config.partitions))
         self._smpp.config_changed()
-        self._duties.wake_all()
+        self._supervisor.wake_all()
         self._agent.announce()
 
     def _published_version(self, config_end: int) -> float:
@@ -217,15 +217,17 @@ class Node:
                 f"Another process is already node {twin.node} (pid {twin.about.pid} on {twin.about.host}). "
                 "Give each node its own HELIOGRAPH_NODE_ID."
             )
-        self._duties.reconcile()
+        self._supervisor.reconcile()
         if self._rates:
             others = [(beat.instance, beat.about.spent) for beat in self._agent.others()]
             self._intake.rates.hear(others, self._rates, monotonic())
 
     def _health(self) -> tuple[list[str], list[str]]:
         member = self._agent.member
-        broken = self._duties.failing() + [p for reader in self._context.readers.values() for p in reader.problems()]
-        unready = [*broken, *self._duties.stalled()]
+        broken = self._supervisor.failing() + [
+            p for reader in self._context.readers.values() for p in reader.problems()
+        ]
+        unready = [*broken, *self._supervisor.stalled()]
         if member.draining:
             unready.append("this node is draining")
         elif not self._agent.connected:
@@ -236,8 +238,8 @@ class Node:
 
     def _about(self) -> About:
         by_unit, by_topic = {}, Counter[str]()
-        for unit, (duty, _) in self._duties.running.items():
-            if depths := {topic: depth for topic, depth in duty.depth().items() if depth}:
+        for unit, (assignment, _) in self._supervisor.running.items():
+            if depths := {topic: depth for topic, depth in assignment.depth().items() if depth}:
                 by_unit[str(unit)] = sum(depths.values())
                 by_topic.update(depths)
         for topic in self._depth_topics | by_topic.keys():

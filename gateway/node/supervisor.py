@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from gateway.cluster.signals import Unit
-from gateway.queues.context import Context, Duty
+from gateway.queues.context import Assignment, Context
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
 
-Work = Callable[[Context, Duty], Awaitable[None]]
+Work = Callable[[Context, Assignment], Awaitable[None]]
 
 # Work that has not handed over by then is abandoned, as in a crash. Time without Kafka does not count:
 # nobody else could take the unit, and waiting lets its last checkpoint through.
@@ -17,9 +17,9 @@ _HANDOVER_S = 20
 _RECOVERED_S = 10
 
 
-class Duties:
+class Supervisor:
     def __init__(self, context: Context, work: dict[str, Work]) -> None:
-        self.running: dict[Unit, tuple[Duty, asyncio.Task[None]]] = {}
+        self.running: dict[Unit, tuple[Assignment, asyncio.Task[None]]] = {}
         self._context, self._work = context, work
         self._deadlines: dict[Unit, float] = {}
         self._failures: dict[Unit, tuple[float, str]] = {}
@@ -28,39 +28,39 @@ class Duties:
         agent, now = self._context.agent, monotonic()
         for unit, grant in agent.member.grants.items():
             if unit not in self.running:
-                duty = Duty(grant)
-                self.running[unit] = duty, asyncio.create_task(self._supervise(duty))
+                assignment = Assignment(grant)
+                self.running[unit] = assignment, asyncio.create_task(self._supervise(assignment))
             elif grant.void or unit in self._deadlines or not agent.member.wants(unit):
-                duty, task = self.running[unit]
-                if not duty.ending or not agent.connected:
-                    duty.ending, self._deadlines[unit] = True, now + _HANDOVER_S
-                    duty.wake.set()
+                assignment, task = self.running[unit]
+                if not assignment.ending or not agent.connected:
+                    assignment.ending, self._deadlines[unit] = True, now + _HANDOVER_S
+                    assignment.wake.set()
                 elif now > self._deadlines[unit]:
                     task.cancel()
 
     def wake_all(self) -> None:
-        for duty, _ in self.running.values():
-            duty.wake.set()
+        for assignment, _ in self.running.values():
+            assignment.wake.set()
 
     def failing(self) -> list[str]:
         now = monotonic()
         return [f"{unit} failed: {why}" for unit, (at, why) in self._failures.items() if now - at < _RECOVERED_S]
 
     def stalled(self) -> list[str]:
-        return [f"{unit}: {duty.problem}" for unit, (duty, _) in self.running.items() if duty.problem]
+        return [f"{unit}: {assignment.problem}" for unit, (assignment, _) in self.running.items() if assignment.problem]
 
-    async def _supervise(self, duty: Duty) -> None:
-        unit, delay_s = duty.grant.unit, 0.1
+    async def _supervise(self, assignment: Assignment) -> None:
+        unit, delay_s = assignment.grant.unit, 0.1
         try:
-            while not duty.ending and duty.grant.valid(monotonic()):
+            while not assignment.ending and assignment.grant.valid(monotonic()):
                 try:
-                    await self._work[unit.kind](self._context, duty)
+                    await self._work[unit.kind](self._context, assignment)
                 except Exception as error:  # noqa: BLE001 (whatever it was, the checkpoint is a safe start)
                     log.exception("restarting a failed task", unit=str(unit))
                     metrics.RESTARTS.labels(unit.kind).inc()
                     self._failures[unit] = monotonic(), type(error).__name__
-                    duty.grant.state, delay_s = "restarting", min(5, 2 * delay_s)
-                if not duty.ending:
+                    assignment.grant.state, delay_s = "restarting", min(5, 2 * delay_s)
+                if not assignment.ending:
                     await asyncio.sleep(delay_s)
         finally:
             del self.running[unit]

@@ -12,7 +12,7 @@ from gateway.model.records import Message, decode_message
 from gateway.providers.failover import Failover
 from gateway.providers.smpp.transport import ProviderLink
 from gateway.providers.submitter import Submitter
-from gateway.queues.context import Context, Duty
+from gateway.queues.context import Assignment, Context
 from gateway.queues.journal import Journal, Source, open_journal
 from gateway.routing.router import events_partition
 from gateway.routing.table import table_of
@@ -27,7 +27,7 @@ from gateway.smpp.constants import Status
 R = TypeVar("R")
 
 # queue class -> (the reader that serves it, its share of a busy connection)
-_LANES = {"priority": ("priority", 16), "normal": ("normal", 4), "bulk": ("bulk", 1), "held": ("bulk", 1)}
+_QUEUES = {"priority": ("priority", 16), "normal": ("normal", 4), "bulk": ("bulk", 1), "held": ("bulk", 1)}
 _HANDOVER_S = 10  # how long a planned unbind waits for answers
 _MAX_BACKOFF_S = 5
 _BAD_LOGIN_BACKOFF_S = 60  # providers lock accounts that keep failing
@@ -50,9 +50,9 @@ def tls_context(provider: Provider) -> ssl.SSLContext | None:
 
 
 class Connection:
-    def __init__(self, context: Context, duty: Duty, journal: Journal[Message]) -> None:
-        self.context, self.duty, self.journal = context, duty, journal
-        self._name, self._slot = duty.grant.unit.name, duty.grant.unit.slot
+    def __init__(self, context: Context, assignment: Assignment, journal: Journal[Message]) -> None:
+        self.context, self.assignment, self.journal = context, assignment, journal
+        self._name, self._slot = assignment.grant.unit.name, assignment.grant.unit.slot
         self._partitions = _partitions(context, self._name)
         self._submitter: Submitter | None = None
         self._failover = Failover(
@@ -63,7 +63,7 @@ class Connection:
         self._failures = 0
 
     async def run(self) -> None:
-        while self._on_duty():
+        while self._on_assignment():
             provider = self.context.config.providers.get(self._name)
             if provider is None or not provider.enabled:
                 self._set_state("disabled" if provider else "removed")
@@ -84,9 +84,9 @@ class Connection:
                 backoff_s = self._backoff_s(_BAD_LOGIN_BACKOFF_S if bad_login else _MAX_BACKOFF_S)
                 await self._wait_unbound(provider, asyncio.sleep(backoff_s))
 
-    def _on_duty(self) -> bool:
+    def _on_assignment(self) -> bool:
         same_queues = self._partitions == _partitions(self.context, self._name)
-        return not self.duty.ending and self.duty.grant.valid(monotonic()) and same_queues
+        return not self.assignment.ending and self.assignment.grant.valid(monotonic()) and same_queues
 
     def _is_current(self, provider: Provider | None) -> bool:
         """Whether a bind made from these settings is still the one that is wanted."""
@@ -99,8 +99,8 @@ class Connection:
         return min(limit_s, 0.1 * 2.0 ** min(self._failures, 12)) * random.uniform(0.7, 1)
 
     def _set_state(self, state: str) -> None:
-        if state != self.duty.grant.state:
-            self.duty.grant.state = state
+        if state != self.assignment.grant.state:
+            self.assignment.grant.state = state
             self.context.agent.announce()
             report = log.warning if state.startswith("down") else log.info
             report("provider connection", provider=self._name, slot=self._slot, state=state)
@@ -117,18 +117,18 @@ class Connection:
         except OperatorError as error:
             raise BindFailed(str(error)) from None
         link, kind = (
-            ProviderLink(self.context, self.duty, self.journal, self._submitter),
+            ProviderLink(self.context, self.assignment, self.journal, self._submitter),
             c.BIND_KINDS[provider.bind_type],
         )
-        return await connect(link, provider.host, provider.port, kind, bind, tls_context(provider), self._on_duty)
+        return await connect(link, provider.host, provider.port, kind, bind, tls_context(provider), self._on_assignment)
 
     async def _wait_unbound(self, provider: Provider | None, work: Coroutine[Any, Any, R]) -> R | None:
         """Awaits `work` while looking after the queue. Returns None if there is no more reason to wait."""
         task = asyncio.create_task(work)
-        task.add_done_callback(lambda _: self.duty.wake.set())
+        task.add_done_callback(lambda _: self.assignment.wake.set())
         grace_s = provider.failover_seconds if provider and provider.enabled else 0
         try:
-            while not task.done() and self._on_duty() and self._is_current(provider):
+            while not task.done() and self._on_assignment() and self._is_current(provider):
                 now, more = monotonic(), False
                 if now - self._down_since >= grace_s and not self.journal.lagging(now):
                     if now - self._reviewed_at >= 1:
@@ -136,22 +136,22 @@ class Connection:
                         self._failover.review_parked(wall_ms())
                     more = self._failover.sweep(wall_ms())
                     self.journal.touch()
-                await self.duty.wait(0.01 if more else 0.5)
+                await self.assignment.wait(0.01 if more else 0.5)
             return task.result() if task.done() else None
         finally:
             task.cancel()
 
     async def _serve(self, link: ProviderLink, provider: Provider) -> None:
         assert self._submitter is not None
-        submitter, duty, bound_at = self._submitter, self.duty, monotonic()
+        submitter, assignment, bound_at = self._submitter, self.assignment, monotonic()
         gauge = metrics.PROVIDER_BOUND.labels(self._name)
         gauge.inc()
         try:
             self._set_state("bound")
             # An entry that became a receiver has no route left, but may still have a queue.
             link.sending = sends = provider.bind_type != "receiver"
-            self.journal.on_progress = link.pump if sends else duty.wake.set
-            while link.usable and link.sending == sends and self._on_duty() and self._is_current(provider):
+            self.journal.on_progress = link.pump if sends else assignment.wake.set
+            while link.usable and link.sending == sends and self._on_assignment() and self._is_current(provider):
                 submitter.configure(self.context.config.providers[self._name], monotonic())
                 submitter.give_up(monotonic(), wall_ms())
                 if not sends:
@@ -159,15 +159,15 @@ class Connection:
                     self._failover.sweep(wall_ms())
                 self.journal.touch()
                 link.pump()
-                await duty.wait(1)
+                await assignment.wait(1)
             planned = link.usable and link.sending == sends
             await self._unbind(link)
         finally:
             gauge.dec()
             link.sending = False
             link.close("the connection failed")
-            self.journal.on_progress = duty.wake.set
-        if duty.grant.valid(monotonic()):  # else it is as after a crash: the next owner resends
+            self.journal.on_progress = assignment.wake.set
+        if assignment.grant.valid(monotonic()):  # else it is as after a crash: the next owner resends
             submitter.give_up(monotonic(), wall_ms(), link_lost=True)
             self.journal.touch()
         # A provider that binds and hangs up at once is still down, and is not hammered.
@@ -180,7 +180,7 @@ class Connection:
     async def _unbind(self, link: ProviderLink) -> None:
         assert self._submitter is not None
         link.sending = False
-        grant, deadline = self.duty.grant, monotonic() + _HANDOVER_S
+        grant, deadline = self.assignment.grant, monotonic() + _HANDOVER_S
         while link.usable and grant.valid(now := monotonic()) and now < deadline:
             # Deliveries are taken while answers are awaited, but a steady stream must not hold us here.
             if not self._submitter.awaiting:
@@ -188,7 +188,7 @@ class Connection:
                 link.hold_input("handover", True)
                 if not link.unstored:
                     break
-            await self.duty.wait(0.1)
+            await self.assignment.wait(0.1)
         link.unbinding = True
         link.hold_input("handover", False)
         await link.unbind(0.5 if grant.valid(monotonic()) else 0.1)
@@ -198,12 +198,12 @@ def _partitions(context: Context, provider: str) -> int:
     return context.config.queue_partitions[provider]
 
 
-async def run_provider(context: Context, duty: Duty) -> None:
-    unit = duty.grant.unit
+async def run_provider(context: Context, assignment: Assignment) -> None:
+    unit = assignment.grant.unit
     sources = [
         Source(reader, context.topics.provider(unit.name, queue_class), partition, weight)
-        for queue_class, (reader, weight) in _LANES.items()
+        for queue_class, (reader, weight) in _QUEUES.items()
         for partition in unit.partitions(_partitions(context, unit.name))
     ]
-    async with open_journal(context, duty, sources, decode_message) as journal:
-        await Connection(context, duty, journal).run()
+    async with open_journal(context, assignment, sources, decode_message) as journal:
+        await Connection(context, assignment, journal).run()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from gateway.kafka.topics import Topics
 from gateway.model.config import Provider
-from gateway.model.records import Message, Noted, Ticket, encode
+from gateway.model.records import Message, MessageSummary, Noted, encode
 from gateway.providers.submitter import EXPIRED, Verdict, end, is_expired
 from gateway.queues.backlog import Backlog, Job
 from gateway.queues.window import MAX_OPEN
@@ -34,12 +34,12 @@ class Failover:
         return self._move(job, f"{self._name} refused it with {why}", now_ms, must=True)
 
     def review_parked(self, now_ms: int) -> None:
-        for lane in self._backlog.lanes:
-            for job in list(lane.jobs.values()):
+        for queue in self._backlog.queues:
+            for job in list(queue.jobs.values()):
                 self._dispose(job, now_ms)
-            waiting = [job for job in lane.ready if not job.finished]
-            lane.ready.clear()
-            lane.ready.extend(waiting)
+            waiting = [job for job in queue.ready if not job.finished]
+            queue.ready.clear()
+            queue.ready.extend(waiting)
 
     def sweep(self, now_ms: int) -> bool:
         """Works through the queue of a connection that is down. Returns whether there is more to do.
@@ -49,16 +49,16 @@ class Failover:
         """
         table, held, count = self._table(), self._topics.provider(self._name, "held"), 0
         others_may_move = table.has_fallback(self._name)
-        for lane in self._backlog.lanes:
-            may_spill = others_may_move and lane.topic != held
-            while count < _SWEEP and (may_spill or len(lane.jobs) < _PARKED) and (job := lane.take()):
+        for queue in self._backlog.queues:
+            may_spill = others_may_move and queue.topic != held
+            while count < _SWEEP and (may_spill or len(queue.jobs) < _PARKED) and (job := queue.take()):
                 count += 1
                 if self._dispose(job, now_ms):
                     continue
-                if len(lane.jobs) <= _PARKED or job.progress is not None:
-                    lane.ready.append(job)
+                if len(queue.jobs) <= _PARKED or job.progress is not None:
+                    queue.ready.append(job)
                 else:
-                    self._write(job, held, lane.partition)
+                    self._write(job, held, queue.partition)
         return count == _SWEEP
 
     def _dispose(self, job: Job[Message], now_ms: int) -> bool:
@@ -91,7 +91,9 @@ class Failover:
         slot = slots[zlib.crc32(message.id.encode()) % len(slots)]
         self._write(job, self._topics.provider(provider.name, message.traffic_class), slot)
         if provider.name != self._name:
-            self._backlog.events.append(Noted(Ticket.of(message), now_ms, "rerouted", f"to {provider.name}: {why}"))
+            self._backlog.events.append(
+                Noted(MessageSummary.of(message), now_ms, "rerouted", f"to {provider.name}: {why}")
+            )
         return True
 
     def _open_slots(self, provider: Provider) -> list[int]:
@@ -102,4 +104,4 @@ class Failover:
     def _write(self, job: Job[Message], topic: str, partition: int) -> None:
         job.item.stamp = None  # its place in the router's order means nothing in another queue
         self._backlog.writes.append((topic, partition, encode(job.item), None))
-        job.lane.finish(job)
+        job.queue.finish(job)

@@ -28,7 +28,7 @@ class Pacer:
         return self._at + max(0, 1 - self._tokens) / self._refill
 
 
-class Brake:
+class ThrottleBackoff:
     """After a throttle the whole link rests, then opens its window again by one for each success."""
 
     def __init__(self) -> None:

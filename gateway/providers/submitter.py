@@ -7,10 +7,10 @@ from typing import NamedTuple
 from gateway.model.config import Provider
 from gateway.model.conversion import style_of, write_message
 from gateway.model.outcomes import REFUSAL_ERRORS
-from gateway.model.records import MAX_VALIDITY_MS, Ended, FinalStatus, Message, Noted, Submitted, Ticket
-from gateway.providers.pacing import Brake, Pacer, share_of
+from gateway.model.records import MAX_VALIDITY_MS, Ended, FinalStatus, Message, MessageSummary, Noted, Submitted
+from gateway.providers.pacing import Pacer, ThrottleBackoff, share_of
 from gateway.queues.backlog import Backlog, Job, Progress
-from gateway.queues.window import Flight, Window
+from gateway.queues.window import Attempt, Window
 from gateway.smpp.constants import Status, describe
 from gateway.smpp.times import absolute_time, relative_time
 from gateway.text.splitting import TooLong
@@ -48,8 +48,8 @@ def receipt_key(provider_id: str, habit: str, *, in_receipt: bool) -> str:
 
 
 def end(backlog: Backlog[Message], job: Job[Message], verdict: Verdict, provider: str, now_ms: int) -> None:
-    backlog.events.append(Ended(Ticket.of(job.item), now_ms, *verdict[:3], provider))
-    job.lane.finish(job)
+    backlog.events.append(Ended(MessageSummary.of(job.item), now_ms, *verdict[:3], provider))
+    job.queue.finish(job)
 
 
 class Submitter:
@@ -64,9 +64,9 @@ class Submitter:
         """`move_on` offers a refused job to the next provider, and says whether there was one."""
         self.window = Window(backlog, self._prepare)
         self._backlog, self._slot, self._move_on = backlog, slot, move_on
-        self._brake = Brake()
+        self._backoff = ThrottleBackoff()
         self._pacer: Pacer | None = None
-        self._overdue: dict[Flight[Message], float] = {}  # -> when we stop waiting
+        self._overdue: dict[Attempt[Message], float] = {}  # -> when we stop waiting
         self._now_ms = 0
         self.configure(provider, now)
 
@@ -80,53 +80,53 @@ class Submitter:
 
     @property
     def awaiting(self) -> int:
-        return len(self.window.flying) + len(self._overdue)
+        return len(self.window.in_flight) + len(self._overdue)
 
-    def launch(self, now: float, now_ms: int) -> tuple[list[Flight[Message]], float | None]:
+    def launch(self, now: float, now_ms: int) -> tuple[list[Attempt[Message]], float | None]:
         """Returns what to submit now, and when to ask again even if nothing happens."""
         self._now_ms = now_ms
-        if now < self._brake.until:
-            return [], self._brake.until
-        room = int(min(self.provider.window, self._brake.window)) - len(self.window.flying)
+        if now < self._backoff.until:
+            return [], self._backoff.until
+        room = int(min(self.provider.window, self._backoff.window)) - len(self.window.in_flight)
         if room <= 0:
             return [], None
         if self._pacer is None:
-            flights = self.window.launch(room, now)
-            return flights, self.window.next_retry
+            attempts = self.window.launch(room, now)
+            return attempts, self.window.next_retry
         allowed = self._pacer.available(now)
-        flights = self.window.launch(min(room, allowed), now)
-        self._pacer.spend(len(flights))
-        return flights, self._pacer.next_token() if len(flights) == allowed else self.window.next_retry
+        attempts = self.window.launch(min(room, allowed), now)
+        self._pacer.spend(len(attempts))
+        return attempts, self._pacer.next_token() if len(attempts) == allowed else self.window.next_retry
 
-    def answered(self, flight: Flight[Message], status: int, provider_id: str, now: float, now_ms: int) -> None:
+    def answered(self, attempt: Attempt[Message], status: int, provider_id: str, now: float, now_ms: int) -> None:
         """Also for an answer that comes after we gave up on it."""
-        awaited = self.window.land(flight) or self._overdue.pop(flight, None) is not None
-        job = flight.job
+        awaited = self.window.land(attempt) or self._overdue.pop(attempt, None) is not None
+        job = attempt.job
         if not status:
-            self._brake.succeeded(now)
-            self._record_acceptance(flight, provider_id, now_ms)
-            if not self.window.is_settled(flight):
-                self.window.accept(flight)
-        elif awaited and not self.window.is_settled(flight):
-            self._refused(flight, status, now)
+            self._backoff.succeeded(now)
+            self._record_acceptance(attempt, provider_id, now_ms)
+            if not self.window.is_settled(attempt):
+                self.window.accept(attempt)
+        elif awaited and not self.window.is_settled(attempt):
+            self._refused(attempt, status, now)
         if job.verdict is not None:
             self._conclude(job, now_ms)
 
-    def overdue(self, flight: Flight[Message], now: float) -> None:
+    def overdue(self, attempt: Attempt[Message], now: float) -> None:
         """Frees its place in the window, and waits as long again: a resend could reach the handset twice."""
-        if self.window.land(flight):
-            self._overdue[flight] = now + self.provider.response_seconds
+        if self.window.land(attempt):
+            self._overdue[attempt] = now + self.provider.response_seconds
 
     def give_up(self, now: float, now_ms: int, *, link_lost: bool = False) -> None:
         """Applies the provider's policy to the submits that will not be answered."""
-        flights = [flight for flight, until in self._overdue.items() if link_lost or until <= now]
-        flights += self.window.flying if link_lost else ()
-        for flight in sorted(flights, key=lambda f: (f.job.offset, f.index), reverse=True):
-            self.window.land(flight)
-            self._overdue.pop(flight, None)
-            job = flight.job
-            if not self.window.is_settled(flight) and job.verdict is None:
-                self._unanswered(flight, now_ms)
+        attempts = [attempt for attempt, until in self._overdue.items() if link_lost or until <= now]
+        attempts += self.window.in_flight if link_lost else ()
+        for attempt in sorted(attempts, key=lambda f: (f.job.offset, f.index), reverse=True):
+            self.window.land(attempt)
+            self._overdue.pop(attempt, None)
+            job = attempt.job
+            if not self.window.is_settled(attempt) and job.verdict is None:
+                self._unanswered(attempt, now_ms)
             if job.verdict is not None:
                 self._conclude(job, now_ms)
 
@@ -162,48 +162,48 @@ class Submitter:
             progress.style, progress.reference = style, reference
         return bodies
 
-    def _record_acceptance(self, flight: Flight[Message], provider_id: str, now_ms: int) -> None:
-        provider, count = self.provider, len(flight.job.payloads)
+    def _record_acceptance(self, attempt: Attempt[Message], provider_id: str, now_ms: int) -> None:
+        provider, count = self.provider, len(attempt.job.payloads)
         key = receipt_key(provider_id, provider.receipt_ids, in_receipt=False)
         decisive = 0 if provider.receipts == "first" else count - 1 if provider.receipts == "last" else -1
-        ticket = Ticket.of(flight.job.item)
+        summary = MessageSummary.of(attempt.job.item)
         self._backlog.events.append(
-            Submitted(ticket, now_ms, provider.name, self._account, provider_id, key, flight.index, count, decisive)
+            Submitted(summary, now_ms, provider.name, self._account, provider_id, key, attempt.index, count, decisive)
         )
 
-    def _refused(self, flight: Flight[Message], status: int, now: float) -> None:
-        job, provider = flight.job, self.provider
+    def _refused(self, attempt: Attempt[Message], status: int, now: float) -> None:
+        job, provider = attempt.job, self.provider
         if status in _SLOW_DOWN:
-            self._brake.throttled(now)
+            self._backoff.throttled(now)
         if job.verdict is not None:
             return
         if status == Status.THROTTLED:  # says nothing about the message, so only its validity ends this
-            self.window.requeue(flight)
+            self.window.requeue(attempt)
         elif status in _TEMPORARY or status in provider.retry_statuses:
             job.tries += 1
             rounds = math.ceil(job.tries / len(job.payloads))
             if rounds < provider.max_tries:
-                self.window.retry(flight, now + min(60, 0.25 * 2 ** min(rounds, 10)))
+                self.window.retry(attempt, now + min(60, 0.25 * 2 ** min(rounds, 10)))
             else:
                 job.verdict = Verdict("rejected", "retries_exhausted", describe(status), may_move=True)
         else:
             error = provider.errors.get(f"0x{status:02X}") or REFUSAL_ERRORS.get(status, "provider_refused")
             job.verdict = Verdict("rejected", error, describe(status), status not in _ABOUT_THE_MESSAGE)
 
-    def _unanswered(self, flight: Flight[Message], now_ms: int) -> None:
-        job, provider = flight.job, self.provider
+    def _unanswered(self, attempt: Attempt[Message], now_ms: int) -> None:
+        job, provider = attempt.job, self.provider
         progress = job.progress = job.progress or Progress()
         if provider.unanswered == "unknown" or progress.resends >= provider.max_resends * len(job.payloads):
             job.verdict = Verdict("unknown", "no_answer", "the provider did not answer the submit")
             return
         progress.resends += 1
-        job.lane.changed = True
-        self._backlog.events.append(Noted(Ticket.of(job.item), now_ms, "unanswered", f"by {provider.name}"))
-        self.window.requeue(flight)
+        job.queue.changed = True
+        self._backlog.events.append(Noted(MessageSummary.of(job.item), now_ms, "unanswered", f"by {provider.name}"))
+        self.window.requeue(attempt)
 
     def _conclude(self, job: Job[Message], now_ms: int) -> None:
         """Waits for the other segments' answers: one acceptance ties the message to this provider."""
-        if job.finished or job.flying or any(flight.job is job for flight in self._overdue):
+        if job.finished or job.in_flight or any(attempt.job is job for attempt in self._overdue):
             return
         verdict: Verdict = job.verdict
         if not (verdict.may_move and self._move_on(job, verdict.detail)):

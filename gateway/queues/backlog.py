@@ -11,10 +11,20 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field, msgpack
 
-from gateway.model.records import REWOUND, UNREADABLE, DeadLetter, Event, Incoming, Message, Notice, Outgoing, Record
+from gateway.model.records import (
+    REWOUND,
+    UNREADABLE,
+    CustomerReceipt,
+    DeadLetter,
+    Event,
+    Incoming,
+    Message,
+    Outgoing,
+    Record,
+)
 from gateway.text.rendering import Style
 
-T = TypeVar("T", bound=Message | Notice)
+T = TypeVar("T", bound=Message | CustomerReceipt)
 
 
 class Progress(Record):
@@ -40,19 +50,19 @@ decode_checkpoint = msgpack.Decoder(Checkpoint).decode
 class Job(Struct, Generic[T], eq=False):
     """One open record. The fields after `progress` belong to whoever sends it."""
 
-    lane: "Lane[T]"
+    queue: "PartitionQueue[T]"
     offset: int
     item: T
     progress: Progress | None = None
     payloads: Sequence[Any] = ()
     unsent: list[int] | None = None  # indexes of payloads, last first
-    flying: int = 0
+    in_flight: int = 0
     tries: int = 0
     verdict: Any = None
     finished: bool = False
 
 
-class Lane(Generic[T]):
+class PartitionQueue(Generic[T]):
     """One partition."""
 
     def __init__(
@@ -130,7 +140,7 @@ class Lane(Generic[T]):
     def _is_repeat(self, item: T) -> bool:
         assert item.stamp is not None
         source, number = item.stamp.source, item.stamp.number
-        at = item.done_at if isinstance(item, Notice) else item.accepted_at
+        at = item.done_at if isinstance(item, CustomerReceipt) else item.accepted_at
         mark = self._marks.get(source)
         if mark is None:
             self._forget_old_versions(source)
@@ -163,9 +173,9 @@ class Lane(Generic[T]):
 
 
 class Backlog(Generic[T]):
-    """An owner's lanes, most urgent first. `writes` and `events` are stored before the next checkpoint."""
+    """An owner's queues, most urgent first. `writes` and `events` are stored before the next checkpoint."""
 
-    def __init__(self, lanes: list[Lane[T]]) -> None:
-        self.lanes = lanes
+    def __init__(self, queues: list[PartitionQueue[T]]) -> None:
+        self.queues = queues
         self.writes: list[Outgoing] = []
         self.events: list[Event] = []

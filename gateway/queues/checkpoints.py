@@ -13,8 +13,8 @@ from gateway.kafka.writer import Writer
 from gateway.queues.backlog import Checkpoint, decode_checkpoint
 
 
-def key(lane: str, epoch: int) -> bytes:
-    return f"{lane}@{epoch}".encode()
+def key(queue: str, epoch: int) -> bytes:
+    return f"{queue}@{epoch}".encode()
 
 
 class Checkpoints:
@@ -33,21 +33,21 @@ class Checkpoints:
             self._moved.clear()
             await self._moved.wait()
 
-    def epochs(self, lane: str) -> list[int]:
-        return sorted(self._saved.get(lane, ()))
+    def epochs(self, queue: str) -> list[int]:
+        return sorted(self._saved.get(queue, ()))
 
-    def latest(self, lane: str) -> Checkpoint:
+    def latest(self, queue: str) -> Checkpoint:
         """Raises if it is unreadable: starting from nothing would send the partition's history again."""
-        epochs = self.epochs(lane)
-        return decode_checkpoint(self._saved[lane][epochs[-1]]) if epochs else Checkpoint()
+        epochs = self.epochs(queue)
+        return decode_checkpoint(self._saved[queue][epochs[-1]]) if epochs else Checkpoint()
 
     def _take(self) -> None:
         while self._feed.records:
             offset, value, name = self._feed.records.popleft()
-            lane, _, epoch = (name or b"").decode(errors="replace").rpartition("@")
+            queue, _, epoch = (name or b"").decode(errors="replace").rpartition("@")
             if epoch.isdecimal() and value:
-                self._saved.setdefault(lane, {})[int(epoch)] = value
+                self._saved.setdefault(queue, {})[int(epoch)] = value
             elif epoch.isdecimal():
-                self._saved.get(lane, {}).pop(int(epoch), None)
+                self._saved.get(queue, {}).pop(int(epoch), None)
             self._read_to = offset
         self._moved.set()

@@ -38,7 +38,7 @@ class Context:
 
 
 @dataclass
-class Duty:
+class Assignment:
     """One unit's tenure. When `ending` is set the work hands over; if the grant is void it stops at once."""
 
     grant: Grant

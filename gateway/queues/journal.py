@@ -10,8 +10,8 @@ from gateway.kafka.reader import Feed
 from gateway.kafka.writer import Batch, WriteFailed
 from gateway.model.records import DeadLetter, Event, Events, Outgoing, encode
 from gateway.queues import checkpoints
-from gateway.queues.backlog import Backlog, Lane, T
-from gateway.queues.context import Context, Duty
+from gateway.queues.backlog import Backlog, PartitionQueue, T
+from gateway.queues.context import Assignment, Context
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.logs import log
@@ -44,12 +44,12 @@ def _encode_events(events: list[Event]) -> list[bytes]:
 
 
 class Journal(Generic[T]):
-    def __init__(self, context: Context, duty: Duty, interval_s: float) -> None:
+    def __init__(self, context: Context, assignment: Assignment, interval_s: float) -> None:
         self.backlog: Backlog[T] = Backlog([])
         self.events_partition = 0
-        self.on_progress: Callable[[], None] = duty.wake.set
-        self._context, self._duty, self._interval_s = context, duty, interval_s
-        self._feeds: list[tuple[Source, Lane[T], Feed]] = []
+        self.on_progress: Callable[[], None] = assignment.wake.set
+        self._context, self._assignment, self._interval_s = context, assignment, interval_s
+        self._feeds: list[tuple[Source, PartitionQueue[T], Feed]] = []
         self._epoch = 0
         self._superseded: list[Outgoing] = []
         self._waiters: list[Callable[[], None]] = []
@@ -63,7 +63,7 @@ class Journal(Generic[T]):
         """Call after changing the backlog."""
         if self._changed_at is None:
             backlog = self.backlog
-            if backlog.events or backlog.writes or any(lane.changed for lane in backlog.lanes):
+            if backlog.events or backlog.writes or any(queue.changed for queue in backlog.queues):
                 self._changed_at = monotonic()
                 asyncio.get_running_loop().call_later(self._interval_s, self._checkpoint_now)
 
@@ -85,31 +85,31 @@ class Journal(Generic[T]):
 
     def depths(self) -> dict[str, int]:
         depths: dict[str, int] = {}
-        for _, lane, feed in self._feeds:
-            depths[lane.topic] = depths.get(lane.topic, 0) + lane.depth(feed.end)
+        for _, queue, feed in self._feeds:
+            depths[queue.topic] = depths.get(queue.topic, 0) + queue.depth(feed.end)
         return depths
 
     async def _attach(self, sources: Iterable[Source], decode: Callable[[bytes], T]) -> None:
         saved = self._context.checkpoints
         await saved.catch_up()
-        if not self._duty.grant.valid(monotonic()):
+        if not self._assignment.grant.valid(monotonic()):
             return  # what we just read may be a successor's, which we must not outrank
-        self._epoch = self._duty.grant.epoch
+        self._epoch = self._assignment.grant.epoch
         for source in sources:
             name = f"{source.topic}/{source.partition}"
             checkpoint = saved.latest(name)
             for epoch in saved.epochs(name):
                 self._epoch = max(self._epoch, epoch + 1)
                 self._superseded.append((saved.topic, 0, None, checkpoints.key(name, epoch)))
-            lane = Lane(source.topic, source.partition, checkpoint, decode, source.weight)
-            lane.changed = bool(saved.epochs(name))
+            queue = PartitionQueue(source.topic, source.partition, checkpoint, decode, source.weight)
+            queue.changed = bool(saved.epochs(name))
             seen = checkpoint.frontier, checkpoint.at
-            feed = Feed(source.topic, source.partition, lane.start, lambda: self.on_progress(), *seen)
-            lane.records = feed.records
-            self.backlog.lanes.append(lane)
-            self._feeds.append((source, lane, feed))
+            feed = Feed(source.topic, source.partition, queue.start, lambda: self.on_progress(), *seen)
+            queue.records = feed.records
+            self.backlog.queues.append(queue)
+            self._feeds.append((source, queue, feed))
             self._context.readers[source.reader].open(feed)
-        self._duty.depth = self.depths
+        self._assignment.depth = self.depths
         self.touch()
 
     def _checkpoint_now(self) -> None:
@@ -144,9 +144,9 @@ class Journal(Generic[T]):
         if backlog.events:
             effects += [(topics.events, self.events_partition, v, None) for v in _encode_events(backlog.events)]
             backlog.events.clear()
-        for lane in backlog.lanes:
-            while lane.dead_letters:
-                effects.append(dead_letter_record(topics.dead_letters, lane.dead_letters.pop()))
+        for queue in backlog.queues:
+            while queue.dead_letters:
+                effects.append(dead_letter_record(topics.dead_letters, queue.dead_letters.pop()))
         return effects
 
     def _take_checkpoints(self) -> list[Outgoing]:
@@ -154,21 +154,21 @@ class Journal(Generic[T]):
         self._unconfirmed.append(self._changed_at)
         self._changed_at = None
         saves: list[Outgoing] = []
-        for _, lane, feed in self._feeds:
-            if lane.changed:
-                key = checkpoints.key(f"{lane.topic}/{lane.partition}", self._epoch)
-                saves.append((self._context.checkpoints.topic, 0, encode(lane.checkpoint(feed.since_ms)), key))
-                feed.position = lane.position
-                metrics.REPEATS.inc(lane.repeats)
-                lane.repeats = 0
+        for _, queue, feed in self._feeds:
+            if queue.changed:
+                key = checkpoints.key(f"{queue.topic}/{queue.partition}", self._epoch)
+                saves.append((self._context.checkpoints.topic, 0, encode(queue.checkpoint(feed.since_ms)), key))
+                feed.position = queue.position
+                metrics.REPEATS.inc(queue.repeats)
+                queue.repeats = 0
         return saves
 
     def _checkpointed(self, batch: Batch) -> None:
         self._unconfirmed.popleft()
         if batch.error:
-            log.error("a checkpoint was not stored", unit=str(self._duty.grant.unit), reason=batch.error)
-            for lane in self.backlog.lanes:
-                lane.changed = True
+            log.error("a checkpoint was not stored", unit=str(self._assignment.grant.unit), reason=batch.error)
+            for queue in self.backlog.queues:
+                queue.changed = True
             self._unconfirmed.appendleft(0)
             asyncio.get_running_loop().call_later(1, self._retry_checkpoint)
             return
@@ -186,19 +186,19 @@ class Journal(Generic[T]):
 
     async def _store(self, records: list[Outgoing]) -> None:
         """Repeats the whole batch until it is stored, which leaves readers no gap to mistake for a replay."""
-        duty = self._duty
-        timer = asyncio.get_running_loop().call_later(5, setattr, duty, "problem", "Kafka is not storing")
+        assignment = self._assignment
+        timer = asyncio.get_running_loop().call_later(5, setattr, assignment, "problem", "Kafka is not storing")
         try:
             while True:
                 try:
                     await self._context.writer.store(records)
                     return
                 except WriteFailed as error:
-                    log.warning("a write failed", unit=str(duty.grant.unit), reason=str(error))
+                    log.warning("a write failed", unit=str(assignment.grant.unit), reason=str(error))
                     await asyncio.sleep(0.25)
         finally:
             timer.cancel()
-            duty.problem = ""
+            assignment.problem = ""
 
     async def _settle(self) -> None:
         self.touch()
@@ -212,13 +212,13 @@ class Journal(Generic[T]):
 @asynccontextmanager
 async def open_journal(
     context: Context,
-    duty: Duty,
+    assignment: Assignment,
     sources: Iterable[Source],
     decode: Callable[[bytes], T],
     interval_s: float = 0.03,
 ) -> AsyncIterator[Journal[T]]:
     """Leaving normally waits for the last checkpoint. Leaving by an exception counts as a crash."""
-    journal: Journal[T] = Journal(context, duty, interval_s)
+    journal: Journal[T] = Journal(context, assignment, interval_s)
     try:
         await journal._attach(sources, decode)
         async with asyncio.TaskGroup() as tasks:
@@ -229,6 +229,6 @@ async def open_journal(
             saving.cancel()
     finally:
         journal.on_progress = lambda: None
-        duty.depth = dict
+        assignment.depth = dict
         for source, _, feed in journal._feeds:
             context.readers[source.reader].drop(feed)

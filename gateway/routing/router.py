@@ -8,9 +8,9 @@ import zlib
 
 from gateway.kafka.topics import BY_SMPP, BY_WEBHOOK, Topics
 from gateway.model.config import Customer
-from gateway.model.records import Ended, Message, Noted, Stamp, Ticket, decode_message, encode
-from gateway.queues.backlog import Backlog, Job, Lane
-from gateway.queues.context import Context, Duty
+from gateway.model.records import Ended, Message, MessageSummary, Noted, Stamp, decode_message, encode
+from gateway.queues.backlog import Backlog, Job, PartitionQueue
+from gateway.queues.context import Assignment, Context
 from gateway.queues.journal import Source, open_journal
 from gateway.routing.repeats import RecentKeys
 from gateway.routing.table import Table, table_of
@@ -32,29 +32,29 @@ class Router:
     def __init__(self, topics: Topics, backlog: Backlog[Message]) -> None:
         self._topics, self._backlog = topics, backlog
         self._keys = RecentKeys()
-        for lane in backlog.lanes:
-            if lane.topic == topics.keyed_messages:
-                lane.remember = self._keys.is_repeat
+        for queue in backlog.queues:
+            if queue.topic == topics.keyed_messages:
+                queue.remember = self._keys.is_repeat
 
     def route_batch(self, table: Table, now_ms: int) -> int:
-        return sum(self._route_lane(lane, table, now_ms) for lane in self._backlog.lanes if lane.records)
+        return sum(self._route_queue(queue, table, now_ms) for queue in self._backlog.queues if queue.records)
 
-    def _route_lane(self, lane: Lane[Message], table: Table, now_ms: int) -> int:
+    def _route_queue(self, queue: PartitionQueue[Message], table: Table, now_ms: int) -> int:
         topics = self._topics
-        keyed = lane.topic == topics.keyed_messages
-        forward = self._to_customer if lane.topic == topics.replies else self._to_provider
-        source = f"router{topics.whole.index(lane.topic)}.{lane.partition}@{table.config.version}"
+        keyed = queue.topic == topics.keyed_messages
+        forward = self._to_customer if queue.topic == topics.replies else self._to_provider
+        source = f"router{topics.whole.index(queue.topic)}.{queue.partition}@{table.config.version}"
         count = 0
-        while count < _BATCH and (job := lane.take()) is not None:
+        while count < _BATCH and (job := queue.take()) is not None:
             count += 1
             if keyed and self._keys.is_repeat(job.offset, job.item):
-                lane.repeats += 1
+                queue.repeats += 1
             else:
                 job.item.stamp = Stamp(source, job.offset)
                 forward(job, table, now_ms)
-            lane.finish(job)
+            queue.finish(job)
         if keyed and count:
-            lane.rewind = self._keys.oldest_offset
+            queue.rewind = self._keys.oldest_offset
         return count
 
     def _to_provider(self, job: Job[Message], table: Table, now_ms: int) -> None:
@@ -65,7 +65,7 @@ class Router:
             slot = (job.offset * 0x9E3779B1 & 0xFFFFFFFF) * providers[0].binds >> 32
             self._backlog.writes.append((topic, slot, encode(message), None))
         else:
-            ended = Ended(Ticket.of(message), now_ms, "rejected", "no_route", "its route was removed")
+            ended = Ended(MessageSummary.of(message), now_ms, "rejected", "no_route", "its route was removed")
             self._backlog.events.append(ended)
 
     def _to_customer(self, job: Job[Message], table: Table, now_ms: int) -> None:
@@ -76,18 +76,18 @@ class Router:
             self._backlog.writes.append((self._topics.customer(owner), partition, encode(message), None))
         else:
             reason = f"no customer has the number {message.destination}"
-            job.lane.set_aside(job.offset, encode(message), reason)
-            self._backlog.events.append(Noted(Ticket.of(message), now_ms, "set aside", reason))
+            job.queue.set_aside(job.offset, encode(message), reason)
+            self._backlog.events.append(Noted(MessageSummary.of(message), now_ms, "set aside", reason))
 
 
-async def run_router(context: Context, duty: Duty) -> None:
-    partition = duty.grant.unit.slot
+async def run_router(context: Context, assignment: Assignment) -> None:
+    partition = assignment.grant.unit.slot
     sources = [Source("router", topic, partition) for topic in context.topics.whole]
-    async with open_journal(context, duty, sources, decode_message, interval_s=0.08) as journal:
+    async with open_journal(context, assignment, sources, decode_message, interval_s=0.08) as journal:
         journal.events_partition = partition
         router = Router(context.topics, journal.backlog)
-        duty.grant.state = "running"
-        while not duty.ending and duty.grant.valid(monotonic()):
+        assignment.grant.state = "running"
+        while not assignment.ending and assignment.grant.valid(monotonic()):
             routed = router.route_batch(table_of(context.config), wall_ms())
             journal.touch()
-            await (journal.stored() if routed else duty.wait())
+            await (journal.stored() if routed else assignment.wait())

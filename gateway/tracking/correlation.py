@@ -12,15 +12,15 @@ from gateway.model.records import (
     ANY_OUTCOME,
     FAILURE_ONLY,
     SUCCESS_ONLY,
+    CustomerReceipt,
     Ended,
     Event,
     FinalStatus,
+    MessageSummary,
     Noted,
-    Notice,
     Record,
     Reported,
     Submitted,
-    Ticket,
 )
 
 OPEN_STATUSES: Final = ("accepted", "sent")
@@ -28,10 +28,10 @@ _MAX_STEPS = 600  # an answer and a receipt for each of 255 segments, and some t
 _MAX_ORPHAN_RECEIPTS = 10
 
 
-class Trail(Record, tag="trail/1"):
+class MessageHistory(Record, tag="trail/1"):
     """All that is known about one message after its acceptance."""
 
-    ticket: Ticket
+    summary: MessageSummary
     status: str = "accepted"
     error: str = ""
     detail: str = ""
@@ -49,12 +49,12 @@ class Trail(Record, tag="trail/1"):
         return bool(self.sent) and self.status in OPEN_STATUSES
 
 
-class Mail(Record):
+class OutboxReceipt(Record):
     """A receipt for a customer, before its queue is chosen."""
 
     customer: str
     over_http: bool
-    notice: Notice
+    receipt: CustomerReceipt
 
 
 class Orphan(Record, tag="orphan/1"):
@@ -62,7 +62,7 @@ class Orphan(Record, tag="orphan/1"):
     receipts: list[Reported]
 
 
-decode_trail = msgpack.Decoder(Trail).decode
+decode_history = msgpack.Decoder(MessageHistory).decode
 decode_orphan = msgpack.Decoder(Orphan).decode
 
 
@@ -70,15 +70,17 @@ def submission_key(event: Submitted | Reported) -> str:
     return f"{event.account}/{event.key}"
 
 
-class Ledger:
+class Correlator:
     """Holds the rows that a batch may touch. Afterwards, the `changed_` sets say which to write."""
 
-    def __init__(self, trails: dict[str, Trail], submissions: dict[str, tuple[str, int]], orphans: dict[str, Orphan]):
-        self.trails, self.submissions, self.orphans = trails, submissions, orphans
-        self.changed_trails: set[str] = set()
+    def __init__(
+        self, histories: dict[str, MessageHistory], submissions: dict[str, tuple[str, int]], orphans: dict[str, Orphan]
+    ):
+        self.histories, self.submissions, self.orphans = histories, submissions, orphans
+        self.changed_histories: set[str] = set()
         self.changed_submissions: set[str] = set()
         self.changed_orphans: set[str] = set()
-        self.mail: list[Mail] = []
+        self.receipts: list[OutboxReceipt] = []
         self.outcomes: Counter[tuple[str, str]] = Counter()
 
     def apply(self, event: Event, partition: int) -> None:
@@ -87,42 +89,42 @@ class Ledger:
         elif isinstance(event, Reported):
             self._reported(event, partition)
         elif isinstance(event, Noted):
-            self._step(self._trail(event.ticket), event.at, event.event, event.detail)
+            self._step(self._history(event.summary), event.at, event.event, event.detail)
         else:
             self._ended(event)
 
-    def give_up(self, trail: Trail, now_ms: int) -> None:
-        self._conclude(trail, now_ms, "unknown", "no_receipt", "no receipt came within the validity")
+    def give_up(self, history: MessageHistory, now_ms: int) -> None:
+        self._conclude(history, now_ms, "unknown", "no_receipt", "no receipt came within the validity")
 
-    def _trail(self, ticket: Ticket) -> Trail:
-        trail = self.trails.get(ticket.id)
-        if trail is None:
-            trail = self.trails[ticket.id] = Trail(ticket)
-        return trail
+    def _history(self, summary: MessageSummary) -> MessageHistory:
+        history = self.histories.get(summary.id)
+        if history is None:
+            history = self.histories[summary.id] = MessageHistory(summary)
+        return history
 
-    def _step(self, trail: Trail, at: int, event: str, detail: str) -> None:
-        self.changed_trails.add(trail.ticket.id)
+    def _step(self, history: MessageHistory, at: int, event: str, detail: str) -> None:
+        self.changed_histories.add(history.summary.id)
         step = (at, event, detail)
-        if len(trail.steps) < _MAX_STEPS and step not in trail.steps:
-            trail.steps.append(step)
+        if len(history.steps) < _MAX_STEPS and step not in history.steps:
+            history.steps.append(step)
 
     def _submitted(self, event: Submitted, partition: int) -> None:
-        trail = self._trail(event.ticket)
+        history = self._history(event.summary)
         part = f", part {event.segment + 1} of {event.segments}" if event.segments > 1 else ""
-        self._step(trail, event.at, "submitted", f"to {event.provider} as {event.provider_id}{part}")
-        if trail.status in OPEN_STATUSES:
-            if trail.segments != event.segments:  # also a resend, after a crash, that was cut differently
-                trail.sent, trail.delivered = [], []
-            trail.provider, trail.partition = event.provider, partition
-            trail.segments, trail.decisive = event.segments, event.decisive
-            if event.segment not in trail.sent:
-                trail.sent.append(event.segment)
-            if len(trail.sent) == trail.segments:
-                trail.status = "sent"
-                if trail.delivered:
-                    self._conclude_if_delivered(trail, event.at, "")
+        self._step(history, event.at, "submitted", f"to {event.provider} as {event.provider_id}{part}")
+        if history.status in OPEN_STATUSES:
+            if history.segments != event.segments:  # also a resend, after a crash, that was cut differently
+                history.sent, history.delivered = [], []
+            history.provider, history.partition = event.provider, partition
+            history.segments, history.decisive = event.segments, event.decisive
+            if event.segment not in history.sent:
+                history.sent.append(event.segment)
+            if len(history.sent) == history.segments:
+                history.status = "sent"
+                if history.delivered:
+                    self._conclude_if_delivered(history, event.at, "")
         key = submission_key(event)
-        self.submissions[key] = trail.ticket.id, event.segment
+        self.submissions[key] = history.summary.id, event.segment
         self.changed_submissions.add(key)
         if orphan := self.orphans.pop(key, None):
             self.changed_orphans.add(key)
@@ -132,44 +134,48 @@ class Ledger:
     def _reported(self, event: Reported, partition: int) -> None:
         key = submission_key(event)
         message_id, segment = self.submissions.get(key, ("", 0))
-        trail = self.trails.get(message_id)
-        if trail is None:
+        history = self.histories.get(message_id)
+        if history is None:
             orphan = self.orphans.setdefault(key, Orphan(partition, []))
             if event not in orphan.receipts and (event.status or len(orphan.receipts) < _MAX_ORPHAN_RECEIPTS):
                 orphan.receipts = [*orphan.receipts[: 2 * _MAX_ORPHAN_RECEIPTS], event]
                 self.changed_orphans.add(key)
             return
-        part = f"part {segment + 1}: " if trail.segments > 1 else ""
-        self._step(trail, event.at, "receipt", part + event.original)
-        if event.status is None or segment in trail.delivered or segment >= trail.segments:
+        part = f"part {segment + 1}: " if history.segments > 1 else ""
+        self._step(history, event.at, "receipt", part + event.original)
+        if event.status is None or segment in history.delivered or segment >= history.segments:
             return
         if event.status == "delivered":
-            trail.delivered.append(segment)
-            self._conclude_if_delivered(trail, event.at, event.original)
+            history.delivered.append(segment)
+            self._conclude_if_delivered(history, event.at, event.original)
         else:
-            self._conclude(trail, event.at, event.status, event.error, event.original)
+            self._conclude(history, event.at, event.status, event.error, event.original)
 
     def _ended(self, event: Ended) -> None:
-        trail = self._trail(event.ticket)
-        if trail.status == "sent":
+        history = self._history(event.summary)
+        if history.status == "sent":
             # Every part was accepted, so this is about a copy made after a crash. The receipt decides.
-            self._step(trail, event.at, "copy ended", f"{event.status}: {event.detail or event.error}")
-        elif trail.status in OPEN_STATUSES:
-            trail.provider = event.provider or trail.provider
-            self._conclude(trail, event.at, event.status, event.error, event.detail)
+            self._step(history, event.at, "copy ended", f"{event.status}: {event.detail or event.error}")
+        elif history.status in OPEN_STATUSES:
+            history.provider = event.provider or history.provider
+            self._conclude(history, event.at, event.status, event.error, event.detail)
 
-    def _conclude_if_delivered(self, trail: Trail, at: int, detail: str) -> None:
-        if trail.status == "sent" and (trail.decisive in trail.delivered or len(trail.delivered) == trail.segments):
-            self._conclude(trail, at, "delivered", "", detail)
+    def _conclude_if_delivered(self, history: MessageHistory, at: int, detail: str) -> None:
+        if history.status == "sent" and (
+            history.decisive in history.delivered or len(history.delivered) == history.segments
+        ):
+            self._conclude(history, at, "delivered", "", detail)
 
-    def _conclude(self, trail: Trail, at: int, status: FinalStatus, error: str, detail: str) -> None:
-        if trail.status not in OPEN_STATUSES:
+    def _conclude(self, history: MessageHistory, at: int, status: FinalStatus, error: str, detail: str) -> None:
+        if history.status not in OPEN_STATUSES:
             return
-        trail.status, trail.error, trail.detail, trail.done_at = status, error, detail, at
-        self.changed_trails.add(trail.ticket.id)
-        self.outcomes[trail.provider, status] += 1
-        t = trail.ticket
+        history.status, history.error, history.detail, history.done_at = status, error, detail, at
+        self.changed_histories.add(history.summary.id)
+        self.outcomes[history.provider, status] += 1
+        t = history.summary
         if t.receipt in (ANY_OUTCOME, SUCCESS_ONLY if status == "delivered" else FAILURE_ONLY):
             for id_ in t.ids:
-                notice = Notice(id_, t.source, t.destination, status, error, detail, t.accepted_at, at, t.callback)
-                self.mail.append(Mail(t.customer, t.over_http, notice))
+                receipt = CustomerReceipt(
+                    id_, t.source, t.destination, status, error, detail, t.accepted_at, at, t.callback
+                )
+                self.receipts.append(OutboxReceipt(t.customer, t.over_http, receipt))

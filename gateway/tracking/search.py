@@ -13,7 +13,7 @@ from gateway.database.schema import aliases, messages, outcomes, positions
 from gateway.kafka.blocking import Kafka
 from gateway.model.errors import OperatorError
 from gateway.runtime.clock import iso_time, monotonic
-from gateway.tracking.correlation import Trail, decode_trail
+from gateway.tracking.correlation import MessageHistory, decode_history
 
 MAX_PAGE = 500
 _CATCH_UP_S = 2
@@ -63,30 +63,30 @@ class Query:
 
 
 def _view(row: Any, id_: str) -> MessageView:
-    trail: Trail | None = decode_trail(row.trail) if row.trail else None
-    steps = [(row.accepted_at, "accepted", ""), *(trail.steps if trail else ())]
-    if trail and trail.done_at:
-        steps.append((trail.done_at, trail.status, trail.error))
+    history: MessageHistory | None = decode_history(row.trail) if row.trail else None
+    steps = [(row.accepted_at, "accepted", ""), *(history.steps if history else ())]
+    if history and history.done_at:
+        steps.append((history.done_at, history.status, history.error))
     return MessageView(
         id=id_,
-        status=trail.status if trail else "accepted",
+        status=history.status if history else "accepted",
         direction="in" if row.inbound else "out",
-        customer=row.customer or (trail.ticket.customer if trail else ""),
+        customer=row.customer or (history.summary.customer if history else ""),
         source=row.source,
         destination=row.destination,
         segments=row.segments,
         text=row.text,
-        provider=(trail.provider or None) if trail else None,
-        error=(trail.error or None) if trail else None,
-        detail=(trail.detail or None) if trail else None,
+        provider=(history.provider or None) if history else None,
+        error=(history.error or None) if history else None,
+        detail=(history.detail or None) if history else None,
         accepted_at=iso_time(row.accepted_at),
-        done_at=iso_time(trail.done_at) if trail and trail.done_at else None,
+        done_at=iso_time(history.done_at) if history and history.done_at else None,
         # Acceptance stays first, whatever the nodes' clocks say.
         timeline=[Step(iso_time(at), *rest) for at, *rest in (steps[0], *sorted(steps[1:], key=lambda s: s[0]))],
     )
 
 
-_WITH_TRAIL = sa.select(messages, outcomes.c.trail).outerjoin(outcomes, outcomes.c.id == messages.c.id)
+_WITH_HISTORY = sa.select(messages, outcomes.c.trail).outerjoin(outcomes, outcomes.c.id == messages.c.id)
 
 
 def get(database: Database, id_: str) -> MessageView | None:
@@ -94,7 +94,7 @@ def get(database: Database, id_: str) -> MessageView | None:
     with database.transaction() as connection:
         whole = connection.scalar(sa.select(aliases.c.message_id).filter_by(id=id_))
         for key in filter(None, (whole, id_)):
-            if row := connection.execute(_WITH_TRAIL.where(messages.c.id == key)).first():
+            if row := connection.execute(_WITH_HISTORY.where(messages.c.id == key)).first():
                 return _view(row, id_)
     return None
 
@@ -127,7 +127,7 @@ def search(database: Database, query: Query) -> Page:
     # Ordering by the table that has the filter's index lets the database stop after one page.
     by_status = query.status not in (None, "accepted") and query.number is None
     at, id_ = (o.accepted_at, o.id) if by_status else (m.accepted_at, m.id)
-    select = _WITH_TRAIL.where(~sa.exists().where(aliases.c.id == m.id))
+    select = _WITH_HISTORY.where(~sa.exists().where(aliases.c.id == m.id))
     if query.customer is not None:
         # With a number, that is the better index; the concatenation keeps the planner off this one.
         select = select.where(m.customer.concat("") == query.customer if query.number else m.customer == query.customer)

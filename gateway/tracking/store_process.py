@@ -15,8 +15,8 @@ from pathlib import Path
 from gateway.model.errors import OperatorError
 from gateway.model.records import encode
 from gateway.runtime.settings import load_settings
-from gateway.tracking.store import Books
-from gateway.tracking.store_requests import Order, Result, decode_order, decode_result
+from gateway.tracking.store import TrackingStore
+from gateway.tracking.store_requests import StoreRequest, StoreResult, decode_request, decode_result
 
 _NICE = 10
 
@@ -25,12 +25,12 @@ def _frame(data: bytes) -> bytes:
     return len(data).to_bytes(4) + data
 
 
-class Clerk:
+class StoreProcess:
     def __init__(self) -> None:
         self._process: asyncio.subprocess.Process | None = None
         self._turn = asyncio.Lock()
 
-    async def give(self, order: Order) -> Result:
+    async def give(self, request: StoreRequest) -> StoreResult:
         async with self._turn:
             if self._process is None:
                 pipe = asyncio.subprocess.PIPE
@@ -40,11 +40,11 @@ class Clerk:
             assert self._process.stdin
             assert self._process.stdout
             try:
-                self._process.stdin.write(_frame(encode(order)))
+                self._process.stdin.write(_frame(encode(request)))
                 size = int.from_bytes(await self._process.stdout.readexactly(4))
                 return decode_result(await self._process.stdout.readexactly(size))
             except BaseException:
-                self._kill()  # its next answer would belong to this order
+                self._kill()  # its next answer would belong to this request
                 raise
 
     async def close(self) -> None:
@@ -71,7 +71,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     _yield_to_traffic()
-    books = Books(load_settings())
+    store = TrackingStore(load_settings())
     gc.freeze()
     gc.set_threshold(50_000)
     while size := int.from_bytes(sys.stdin.buffer.read(4)):
@@ -79,9 +79,9 @@ def main() -> None:
         if len(data) < size:
             return
         try:
-            result = books.carry_out(decode_order(data))
+            result = store.execute(decode_request(data))
         except OperatorError as error:
-            result = Result(error=str(error))
+            result = StoreResult(error=str(error))
         try:
             sys.stdout.buffer.write(_frame(encode(result)))
             sys.stdout.buffer.flush()

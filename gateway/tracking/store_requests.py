@@ -3,10 +3,10 @@
 from msgspec import Struct, field, msgpack
 
 from gateway.model.records import DeadLetter, Record
-from gateway.tracking.correlation import Mail
+from gateway.tracking.correlation import OutboxReceipt
 
 
-class Slice(Struct):
+class RecordRange(Struct):
     """Records of one partition. They count only if the saved position is still `start`."""
 
     topic: str
@@ -17,21 +17,21 @@ class Slice(Struct):
     read_before_ms: int = 0  # by the broker's clock
 
 
-class Order(Struct):
+class StoreRequest(Struct):
     tracker: int
     now_ms: int
     published: int = 0  # outbox rows up to this number have reached Kafka
-    slices: list[Slice] = field(default_factory=list)
+    ranges: list[RecordRange] = field(default_factory=list)
     opening: list[tuple[str, int]] = field(default_factory=list)  # partitions whose positions are wanted
     sweep: list[int] = field(default_factory=list)  # partitions of message-events that were read to the end
 
 
-class Parcel(Record, tag="parcel/1"):
-    mail: list[Mail]
+class OutboxEntry(Record, tag="parcel/1"):
+    receipts: list[OutboxReceipt]
     dead_letters: list[DeadLetter]
 
 
-class Result(Struct):
+class StoreResult(Struct):
     error: str = ""
     superseded: bool = False  # another tracker moved a position
     positions: list[tuple[int, int]] = field(default_factory=list)  # offset, `read_before_ms`
@@ -41,6 +41,6 @@ class Result(Struct):
     more_to_sweep: bool = False
 
 
-decode_order = msgpack.Decoder(Order).decode
-decode_result = msgpack.Decoder(Result).decode
-decode_parcel = msgpack.Decoder(Parcel).decode
+decode_request = msgpack.Decoder(StoreRequest).decode
+decode_result = msgpack.Decoder(StoreResult).decode
+decode_outbox_entry = msgpack.Decoder(OutboxEntry).decode

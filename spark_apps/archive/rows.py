@@ -18,10 +18,10 @@ from gateway.model.records import (
     Ended,
     Fragment,
     Message,
+    MessageSummary,
     Noted,
     Reported,
     Submitted,
-    Ticket,
     decode_events,
     decode_fragment,
     decode_message,
@@ -64,7 +64,7 @@ COLUMNS = pa.schema(
 )
 WITH_DAY = COLUMNS.append(pa.field("day", pa.date32()))
 
-_OF_TICKET = ("id", "customer", "source", "destination", "accepted_at", "expires_at")
+_OF_SUMMARY = ("id", "customer", "source", "destination", "accepted_at", "expires_at")
 # An event's kind, and the attribute behind each of its columns.
 _EVENTS: dict[type, tuple[str, dict[str, str]]] = {
     Submitted: (
@@ -117,7 +117,7 @@ class Decoder:
             return [_batch("unreadable", records, {"detail": [str(error)[:200]]})]
 
     def _messages(self, kind: str, records: pa.RecordBatch, messages: list[Message]) -> list[pa.RecordBatch]:
-        columns = _of_tickets(messages) | {name: map(attrgetter(name), messages) for name in ("provider", "segments")}
+        columns = _of_summaries(messages) | {name: map(attrgetter(name), messages) for name in ("provider", "segments")}
         columns["inbound"] = map(bool, map(attrgetter("provider"), messages))
         if self._with_text:
             columns["text"] = [text and text.encode(errors="replace") for text in map(text_of, messages)]
@@ -138,15 +138,15 @@ def _events(records: pa.RecordBatch, values: list[bytes]) -> Iterator[pa.RecordB
     for type_ in set(map(type, events)):
         chosen = [n for n, event in enumerate(events) if type(event) is type_]
         alike, (kind, attributes) = [events[n] for n in chosen], _EVENTS[type_]
-        columns = {} if type_ is Reported else _of_tickets([event.ticket for event in alike])
+        columns = {} if type_ is Reported else _of_summaries([event.summary for event in alike])
         columns |= {name: map(attrgetter(attribute), alike) for name, attribute in attributes.items()}
         yield _batch(kind, origins.take(pa.array(chosen, _SMALL)), columns)
 
 
-def _of_tickets(tickets: Sequence[Ticket | Message]) -> dict[str, Iterable[Any]]:
-    columns: dict[str, Iterable[Any]] = {name: map(attrgetter(name), tickets) for name in _OF_TICKET}
+def _of_summaries(summaries: Sequence[MessageSummary | Message]) -> dict[str, Iterable[Any]]:
+    columns: dict[str, Iterable[Any]] = {name: map(attrgetter(name), summaries) for name in _OF_SUMMARY}
     columns["other_ids"] = [
-        [id_ for id_ in ids if id_ != ticket.id] if len(ids := ticket.ids) > 1 else None for ticket in tickets
+        [id_ for id_ in ids if id_ != summary.id] if len(ids := summary.ids) > 1 else None for summary in summaries
     ]
     return columns
 

@@ -15,10 +15,10 @@ from gateway.model.records import (
     Ended,
     Fragment,
     Message,
+    MessageSummary,
     Part,
     Record,
     Stamp,
-    Ticket,
     decode_fragment,
     encode,
 )
@@ -140,7 +140,7 @@ class Assembler:
     def _expire(self, key: str, why: str) -> None:
         entry = self._close(key)
         detail = f"{len(entry.parts)} of {entry.total} parts came; {why}"
-        self.expired.append(Ended(Ticket.of(join(entry.parts)), self._clock, "expired", "incomplete", detail))
+        self.expired.append(Ended(MessageSummary.of(join(entry.parts)), self._clock, "expired", "incomplete", detail))
 
     def _set_aside(self, offset: int, value: bytes, reason: str) -> None:
         self.dead_letters.append(DeadLetter(self._topic, self._partition, offset, value, reason, self._clock))

@@ -1,14 +1,14 @@
-"""What became of each message, by the tracker's own ledger, and whether the tracker agrees. No I/O, no Spark."""
+"""What became of each message, by the tracker's own correlator, and whether the tracker agrees. No I/O, no Spark."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct
 
-from gateway.model.records import NO_RECEIPT, Ended, Reported, Submitted, Ticket
+from gateway.model.records import NO_RECEIPT, Ended, MessageSummary, Reported, Submitted
 from gateway.reports.figures import IN_FLIGHT, UNRESOLVED, Discrepancy
 from gateway.routing.repeats import WINDOW_MS, WINDOW_RECORDS
-from gateway.tracking.correlation import OPEN_STATUSES, Ledger, Trail
+from gateway.tracking.correlation import OPEN_STATUSES, Correlator, MessageHistory
 
 # The time that a node may take to notice an expiry, or to store an answer, when no grace is set.
 MIN_GRACE_MS = 60_000
@@ -85,10 +85,10 @@ def judge(rows: Iterable[Row], scope: Scope) -> Iterator[Verdict | tuple[int, Di
     for accepted_at, message in sends.items():
         if scope.start_ms <= accepted_at < scope.end_ms:
             own = events.get(accepted_at, [])
-            verdict, trail = _fold(message, own, scope)
+            verdict, history = _fold(message, own, scope)
             # A key that is used again after its window makes a second message, which the tracker takes for the first.
             comparable = len(sends) == 1 and (tracked is None or tracked.accepted_at == accepted_at)
-            problem = _compare(verdict, trail, own, tracked, scope) if comparable and scope.caught_up else None
+            problem = _compare(verdict, history, own, tracked, scope) if comparable and scope.caught_up else None
             if problem is None and verdict.status == UNRESOLVED:
                 problem = Discrepancy(message.id, "no_outcome", "its validity is over, and it has no outcome")
             yield verdict
@@ -115,42 +115,44 @@ def _sends(acceptances: list[Row], events: Mapping[int, list[Row]]) -> dict[int,
     return sends
 
 
-def _fold(message: Row, events: list[Row], scope: Scope) -> tuple[Verdict, Trail]:
+def _fold(message: Row, events: list[Row], scope: Scope) -> tuple[Verdict, MessageHistory]:
     m = message
-    ticket = Ticket(m.id, m.customer, "", m.destination, (), m.accepted_at, m.expires_at, NO_RECEIPT, False, "")
-    trail = Trail(ticket)
-    ledger, deadline = Ledger({m.id: trail}, {}, {}), m.expires_at + scope.grace_ms
+    summary = MessageSummary(
+        m.id, m.customer, "", m.destination, (), m.accepted_at, m.expires_at, NO_RECEIPT, False, ""
+    )
+    history = MessageHistory(summary)
+    correlator, deadline = Correlator({m.id: history}, {}, {}), m.expires_at + scope.grace_ms
     submits: dict[tuple[str, int, int], Row] = {}
     for row in events:
-        if row.logged_at > deadline and trail.awaits_receipt:
-            ledger.give_up(trail, deadline)
+        if row.logged_at > deadline and history.awaits_receipt:
+            correlator.give_up(history, deadline)
         if row.kind == "submitted":
             submits[row.key, row.segment, row.at] = row
-            event = Submitted(ticket, row.at, row.provider, "", "", row.key, row.segment, row.segments, row.decisive)
-            ledger.apply(event, row.partition)
+            event = Submitted(summary, row.at, row.provider, "", "", row.key, row.segment, row.segments, row.decisive)
+            correlator.apply(event, row.partition)
         elif row.kind == "receipt":
-            ledger.apply(Reported(row.at, "", row.key, row.status or None, row.error, ""), row.partition)
+            correlator.apply(Reported(row.at, "", row.key, row.status or None, row.error, ""), row.partition)
         else:
-            ledger.apply(Ended(ticket, row.at, row.status, row.error, "", row.provider), row.partition)
-    if scope.as_of > deadline and trail.awaits_receipt:
-        ledger.give_up(trail, deadline)
+            correlator.apply(Ended(summary, row.at, row.status, row.error, "", row.provider), row.partition)
+    if scope.as_of > deadline and history.awaits_receipt:
+        correlator.give_up(history, deadline)
 
-    verdict = Verdict(message, list(submits.values()), trail.provider)
-    if trail.status not in OPEN_STATUSES:
-        verdict.status, verdict.error, verdict.done_at = trail.status, trail.error, trail.done_at
+    verdict = Verdict(message, list(submits.values()), history.provider)
+    if history.status not in OPEN_STATUSES:
+        verdict.status, verdict.error, verdict.done_at = history.status, history.error, history.done_at
     elif scope.as_of > m.expires_at + max(scope.grace_ms, MIN_GRACE_MS):
         verdict.status = UNRESOLVED
-    return verdict, trail
+    return verdict, history
 
 
 def _compare(
-    verdict: Verdict, trail: Trail, events: list[Row], tracked: Row | None, scope: Scope
+    verdict: Verdict, history: MessageHistory, events: list[Row], tracked: Row | None, scope: Scope
 ) -> Discrepancy | None:
     """Takes the outcome away from a verdict that lacks the tracker's."""
     message, ours = verdict.message, verdict.status
     if tracked is not None and tracked.status == ours:
         return None
-    by_event = trail.status not in OPEN_STATUSES and trail.error != "no_receipt"
+    by_event = history.status not in OPEN_STATUSES and history.error != "no_receipt"
     # Two things are not in the log: the order in which the tracker read partitions, and the moment of its sweep.
     order_is_open = len({row.partition for row in events}) > 1
     if tracked is None:
@@ -160,8 +162,8 @@ def _compare(
         return None
 
     theirs = tracked.status
-    outlived = (trail.done_at if by_event else scope.as_of) >= message.expires_at
-    if theirs == "unknown" and trail.sent and outlived:
+    outlived = (history.done_at if by_event else scope.as_of) >= message.expires_at
+    if theirs == "unknown" and history.sent and outlived:
         return None
     if any(row.status == theirs and (order_is_open or row.logged_at >= message.expires_at) for row in events):
         return None

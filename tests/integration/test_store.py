@@ -9,11 +9,11 @@ from gateway.database import schema
 from gateway.database.engine import Database
 from gateway.kafka.topics import Topics
 from gateway.model.errors import OperatorError
-from gateway.model.records import ANY_OUTCOME, Events, Reported, Submitted, Ticket, encode
+from gateway.model.records import ANY_OUTCOME, Events, MessageSummary, Reported, Submitted, encode
 from gateway.runtime.settings import Settings
 from gateway.tracking import search
-from gateway.tracking.store import Books
-from gateway.tracking.store_requests import Order, Slice, decode_parcel
+from gateway.tracking.store import TrackingStore
+from gateway.tracking.store_requests import RecordRange, StoreRequest, decode_outbox_entry
 from tests.integration.platform import free_base_port
 from tests.integration.postgres import Postgres
 from tests.unit.builders import HANDSET, HOUR_MS, NOW_MS, message
@@ -29,29 +29,29 @@ def postgres():
 
 
 class Store:
-    """Each order goes to new books, as after a restart."""
+    """Each order goes to new store, as after a restart."""
 
     def __init__(self, url):
         self.url, self.database = url, Database(url)
 
     def give(self, order, **settings):
-        return Books(Settings(database_url=self.url, **settings)).carry_out(order)
+        return TrackingStore(Settings(database_url=self.url, **settings)).execute(order)
 
     def read(self, topic, *records, at=NOW_MS, **settings):
-        start = self.give(Order(0, at, opening=[(topic, 0)])).positions[0][0]
-        piece = Slice(topic, 0, start, start + len(records), list(enumerate(map(encode, records), start)))
-        return self.give(Order(0, at, slices=[piece]), **settings)
+        start = self.give(StoreRequest(0, at, opening=[(topic, 0)])).positions[0][0]
+        span = RecordRange(topic, 0, start, start + len(records), list(enumerate(map(encode, records), start)))
+        return self.give(StoreRequest(0, at, ranges=[span]), **settings)
 
     def send(self, id_, **fields):
         m = message(id_, receipt=ANY_OUTCOME, **fields)
         self.read(TOPICS.messages, m)
-        self.read(TOPICS.events, Events([Submitted(Ticket.of(m), NOW_MS, "acme", "acme", id_, id_, 0, 1, -1)]))
+        self.read(TOPICS.events, Events([Submitted(MessageSummary.of(m), NOW_MS, "acme", "acme", id_, id_, 0, 1, -1)]))
 
     def report(self, id_, at=NOW_MS):
         return self.read(TOPICS.events, Events([Reported(at, "acme", id_, "delivered", "", "stat:DELIVRD")]), at=at)
 
     def sweep(self, at):
-        return self.give(Order(0, at, sweep=[0]))
+        return self.give(StoreRequest(0, at, sweep=[0]))
 
     def status(self, id_):
         found = search.get(self.database, id_)
@@ -68,8 +68,8 @@ def store(request, tmp_path):
     return store
 
 
-def notices(result):
-    return [(m.notice.id, m.notice.status) for _, parcel in result.outbox for m in decode_parcel(parcel).mail]
+def published(result):
+    return [(m.receipt.id, m.receipt.status) for _, entry in result.outbox for m in decode_outbox_entry(entry).receipts]
 
 
 def test_the_migrations_build_the_schema(store):
@@ -84,12 +84,12 @@ def test_a_database_of_a_newer_release_is_left_alone(store):
         store.sweep(NOW_MS)
 
 
-def test_a_receipt_matches_days_later_and_its_notice_stays_until_published(store):
+def test_a_receipt_matches_days_later_and_its_receipt_stays_until_published(store):
     store.send("a", expires_at=NOW_MS + 3 * DAY_MS)
     store.sweep(NOW_MS + 2 * DAY_MS)
     result = store.report("a", NOW_MS + 2 * DAY_MS)
-    assert notices(result) == notices(store.report("a", NOW_MS + 2 * DAY_MS)) == [("a", "delivered")]
-    assert notices(store.give(Order(0, NOW_MS, published=result.outbox[-1][0]))) == []
+    assert published(result) == published(store.report("a", NOW_MS + 2 * DAY_MS)) == [("a", "delivered")]
+    assert published(store.give(StoreRequest(0, NOW_MS, published=result.outbox[-1][0]))) == []
 
 
 def test_a_receipt_that_comes_first_is_held_and_an_orphan_expires_with_a_count(store):
@@ -102,15 +102,15 @@ def test_a_receipt_that_comes_first_is_held_and_an_orphan_expires_with_a_count(s
 
 def test_no_receipt_ends_as_unknown_and_a_later_one_changes_nothing(store):
     store.send("a")
-    assert notices(store.sweep(NOW_MS + 2 * HOUR_MS)) == []
+    assert published(store.sweep(NOW_MS + 2 * HOUR_MS)) == []
     store.sweep(NOW_MS + 2 * HOUR_MS + 1)
-    assert (notices(store.report("a")), store.status("a")) == ([("a", "unknown")], "unknown")
+    assert (published(store.report("a")), store.status("a")) == ([("a", "unknown")], "unknown")
 
 
 def test_a_tracker_that_was_superseded_writes_nothing(store):
     store.send("a")
-    stale = Slice(TOPICS.messages, 0, 0, 1, [(0, encode(message("b")))])
-    assert store.give(Order(0, NOW_MS, slices=[stale])).superseded
+    stale = RecordRange(TOPICS.messages, 0, 0, 1, [(0, encode(message("b")))])
+    assert store.give(StoreRequest(0, NOW_MS, ranges=[stale])).superseded
     assert store.status("b") is None
 
 

@@ -2,7 +2,7 @@
 
 from gateway.model.config import Config, Customer, Provider, Route
 from gateway.model.records import Message, Part, decode_message, encode
-from gateway.queues.backlog import Checkpoint, Lane
+from gateway.queues.backlog import Checkpoint, PartitionQueue
 
 NOW_MS = 1_767_268_800_000  # 2026-01-01 12:00:00 UTC
 HOUR_MS = 3_600_000
@@ -46,13 +46,13 @@ def messages(count, **fields):
     return [message(f"m{number}", **fields) for number in range(count)]
 
 
-def lane(items=(), saved=None, topic="queue", weight=1):
-    """A lane over a partition that holds `items` from offset 0, read from where the checkpoint says."""
-    made = Lane(topic, 0, saved or Checkpoint(), decode_message, weight)
+def queue_of(items=(), saved=None, topic="queue", weight=1):
+    """A queue over a partition that holds `items` from offset 0, read from where the checkpoint says."""
+    made = PartitionQueue(topic, 0, saved or Checkpoint(), decode_message, weight)
     values = [item if isinstance(item, bytes) else encode(item) for item in items]
     made.records.extend((offset, value, None) for offset, value in enumerate(values) if offset >= made.start)
     return made
 
 
-def drain(lane):
-    return list(iter(lane.take, None))
+def drain(queue):
+    return list(iter(queue.take, None))

@@ -7,7 +7,7 @@ from typing import Any
 from gateway.model.records import DeadLetter, Message, encode
 from gateway.providers.smpp.deliveries import read_receipt, read_reply
 from gateway.providers.submitter import Submitter
-from gateway.queues.context import Context, Duty
+from gateway.queues.context import Assignment, Context
 from gateway.queues.journal import Journal, dead_letter_record
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
@@ -23,29 +23,31 @@ _MAX_UNSTORED = 5000
 
 
 class ProviderLink(Link):
-    def __init__(self, context: Context, duty: Duty, journal: Journal[Message], submitter: Submitter) -> None:
+    def __init__(
+        self, context: Context, assignment: Assignment, journal: Journal[Message], submitter: Submitter
+    ) -> None:
         provider = submitter.provider
         super().__init__(server=False, timers=Timers(10, provider.enquire_link_seconds, provider.response_seconds))
         self.sending = self.unbinding = False
         self.unstored = 0
-        self._context, self._duty, self._journal, self._submitter = context, duty, journal, submitter
+        self._context, self._assignment, self._journal, self._submitter = context, assignment, journal, submitter
         self._retry: asyncio.TimerHandle | None = None
         self._submits = metrics.SUBMITS.labels(provider.name)
         self._received = metrics.RECEIVED.labels(provider.name)
 
     def pump(self) -> None:
         now = monotonic()
-        if not self.sending or not self.usable or self._duty.ending or self._journal.lagging(now):
+        if not self.sending or not self.usable or self._assignment.ending or self._journal.lagging(now):
             return
-        flights, again_at = self._submitter.launch(now, wall_ms())
-        if flights:
+        attempts, again_at = self._submitter.launch(now, wall_ms())
+        if attempts:
             self.flush()
-            for flight in flights:
-                self.session.request(c.SUBMIT_SM, flight.payload, now, flight)
+            for attempt in attempts:
+                self.session.request(c.SUBMIT_SM, attempt.payload, now, attempt)
             # The fence: nothing but the write itself stands between this check and the socket.
-            if self._duty.grant.valid(monotonic()):
+            if self._assignment.grant.valid(monotonic()):
                 self.flush()
-                self._submits.inc(len(flights))
+                self._submits.inc(len(attempts))
             else:
                 self.session.take_output()
                 self.sending = False
@@ -56,8 +58,8 @@ class ProviderLink(Link):
 
     def on_input(self, requests: list[Pdu], responses: list[tuple[Pdu, Any]]) -> None:
         now, now_ms, answered = monotonic(), wall_ms(), self._submitter.answered
-        for pdu, flight in responses:
-            answered(flight, pdu.status, decode_string(pdu.body)[:128], now, now_ms)
+        for pdu, attempt in responses:
+            answered(attempt, pdu.status, decode_string(pdu.body)[:128], now, now_ms)
             if pdu.status:
                 metrics.SUBMIT_ERRORS.labels(self._submitter.provider.name, f"0x{pdu.status:02X}").inc()
                 if pdu.status == Status.WRONG_BIND_STATE:
@@ -69,16 +71,16 @@ class ProviderLink(Link):
         self._journal.touch()
         self.pump()
         if not self.sending:
-            self._duty.wake.set()
+            self._assignment.wake.set()
 
     def on_overdue(self, contexts: list[Any]) -> None:
-        for flight in contexts:
-            self._submitter.overdue(flight, monotonic())
+        for attempt in contexts:
+            self._submitter.overdue(attempt, monotonic())
         metrics.SUBMIT_ERRORS.labels(self._submitter.provider.name, "timeout").inc(len(contexts))
         self.pump()
 
     def on_lost(self) -> None:
-        self._duty.wake.set()
+        self._assignment.wake.set()
 
     def _answer(self, requests: list[Pdu], status: int) -> None:
         for pdu in requests:
@@ -99,7 +101,7 @@ class ProviderLink(Link):
             self.unstored -= len(requests)
             self._received.inc(len(requests))
             if not self.sending:
-                self._duty.wake.set()
+                self._assignment.wake.set()
 
         for pdu in requests:
             self._record(pdu, now_ms)

@@ -7,7 +7,7 @@ from gateway.model.records import ANY_OUTCOME, Fragment, Tick, encode
 from gateway.text import alphabets
 from gateway.text.udh import Concatenation
 from spark_apps.assembly.assembler import MAX_IDS_A_PART, Assembler
-from tests.unit.builders import NOW_MS, drain, lane, message
+from tests.unit.builders import NOW_MS, drain, message, queue_of
 
 TIMEOUT_MS = 60_000
 TICK = encode(Tick())
@@ -34,7 +34,7 @@ def bodies(assembler):
 
 
 def expired_ids(assembler):
-    return [ended.ticket.ids for ended in assembler.expired]
+    return [ended.summary.ids for ended in assembler.expired]
 
 
 def test_a_message_completes_when_its_last_part_comes_early():
@@ -81,7 +81,7 @@ def test_a_clash_on_a_part_number_expires_the_older_message():
 def test_a_tick_expires_an_incomplete_message_with_a_report():
     assert not assemble(part("b", b"2", 2, 3), (TIMEOUT_MS - 1, TICK)).expired
     (ended,) = assemble(part("b", b"2", 2, 3), part("c", b"3", 3, 3), (TIMEOUT_MS, TICK)).expired
-    assert (ended.status, ended.error, ended.ticket.ids) == ("expired", "incomplete", ("b", "c"))
+    assert (ended.status, ended.error, ended.summary.ids) == ("expired", "incomplete", ("b", "c"))
     assert ended.detail.startswith("2 of 3 parts")
 
 
@@ -162,4 +162,4 @@ def test_a_replay_with_other_batches_sends_nothing_twice(steps, cut):
     second = Assembler("parts", 0, first.save())
     second.feed(records[cut:])
     assert (first.joined + second.joined, first.expired + second.expired) == (crashed.joined, crashed.expired)
-    assert [job.item for job in drain(lane(crashed.joined + second.joined))] == crashed.joined
+    assert [job.item for job in drain(queue_of(crashed.joined + second.joined))] == crashed.joined

@@ -5,7 +5,7 @@ import pytest
 
 from gateway.audit.canary import entrances, entries, password_in_force
 from gateway.audit.checks.canary import check_canary, departed, timings
-from gateway.audit.facts import CANARY, Cluster, Flight
+from gateway.audit.facts import CANARY, CanaryResult, Cluster
 from gateway.cluster.signals import About, Heartbeat
 from gateway.model.config import Config
 from gateway.model.errors import OperatorError
@@ -16,7 +16,7 @@ from gateway.runtime.settings import Settings
 from tests.unit.audit.verdicts import only, told
 
 ADDRESS = "auditor.example:2854"
-GOOD = Flight(ADDRESS, "", True, {}, {"node-1": 0.01, "node-2": 0.02}, True, 1.5, 0, True, 1.6)
+GOOD = CanaryResult(ADDRESS, "", True, {}, {"node-1": 0.01, "node-2": 0.02}, True, 1.5, 0, True, 1.6)
 
 
 def cluster(*places):
@@ -24,7 +24,7 @@ def cluster(*places):
     return Cluster(0, Config(), [Heartbeat(f"node-{n}", f"i{n}", 1, 1, "ready", {}, a) for n, a in enumerate(about, 1)])
 
 
-def test_a_good_flight():
+def test_a_good_result():
     assert told(check_canary(GOOD)) == []
     assert timings(GOOD) == {"short": 20, "multipart": 1500, "receipts": 1600}
 
@@ -43,14 +43,14 @@ def test_a_good_flight():
         ({"receipts_s": None}, "warning", "receipts"),
     ],
 )
-def test_a_faulty_flight(fault, severity, words):
+def test_a_faulty_result(fault, severity, words):
     assert only(check_canary(replace(GOOD, **fault)), severity, "canary", words)
 
 
 def test_a_node_that_left_during_the_audit_may_turn_it_away():
     excused = departed(cluster(("a", "a:1"), ("b", "b:1")), cluster(("a", "a:1")))
-    flight = replace(GOOD, turned_away={"node-1": "refused", "node-2": "refused"})
-    assert only(check_canary(flight, excused), "critical", "canary", "node-1")
+    result = replace(GOOD, turned_away={"node-1": "refused", "node-2": "refused"})
+    assert only(check_canary(result, excused), "critical", "canary", "node-1")
 
 
 def test_it_enters_at_every_node_that_can_be_reached(tmp_path):

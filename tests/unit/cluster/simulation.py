@@ -1,6 +1,6 @@
 """Members around one ordered log, in virtual time. Everything that varies comes from one seed.
 
-`Process.wake` follows `Agent.run`, and `Process.reconcile` follows `Duties`; change them together.
+`Process.wake` follows `Agent.run`, and `Process.reconcile` follows `Supervisor`; change them together.
 A breach of safety raises `Violation` at the instant when it happens.
 """
 
@@ -38,7 +38,7 @@ class Process:
         self.wake_at = math.inf
         self.heartbeats, self.deployments = deque(), deque()  # (readable at, offset, record)
         self.configs = deque()  # (readable at, groups)
-        self.duties = {}  # unit -> when its work will have stopped, or None while it runs
+        self.assignments = {}  # unit -> when its work will have stopped, or None while it runs
 
     def clock(self):
         return self.origin + self.cluster.now * self.rate
@@ -74,7 +74,7 @@ class Process:
         if had_lapsed:  # a lease that is renewed must not bring old grants back
             for unit in self.owned():
                 cluster.check_exclusive(self, unit)
-        if member.draining and (not self.duties or now >= member.lease_until):
+        if member.draining and (not self.assignments or now >= member.lease_until):
             self.leave()
             return
         if member.beat_due(now):
@@ -96,7 +96,7 @@ class Process:
     def next_wake(self, now, reachable_at):
         """The agent's timer, less the steps in which nothing could happen."""
         real, quiet_until = self.cluster.now, self.beat_at + BEAT_S
-        busy = self.member.beat_due(quiet_until - 1e-6) or any(self.duties.values())
+        busy = self.member.beat_due(quiet_until - 1e-6) or any(self.assignments.values())
         at = real + (STEP_S if busy else (quiet_until - now) / self.rate + self.cluster.rng.random() * STEP_S)
         for feed in (self.heartbeats, self.deployments, self.configs):
             if feed:
@@ -106,14 +106,14 @@ class Process:
     def reconcile(self, now):
         cluster, member = self.cluster, self.member
         for unit, grant in list(member.grants.items()):
-            if unit not in self.duties:
-                self.duties[unit] = None
+            if unit not in self.assignments:
+                self.assignments[unit] = None
                 cluster.granted(self, grant)
-            elif self.duties[unit] is None:
+            elif self.assignments[unit] is None:
                 if not grant.valid(now) or not member.wants(unit):
-                    self.duties[unit] = cluster.now + cluster.rng.uniform(0.01, cluster.handover_s)
-            elif cluster.now >= self.duties[unit]:
-                del self.duties[unit]
+                    self.assignments[unit] = cluster.now + cluster.rng.uniform(0.01, cluster.handover_s)
+            elif cluster.now >= self.assignments[unit]:
+                del self.assignments[unit]
                 member.release(unit)
                 cluster.releases.append((cluster.now, self.node, unit))
 
@@ -232,7 +232,7 @@ class Cluster:
     def unrest(self):
         """What keeps the cluster from being complete, even and led by one; nothing if it is."""
         processes, owners = self.processes, self.owners()
-        if any(p.member.draining or p.member.joined is None or any(p.duties.values()) for p in processes):
+        if any(p.member.draining or p.member.joined is None or any(p.assignments.values()) for p in processes):
             return "a node is joining, leaving or handing over"
         if len({process.node for process in processes}) < len(processes):
             return "two processes have one node id"

@@ -6,12 +6,14 @@ import json
 
 from gateway.delivery.binds import receipt_body
 from gateway.delivery.webhooks import body_of, signed_headers
-from gateway.model.records import Notice
+from gateway.model.records import CustomerReceipt
 from gateway.smpp.codec import decode_short_message
 from gateway.text.alphabets import BINARY
 from tests.unit.builders import HANDSET, NOW_MS, message
 
-FAILED = Notice("m1", "Clinic", HANDSET, "undelivered", "absent_subscriber", "err:027", NOW_MS, NOW_MS + 61_500)
+FAILED = CustomerReceipt(
+    "m1", "Clinic", HANDSET, "undelivered", "absent_subscriber", "err:027", NOW_MS, NOW_MS + 61_500
+)
 
 
 def test_the_signature_matches_the_example_of_standard_webhooks():

@@ -14,8 +14,8 @@ from gateway.model import records as r
 from gateway.queues.backlog import Checkpoint, Progress, decode_checkpoint
 from gateway.text.rendering import Style
 from gateway.text.udh import Concatenation
-from gateway.tracking.correlation import Mail, Orphan, Trail, decode_orphan, decode_trail
-from gateway.tracking.store_requests import Parcel, decode_parcel
+from gateway.tracking.correlation import MessageHistory, Orphan, OutboxReceipt, decode_history, decode_orphan
+from gateway.tracking.store_requests import OutboxEntry, decode_outbox_entry
 
 AT = 1_767_268_800_000
 
@@ -29,18 +29,20 @@ MESSAGE = r.Message(
     service_type="CMT", scheduled_at=AT + 2, explicit_validity=True, tlvs=((0x1400, b"v"),), provider="acme",
     refused_by=("other",), stamp=r.Stamp(source="router0.1@2", number=99),
 )  # fmt: skip
-TICKET = r.Ticket(**ADDRESSED, **TIMED, ids=("m1", "m2"), receipt=2, over_http=True, callback="https://c.example")
+SUMMARY = r.MessageSummary(
+    **ADDRESSED, **TIMED, ids=("m1", "m2"), receipt=2, over_http=True, callback="https://c.example"
+)
 REPORTED = r.Reported(at=AT, account="shared", key="26", status="undelivered", error="barred", original="err:013")
 EVENTS = [
     r.Submitted(
-        ticket=TICKET, at=AT, provider="acme", account="shared", provider_id="1a", key="26", segment=1, segments=3,
+        summary=SUMMARY, at=AT, provider="acme", account="shared", provider_id="1a", key="26", segment=1, segments=3,
         decisive=-1,
     ),
     REPORTED,
-    r.Ended(ticket=TICKET, at=AT, status="rejected", error="no_route", detail="why", provider="acme"),
-    r.Noted(ticket=TICKET, at=AT, event="rerouted", detail="why"),
+    r.Ended(summary=SUMMARY, at=AT, status="rejected", error="no_route", detail="why", provider="acme"),
+    r.Noted(summary=SUMMARY, at=AT, event="rerouted", detail="why"),
 ]  # fmt: skip
-NOTICE = r.Notice(
+CUSTOMER_RECEIPT = r.CustomerReceipt(
     id="m1", source="Clinic", destination="447700900123", status="expired", error="incomplete", detail="why",
     accepted_at=AT, done_at=AT + 1, callback="https://c.example", stamp=r.Stamp(source="tracker0", number=5),
 )  # fmt: skip
@@ -50,11 +52,13 @@ FRAGMENT = r.Fragment(
 )
 PROGRESS = Progress(accepted=[0, 2], resends=1, style=Style(alphabet=3, concatenation="sar", packed=True), reference=42)
 CHECKPOINT = Checkpoint(frontier=9, open={4: None, 7: PROGRESS}, marks={"router0.1@2": (99, AT)}, rewind=3, at=AT)
-TRAIL = Trail(
-    ticket=TICKET, status="undelivered", error="barred", detail="why", provider="acme", partition=4, segments=2,
+HISTORY = MessageHistory(
+    summary=SUMMARY, status="undelivered", error="barred", detail="why", provider="acme", partition=4, segments=2,
     decisive=1, sent=[0, 1], delivered=[0], steps=[(AT, "receipt", "why")], done_at=AT + 1,
 )  # fmt: skip
-PARCEL = Parcel(mail=[Mail(customer="clinic", over_http=True, notice=NOTICE)], dead_letters=[DEAD_LETTER])
+OUTBOX_ENTRY = OutboxEntry(
+    receipts=[OutboxReceipt(customer="clinic", over_http=True, receipt=CUSTOMER_RECEIPT)], dead_letters=[DEAD_LETTER]
+)
 ABOUT = About(
     host="one.example", pid=41, smpp="127.0.0.1:2775", http="127.0.0.1:2776", config_version=2, problems=["why"],
     binds={"clinic": 1}, receivers=["clinic"], spent={"clinic": 500}, depths={"queue": 7},
@@ -71,12 +75,12 @@ SAMPLES = {
     "fragment/1": (r.decode_fragment, FRAGMENT),
     "tick/1": (r.decode_fragment, r.Tick()),
     "events/1": (r.decode_events, r.Events(events=EVENTS)),
-    "notice/1": (r.decode_delivery, NOTICE),
+    "notice/1": (r.decode_delivery, CUSTOMER_RECEIPT),
     "dead-letter/1": (r.decode_dead_letter, DEAD_LETTER),
     "checkpoint/1": (decode_checkpoint, CHECKPOINT),
-    "trail/1": (decode_trail, TRAIL),
+    "trail/1": (decode_history, HISTORY),
     "orphan/1": (decode_orphan, Orphan(partition=4, receipts=[REPORTED])),
-    "parcel/1": (decode_parcel, PARCEL),
+    "parcel/1": (decode_outbox_entry, OUTBOX_ENTRY),
     "heartbeat/1": (decode_signal, HEARTBEAT),
     "spark/1": (decode_spark_beat, SparkBeat(instance="one:ab", host="one.example", pid=42, apps=[SPARK_APP])),
     "drain/1": (decode_signal, Drain(instance="one:ab")),

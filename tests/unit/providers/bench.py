@@ -4,25 +4,25 @@ from gateway.model.records import Ended, Submitted, encode
 from gateway.providers.submitter import Submitter
 from gateway.queues.backlog import Backlog, decode_checkpoint
 from gateway.smpp.codec import decode_short_message
-from tests.unit.builders import NOW_MS, lane, provider
+from tests.unit.builders import NOW_MS, provider, queue_of
 
 THREE_PARTS = b"a" * 400
 
 
-def pdu_of(flight):
-    return decode_short_message(flight.payload)
+def pdu_of(attempt):
+    return decode_short_message(attempt.payload)
 
 
-def names(flights):
-    return [f"{flight.job.item.id}.{flight.index}" for flight in flights]
+def names(attempts):
+    return [f"{attempt.job.item.id}.{attempt.index}" for attempt in attempts]
 
 
 class Bench:
     def __init__(self, items, saved=None, *, slot=0, move_on=lambda job, why: False, **settings):
         self.now = 0.0
         self.again_at = None
-        self.lane = lane(items, saved)
-        self.backlog = Backlog([self.lane])
+        self.queue = queue_of(items, saved)
+        self.backlog = Backlog([self.queue])
         self.submitter = Submitter(self.backlog, provider(**settings), slot, self.now, move_on)
 
     @property
@@ -31,24 +31,24 @@ class Bench:
 
     def launch(self, after_s=0):
         self.now += after_s
-        flights, self.again_at = self.submitter.launch(self.now, self.now_ms)
-        return flights
+        attempts, self.again_at = self.submitter.launch(self.now, self.now_ms)
+        return attempts
 
-    def answer(self, *flights, status=0, provider_id="id"):
-        for flight in flights:
-            self.submitter.answered(flight, status, provider_id, self.now, self.now_ms)
+    def answer(self, *attempts, status=0, provider_id="id"):
+        for attempt in attempts:
+            self.submitter.answered(attempt, status, provider_id, self.now, self.now_ms)
 
-    def time_out(self, *flights):
+    def time_out(self, *attempts):
         self.now += self.submitter.provider.response_seconds
-        for flight in flights:
-            self.submitter.overdue(flight, self.now)
+        for attempt in attempts:
+            self.submitter.overdue(attempt, self.now)
 
     def give_up(self, after_s=0, *, link_lost=False):
         self.now += after_s
         self.submitter.give_up(self.now, self.now_ms, link_lost=link_lost)
 
     def checkpoint(self):
-        return decode_checkpoint(encode(self.lane.checkpoint(self.now_ms)))
+        return decode_checkpoint(encode(self.queue.checkpoint(self.now_ms)))
 
     @property
     def accepted(self):

@@ -8,7 +8,7 @@ from gateway.queues.backlog import Backlog, Checkpoint, Progress
 from gateway.queues.window import MAX_OPEN
 from gateway.routing.table import Table
 from gateway.smpp.constants import Status
-from tests.unit.builders import HOUR_MS, NOW_MS, config, lane, message, messages, provider, route
+from tests.unit.builders import HOUR_MS, NOW_MS, config, message, messages, provider, queue_of, route
 from tests.unit.providers.bench import THREE_PARTS
 
 TOPICS = Topics()
@@ -19,8 +19,8 @@ class Connection:
     """Slot 0 of acme."""
 
     def __init__(self, items, entries=WITH_BACKUP, saved=None, queue_class="normal", **bound):
-        self.lane = lane(items, saved, topic=TOPICS.provider("acme", queue_class))
-        self.backlog, self.bound, table = Backlog([self.lane]), bound, Table(config(*entries))
+        self.queue = queue_of(items, saved, topic=TOPICS.provider("acme", queue_class))
+        self.backlog, self.bound, table = Backlog([self.queue]), bound, Table(config(*entries))
         self.failover = Failover(self.backlog, TOPICS, "acme", 0, lambda: table, lambda name: bound.get(name, []))
         self.submitter = Submitter(
             self.backlog, provider(), 0, 0, lambda job, why: self.failover.after_refusal(job, why, NOW_MS)
@@ -33,8 +33,8 @@ class Connection:
         return self
 
     def submit(self, *statuses):
-        for flight, status in zip(self.submitter.launch(0, NOW_MS)[0], statuses, strict=True):
-            self.submitter.answered(flight, status, "id", 0, NOW_MS)
+        for attempt, status in zip(self.submitter.launch(0, NOW_MS)[0], statuses, strict=True):
+            self.submitter.answered(attempt, status, "id", 0, NOW_MS)
         return self
 
     @property
@@ -48,7 +48,7 @@ class Connection:
 
 def test_queued_messages_move_to_the_next_provider_in_their_class_without_their_stamp():
     down = Connection([message(traffic_class="bulk", stamp=Stamp("router", 1))], backup=[0]).sweep()
-    assert (down.moved, down.lane.position) == ([("backup.bulk", 0)], 1)
+    assert (down.moved, down.queue.position) == ([("backup.bulk", 0)], 1)
     assert decode_message(down.backlog.writes[0][2]) == message(traffic_class="bulk")
     assert [event.detail for event in down.backlog.events] == ["to backup: acme is down"]
 
@@ -62,13 +62,13 @@ def test_with_nowhere_to_go_the_queue_pauses_and_nothing_is_requeued():
     down = Connection(messages(3000), (provider(), route()))
     for second in range(0, 600, 60):
         down.sweep(NOW_MS + second * 1000)
-    assert (down.moved, down.backlog.events, down.lane.changed) == ([], [], False)
-    assert len(down.lane.jobs) < MAX_OPEN
+    assert (down.moved, down.backlog.events, down.queue.changed) == ([], [], False)
+    assert len(down.queue.jobs) < MAX_OPEN
 
 
 def test_parked_messages_are_sent_in_order_when_the_bind_returns():
-    flights, _ = Connection(messages(3)).sweep().submitter.launch(0, NOW_MS)
-    assert [flight.job.item.id for flight in flights] == ["m0", "m1", "m2"]
+    attempts, _ = Connection(messages(3)).sweep().submitter.launch(0, NOW_MS)
+    assert [attempt.job.item.id for attempt in attempts] == ["m0", "m1", "m2"]
 
 
 def test_parked_messages_move_when_the_fallback_binds():
@@ -81,7 +81,7 @@ def test_parked_messages_move_when_the_fallback_binds():
 
 def test_messages_expire_while_the_provider_is_down():
     down = Connection(messages(1500), (provider(), route())).sweep().sweep(NOW_MS + HOUR_MS)
-    assert (down.ended, down.lane.position) == (["validity_expired"] * 1500, 1500)
+    assert (down.ended, down.queue.position) == (["validity_expired"] * 1500, 1500)
 
 
 @pytest.mark.parametrize(("queue_class", "moved"), [("normal", {"acme.held", "backup.normal"}), ("held", set())])
@@ -113,4 +113,4 @@ def test_a_message_does_not_return_to_a_provider_that_refused_it():
 def test_a_removed_providers_messages_follow_the_new_routes_or_are_rejected():
     entries = provider("backup"), route(providers=("backup",), prefix="44")
     removed = Connection([message(), message("us", destination="15550100")], entries).sweep()
-    assert (removed.moved, removed.ended, removed.lane.position) == ([("backup.normal", 0)], ["no_route"], 2)
+    assert (removed.moved, removed.ended, removed.queue.position) == ([("backup.normal", 0)], ["no_route"], 2)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.providers.pacing import Brake, Pacer, share_of
+from gateway.providers.pacing import Pacer, ThrottleBackoff, share_of
 
 
 def send_greedily(rate, pause_s):
@@ -41,21 +41,21 @@ def test_a_new_owner_starts_with_an_empty_bucket():
 
 
 def test_one_windows_refusals_count_as_one_throttle():
-    brake = Brake()
+    backoff = ThrottleBackoff()
     for _ in range(10):
-        brake.throttled(0)
-    brake.succeeded(0.05)
-    assert (brake.until, brake.window) == (0.1, 1)
+        backoff.throttled(0)
+    backoff.succeeded(0.05)
+    assert (backoff.until, backoff.window) == (0.1, 1)
 
 
 def test_the_rest_doubles_up_to_five_seconds_and_successes_undo_it():
-    brake, now, rests = Brake(), 0, []
+    backoff, now, rests = ThrottleBackoff(), 0, []
     for now in range(0, 80, 10):
-        brake.throttled(now)
-        rests.append(brake.until - now)
+        backoff.throttled(now)
+        rests.append(backoff.until - now)
     assert rests == pytest.approx([0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 5, 5])
     for _ in range(9):
-        brake.succeeded(100)
-    assert brake.window == 10
-    brake.throttled(100)
-    assert brake.until == pytest.approx(100.1)
+        backoff.succeeded(100)
+    assert backoff.window == 10
+    backoff.throttled(100)
+    assert backoff.until == pytest.approx(100.1)

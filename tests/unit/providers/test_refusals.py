@@ -12,10 +12,10 @@ from tests.unit.providers.bench import THREE_PARTS, Bench, names
 @pytest.mark.parametrize("status", [0x58, 0x14])
 def test_a_throttle_slows_the_whole_link_and_the_message_is_retried(status):
     bench = Bench(messages(20), window=5)
-    flights = bench.launch()
-    bench.answer(*flights[:2])
-    bench.answer(flights[2], status=status)
-    bench.answer(*flights[3:])
+    attempts = bench.launch()
+    bench.answer(*attempts[:2])
+    bench.answer(attempts[2], status=status)
+    bench.answer(*attempts[3:])
     assert bench.launch() == []
     assert bench.again_at > bench.now
     assert names(bench.launch(after_s=1)) == ["m2.0"]
@@ -26,7 +26,7 @@ def test_only_the_throttled_part_is_resent_and_with_the_same_reference():
     one, two, three = bench.launch()
     bench.answer(two, status=Status.THROTTLED)
     bench.answer(one, three)
-    assert [flight.payload for flight in bench.launch(after_s=1)] == [two.payload]
+    assert [attempt.payload for attempt in bench.launch(after_s=1)] == [two.payload]
 
 
 def test_throttles_use_up_no_tries_report_no_failure_and_keep_the_receipt_request():
@@ -34,7 +34,7 @@ def test_throttles_use_up_no_tries_report_no_failure_and_keep_the_receipt_reques
     for _ in range(20):
         bench.answer(*bench.launch(after_s=5), status=Status.THROTTLED)
     bench.answer(*bench.launch(after_s=5))
-    assert ([event.ticket.receipt for event in bench.accepted], bench.ended) == ([1], [])
+    assert ([event.summary.receipt for event in bench.accepted], bench.ended) == ([1], [])
 
 
 def test_a_message_that_is_throttled_forever_expires():
@@ -47,9 +47,9 @@ def test_a_message_that_is_throttled_forever_expires():
 def test_a_temporary_error_is_retried_ever_later_up_to_the_cap(status):
     bench, tried_at = Bench([message()], max_tries=4, retry_statuses=["0x4FE"]), []
     for _ in range(100):
-        for flight in bench.launch(after_s=0.25):
+        for attempt in bench.launch(after_s=0.25):
             tried_at.append(bench.now)
-            bench.answer(flight, status=status)
+            bench.answer(attempt, status=status)
     assert tried_at == [0.25, 0.75, 1.75, 3.75]
     assert bench.ended == [("rejected", "retries_exhausted")]
 
@@ -71,7 +71,7 @@ def test_a_refusal_keeps_its_number_and_is_offered_on_unless_any_provider_would_
     assert bench.backlog.events[0].detail.startswith(f"0x{status:02X}")
 
 
-def test_a_refused_part_stops_the_rest_and_the_outcome_waits_for_those_in_flight():
+def test_a_refused_part_stops_the_rest_and_the_outcome_waits_for_those_in_attempt():
     bench = Bench([message(data=THREE_PARTS)], window=2)
     one, two = bench.launch()
     bench.answer(one, status=Status.SUBMIT_FAILED)
@@ -87,7 +87,7 @@ def test_a_response_after_the_timeout_is_accepted_and_nothing_is_resent():
     bench.give_up(after_s=5)
     assert names(bench.launch()) == ["m1.0"]
     bench.answer(slow)
-    assert (len(bench.accepted), bench.lane.position, bench.submitter.awaiting) == (1, 1, 1)
+    assert (len(bench.accepted), bench.queue.position, bench.submitter.awaiting) == (1, 1, 1)
 
 
 def test_a_late_refusal_does_not_end_a_message_whose_resend_is_under_way():
@@ -118,10 +118,10 @@ def test_a_provider_can_have_unanswered_submits_reported_unknown_instead():
 
 def test_tries_of_unknown_outcome_are_capped_across_owners():
     checkpoint, sent = None, 0
-    while (bench := Bench([message()], checkpoint, max_resends=2)).lane.position == 0 and sent < 28:
-        flights = bench.launch()
-        sent += len(flights)
-        bench.time_out(*flights)
+    while (bench := Bench([message()], checkpoint, max_resends=2)).queue.position == 0 and sent < 28:
+        attempts = bench.launch()
+        sent += len(attempts)
+        bench.time_out(*attempts)
         bench.give_up(after_s=30)
         checkpoint, ended = bench.checkpoint(), bench.ended
     assert (sent, ended) == (3, [("unknown", "no_answer")])
@@ -135,10 +135,10 @@ def test_whatever_a_provider_does_each_message_ends_once_and_no_accepted_part_is
     items = [message("a", THREE_PARTS), message("b"), message("c", THREE_PARTS)]
     bench, unanswered, accepted = Bench(items, window=4, max_tries=2, max_resends=1), [], set()
     for move, pick in [*script, *[(0, 0), ("wait", 0)] * 25]:
-        flights = bench.launch(after_s=0.3)
-        assert not accepted.intersection(names(flights))
-        assert len(bench.submitter.window.flying) <= 4
-        unanswered += flights
+        attempts = bench.launch(after_s=0.3)
+        assert not accepted.intersection(names(attempts))
+        assert len(bench.submitter.window.in_flight) <= 4
+        unanswered += attempts
         if move == "lose the link":
             bench.give_up(link_lost=True)
             unanswered.clear()
@@ -147,10 +147,10 @@ def test_whatever_a_provider_does_each_message_ends_once_and_no_accepted_part_is
         elif unanswered and move == "time out":
             bench.time_out(unanswered[pick % len(unanswered)])
         elif unanswered:
-            flight = unanswered.pop(pick % len(unanswered))
-            bench.answer(flight, status=move)
-            accepted.update(() if move else names([flight]))
-    assert (bench.lane.position, bench.submitter.awaiting) == (3, 0)
+            attempt = unanswered.pop(pick % len(unanswered))
+            bench.answer(attempt, status=move)
+            accepted.update(() if move else names([attempt]))
+    assert (bench.queue.position, bench.submitter.awaiting) == (3, 0)
     for item, parts in zip(items, (3, 1, 3), strict=True):
-        endings = sum(hasattr(event, "status") and event.ticket.id == item.id for event in bench.backlog.events)
+        endings = sum(hasattr(event, "status") and event.summary.id == item.id for event in bench.backlog.events)
         assert endings == 1 or (endings == 0 and {f"{item.id}.{index}" for index in range(parts)} <= accepted)

@@ -11,9 +11,9 @@ TEN_MINUTES = {"expires_at": NOW_MS + 600_000, "explicit_validity": True}
 
 def test_the_window_is_kept_full_and_never_overfull():
     bench = Bench(messages(10), window=3)
-    flights = bench.launch()
-    assert (len(flights), bench.launch(), bench.again_at) == (3, [], None)
-    bench.answer(flights[1])
+    attempts = bench.launch()
+    assert (len(attempts), bench.launch(), bench.again_at) == (3, [], None)
+    bench.answer(attempts[1])
     assert names(bench.launch()) == ["m3.0"]
 
 
@@ -25,20 +25,20 @@ def test_an_idle_connection_asks_for_no_timer():
 def test_the_rate_counts_pdus_not_messages():
     bench, sent = Bench(messages(50, data=THREE_PARTS), rate=10), 0
     while bench.now < 10:
-        flights = bench.launch()
-        bench.answer(*flights)
-        sent += len(flights)
+        attempts = bench.launch()
+        bench.answer(*attempts)
+        sent += len(attempts)
         bench.now = bench.again_at + 0.001
     assert 95 <= sent <= 100
 
 
 def test_every_parts_id_is_recorded_whatever_the_order_of_the_answers():
     bench = Bench([message(data=THREE_PARTS)], account="shared", receipts="last")
-    for flight in reversed(bench.launch()):
-        bench.answer(flight, provider_id=f"id{flight.index}")
+    for attempt in reversed(bench.launch()):
+        bench.answer(attempt, provider_id=f"id{attempt.index}")
     assert [(e.segment, e.key) for e in bench.accepted] == [(2, "id2"), (1, "id1"), (0, "id0")]
     assert {(e.provider, e.account, e.segments, e.decisive) for e in bench.accepted} == {("acme", "shared", 3, 2)}
-    assert bench.lane.position == 1
+    assert bench.queue.position == 1
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_every_parts_id_is_recorded_whatever_the_order_of_the_answers():
 )
 def test_every_part_carries_the_validity_in_the_providers_form(habit, period):
     bench = Bench([message(data=b"a" * 300, **TEN_MINUTES)], validity=habit)
-    assert [pdu_of(flight).validity for flight in bench.launch(after_s=60)] == [period] * 2
+    assert [pdu_of(attempt).validity for attempt in bench.launch(after_s=60)] == [period] * 2
 
 
 def test_the_default_validity_is_left_to_the_provider():
@@ -91,7 +91,7 @@ def test_long_messages_to_one_handset_differ_in_reference_across_binds_and_class
         for slot in range(2)
         for traffic_class in ("priority", "normal", "bulk")
     ]
-    assert len({pdu_of(flight).data[3] for bench in benches for flight in bench.launch()}) == 120
+    assert len({pdu_of(attempt).data[3] for bench in benches for attempt in bench.launch()}) == 120
 
 
 def test_a_successor_cuts_the_remaining_parts_like_the_first_though_the_settings_changed():
@@ -103,4 +103,4 @@ def test_a_successor_cuts_the_remaining_parts_like_the_first_though_the_settings
     [resent] = successor.launch()
     assert resent.payload == two.payload
     successor.answer(resent)
-    assert successor.lane.position == 2
+    assert successor.queue.position == 2

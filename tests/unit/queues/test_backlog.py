@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from gateway.model.records import REWOUND, Stamp, encode
 from gateway.queues.backlog import Checkpoint, Progress, decode_checkpoint
-from tests.unit.builders import NOW_MS, drain, lane, message, messages
+from tests.unit.builders import NOW_MS, drain, message, messages, queue_of
 
 
 def saved(queue):
@@ -30,12 +30,12 @@ def jump(queue, offset, items, direction=None):
 
 def test_one_slow_record_does_not_make_a_successor_repeat_those_that_passed_it():
     log = messages(100)
-    first = lane(log)
+    first = queue_of(log)
     slow = first.take()
     slow.progress = Progress(accepted=[0], reference=9)
     finish_all(first)
     assert (first.position, first.depth(end=100)) == (0, 1)
-    [reopened] = drain(lane(log, saved(first)))
+    [reopened] = drain(queue_of(log, saved(first)))
     assert (reopened.item, reopened.progress) == (slow.item, slow.progress)
 
 
@@ -48,18 +48,18 @@ def test_across_any_handovers_and_replays_each_record_is_finished_once(replays_f
         high = max(high, start + 3)
     log, checkpoint, finished = [stamped(number) for number in numbers], Checkpoint(), []
     for finishes in tenures:
-        queue = lane(log, checkpoint)
+        queue = queue_of(log, checkpoint)
         for finish in finishes:
             if (job := queue.take()) and finish:
                 queue.finish(job)
                 finished.append(job.item.id)
         checkpoint = saved(queue)
-    finished += finish_all(lane(log, checkpoint))
+    finished += finish_all(queue_of(log, checkpoint))
     assert sorted(finished) == sorted(f"m{number}" for number in range(high))
 
 
 def test_a_replay_is_dropped_and_counted():
-    queue = lane([stamped(number) for number in (1, 4, 1, 4, 5)])
+    queue = queue_of([stamped(number) for number in (1, 4, 1, 4, 5)])
     assert (finish_all(queue), queue.repeats, queue.position) == (["m1", "m4", "m5"], 2, 5)
 
 
@@ -69,18 +69,18 @@ def test_a_replay_is_dropped_and_counted():
     ids=["another source", "another configuration", "a source that counts again", "no stamp"],
 )
 def test_a_mark_never_drops_a_first_copy(low):
-    assert finish_all(lane([stamped(9), low])) == ["m9", "m1"]
+    assert finish_all(queue_of([stamped(9), low])) == ["m9", "m1"]
 
 
 def test_marks_of_old_configurations_do_not_pile_up():
-    queue = lane([stamped(0, "router0.1@1"), *(stamped(n, f"router0.0@{n}") for n in range(50))])
+    queue = queue_of([stamped(0, "router0.1@1"), *(stamped(n, f"router0.0@{n}") for n in range(50))])
     finish_all(queue)
     assert set(saved(queue).marks) == {"router0.1@1", "router0.0@48", "router0.0@49"}
 
 
 @pytest.mark.parametrize("junk", [b"", b"\xc1", encode(["message/2"]), encode(message())[:-3], b"\x91" * 5000])
 def test_an_unreadable_record_is_set_aside_and_blocks_nothing(junk):
-    queue = lane([junk, message()])
+    queue = queue_of([junk, message()])
     assert (finish_all(queue), queue.position) == (["m1"], 2)
     [letter] = queue.dead_letters
     assert (letter.name, letter.value) == ("queue/0/0", junk)
@@ -88,7 +88,7 @@ def test_an_unreadable_record_is_set_aside_and_blocks_nothing(junk):
 
 
 def test_a_checkpoint_is_due_only_after_a_change():
-    queue = lane(messages(1))
+    queue = queue_of(messages(1))
     job = queue.take()
     assert not queue.changed
     queue.finish(job)
@@ -98,20 +98,20 @@ def test_a_checkpoint_is_due_only_after_a_change():
 
 
 def test_finished_records_are_shown_again_to_an_owner_that_rewinds():
-    queue, recalled = lane([*messages(2), b"junk", message("m3")], Checkpoint(frontier=3, rewind=1)), []
+    queue, recalled = queue_of([*messages(2), b"junk", message("m3")], Checkpoint(frontier=3, rewind=1)), []
     queue.remember = lambda offset, item: recalled.append((offset, item.id))
     assert (finish_all(queue), recalled, queue.dead_letters) == (["m3"], [(1, "m1")], [])
 
 
 def test_when_retention_passes_an_open_record_the_finished_ones_are_still_not_repeated():
-    queue = lane([], Checkpoint(frontier=6, open={1: None, 5: None}))
+    queue = queue_of([], Checkpoint(frontier=6, open={1: None, 5: None}))
     jump(queue, 4, messages(8)[4:])
     assert (finish_all(queue), queue.position) == (["m5", "m6", "m7"], 8)
 
 
 @pytest.mark.parametrize("still_open", [None, 1, 8])
 def test_when_a_broker_loses_its_tail_the_records_that_reuse_offsets_are_not_skipped(still_open):
-    queue = lane(messages(10))
+    queue = queue_of(messages(10))
     for job in drain(queue):
         if job.offset != still_open:
             queue.finish(job)
@@ -120,7 +120,7 @@ def test_when_a_broker_loses_its_tail_the_records_that_reuse_offsets_are_not_ski
 
 
 def test_a_record_that_reuses_an_open_ones_offset_stays_open_when_that_one_finishes():
-    queue = lane(messages(2))
+    queue = queue_of(messages(2))
     _, old = drain(queue)
     jump(queue, 1, [message("new")], REWOUND)
     queue.take()

@@ -1,12 +1,12 @@
 """Events with few words."""
 
-from gateway.model.records import Ended, Reported, Submitted, Ticket
+from gateway.model.records import Ended, MessageSummary, Reported, Submitted
 
 
 def submitted(message, key=None, segment=0, segments=1, provider="acme", after=10, decisive=-1):
     key = key or f"{message.id}.{segment}"
     at = message.accepted_at + after
-    return Submitted(Ticket.of(message), at, provider, provider, key, key, segment, segments, decisive)
+    return Submitted(MessageSummary.of(message), at, provider, provider, key, key, segment, segments, decisive)
 
 
 def receipt(submit, status="delivered", error="", after=100):
@@ -14,4 +14,4 @@ def receipt(submit, status="delivered", error="", after=100):
 
 
 def ended(message, status="rejected", error="provider_refused", provider="acme", after=10):
-    return Ended(Ticket.of(message), message.accepted_at + after, status, error, "", provider)
+    return Ended(MessageSummary.of(message), message.accepted_at + after, status, error, "", provider)

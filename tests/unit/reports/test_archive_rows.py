@@ -3,7 +3,7 @@ from datetime import date, timedelta
 import pyarrow as pa
 
 from gateway.kafka.topics import Topics
-from gateway.model.records import Events, Fragment, Noted, Part, Tick, Ticket, encode
+from gateway.model.records import Events, Fragment, MessageSummary, Noted, Part, Tick, encode
 from gateway.reports.figures import DAY_MS
 from gateway.text.udh import Concatenation
 from spark_apps.archive.manifest import Gap, Manifest, Position, Stretch
@@ -37,7 +37,7 @@ def test_a_whole_message_names_its_other_parts_and_a_tick_is_no_row():
 
 def test_an_event_goes_to_its_messages_day_and_a_receipt_to_its_own():
     submit = submitted(message(), after=DAY_MS)
-    events = [submit, receipt(submit), ended(message()), Noted(Ticket.of(message()), NOW_MS, "rerouted", "")]
+    events = [submit, receipt(submit), ended(message()), Noted(MessageSummary.of(message()), NOW_MS, "rerouted", "")]
     rows, _ = decode(TOPICS.events, [Events([]), Events(events)])
     assert sorted((row["offset"], row["place"], row["kind"], row["day"].day) for row in rows) == [
         (1, 0, "submitted", 1), (1, 1, "receipt", 2), (1, 2, "ended", 1), (1, 3, "noted", 1),

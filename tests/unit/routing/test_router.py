@@ -7,14 +7,14 @@ from gateway.model.records import decode_message, encode
 from gateway.queues.backlog import Backlog, decode_checkpoint
 from gateway.routing.router import Router
 from gateway.routing.table import Table
-from tests.unit.builders import NOW_MS, config, customer, drain, lane, message, messages, provider, route
+from tests.unit.builders import NOW_MS, config, customer, drain, message, messages, provider, queue_of, route
 
 TOPICS = Topics()
 ONE_ROUTE = config(provider(), route(prefix="44"))
 
 
 def run(items, settings=ONE_ROUTE, topic=TOPICS.messages, saved=None):
-    backlog = Backlog([lane(items, saved, topic)])
+    backlog = Backlog([queue_of(items, saved, topic)])
     router, table = Router(TOPICS, backlog), Table(settings)
     while router.route_batch(table, NOW_MS):
         pass
@@ -28,7 +28,7 @@ def values(backlog):
 def test_a_message_goes_to_its_providers_queue_for_its_class():
     routed = run([message(traffic_class="priority"), message(traffic_class="bulk")])
     assert [write[0] for write in routed.writes] == ["supplier-outgoing.acme.priority", "supplier-outgoing.acme.bulk"]
-    assert routed.lanes[0].position == 2
+    assert routed.queues[0].position == 2
 
 
 @pytest.mark.parametrize("binds", [2, 3, 8])
@@ -43,29 +43,29 @@ def test_a_restarted_router_repeats_itself_exactly_and_the_queue_drops_the_repea
     log = messages(10)
     before_crash, after = run(log[:6]), run(log)
     assert after.writes[:6] == before_crash.writes
-    assert [job.item.id for job in drain(lane(values(before_crash) + values(after)))] == [item.id for item in log]
+    assert [job.item.id for job in drain(queue_of(values(before_crash) + values(after)))] == [item.id for item in log]
 
 
 def test_a_replay_under_new_routes_is_not_mistaken_for_a_repeat():
     log = [message("us", destination="15550100"), message("uk")]
     before_crash, after = run(log), run(log, config(provider(), route(), version=1))
-    assert "us" in [job.item.id for job in drain(lane(values(before_crash) + values(after)))]
+    assert "us" in [job.item.id for job in drain(queue_of(values(before_crash) + values(after)))]
 
 
 def test_plain_and_keyed_messages_do_not_share_a_mark():
     plain, keyed = run(messages(3)), run([message("k1")], topic=TOPICS.keyed_messages)
-    assert len(drain(lane(values(plain) + values(keyed)))) == 4
+    assert len(drain(queue_of(values(plain) + values(keyed)))) == 4
 
 
 def test_a_message_whose_route_was_removed_is_rejected():
     [event] = run([message(destination="15550100")]).events
-    assert (event.ticket.id, event.status, event.error) == ("m1", "rejected", "no_route")
+    assert (event.summary.id, event.status, event.error) == ("m1", "rejected", "no_route")
 
 
 def test_the_first_body_of_an_idempotency_key_wins_also_after_a_handover():
     log = [message("k1", b"first"), message("k1", b"second"), message("k2"), message("k1"), message("k3")]
     first = run(log[:3], topic=TOPICS.keyed_messages)
-    saved = decode_checkpoint(encode(first.lanes[0].checkpoint(NOW_MS)))
+    saved = decode_checkpoint(encode(first.queues[0].checkpoint(NOW_MS)))
     routed = map(decode_message, values(first) + values(run(log, topic=TOPICS.keyed_messages, saved=saved)))
     assert [(item.id, item.body) for item in routed] == [("k1", b"first"), ("k2", b"hello"), ("k3", b"hello")]
 
@@ -86,6 +86,6 @@ def test_a_reply_goes_to_the_numbers_present_owner(settings, partition):
 
 def test_a_reply_to_nobodys_number_is_set_aside_with_the_reason():
     routed = run([message(destination="60123")], topic=TOPICS.replies)
-    [letter] = routed.lanes[0].dead_letters
+    [letter] = routed.queues[0].dead_letters
     assert (letter.reason, decode_message(letter.value).id) == ("no customer has the number 60123", "m1")
-    assert (routed.writes, routed.lanes[0].position) == ([], 1)
+    assert (routed.writes, routed.queues[0].position) == ([], 1)

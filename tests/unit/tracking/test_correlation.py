@@ -2,15 +2,15 @@ from itertools import permutations
 
 import pytest
 
-from gateway.model.records import ANY_OUTCOME, Ended, Noted, Part, Reported, Submitted, Ticket, encode
-from gateway.tracking.correlation import Ledger, decode_orphan, decode_trail
+from gateway.model.records import ANY_OUTCOME, Ended, MessageSummary, Noted, Part, Reported, Submitted, encode
+from gateway.tracking.correlation import Correlator, decode_history, decode_orphan
 from tests.unit.builders import NOW_MS, message
 
-TICKET = Ticket.of(message(receipt=ANY_OUTCOME))
+SUMMARY = MessageSummary.of(message(receipt=ANY_OUTCOME))
 
 
-def submitted(segment=0, segments=1, decisive=-1, ticket=TICKET, provider="acme", account="acme"):
-    return Submitted(ticket, NOW_MS, provider, account, f"A{segment}", f"A{segment}", segment, segments, decisive)
+def submitted(segment=0, segments=1, decisive=-1, summary=SUMMARY, provider="acme", account="acme"):
+    return Submitted(summary, NOW_MS, provider, account, f"A{segment}", f"A{segment}", segment, segments, decisive)
 
 
 def reported(status="delivered", segment=0, account="acme", at=NOW_MS):
@@ -24,27 +24,27 @@ def three_parts(**options):
 
 def fold(*events):
     """Each event is a batch of its own, and only the rows that it marks as changed outlive it."""
-    stored = Ledger({}, {}, {})
+    stored = Correlator({}, {}, {})
     for event in events:
-        trails = {id_: decode_trail(encode(trail)) for id_, trail in stored.trails.items()}
+        histories = {id_: decode_history(encode(history)) for id_, history in stored.histories.items()}
         orphans = {key: decode_orphan(encode(orphan)) for key, orphan in stored.orphans.items()}
-        batch = Ledger(trails, dict(stored.submissions), orphans)
+        batch = Correlator(histories, dict(stored.submissions), orphans)
         batch.apply(event, partition=0)
-        stored.trails |= {id_: batch.trails[id_] for id_ in batch.changed_trails}
+        stored.histories |= {id_: batch.histories[id_] for id_ in batch.changed_histories}
         stored.submissions |= {key: batch.submissions[key] for key in batch.changed_submissions}
         stored.orphans = {key: o for key, o in stored.orphans.items() if key not in batch.changed_orphans}
         stored.orphans |= {key: o for key, o in batch.orphans.items() if key in batch.changed_orphans}
-        stored.mail += batch.mail
+        stored.receipts += batch.receipts
         stored.outcomes += batch.outcomes
     return stored
 
 
 def status(*events):
-    return fold(*events).trails["m1"].status
+    return fold(*events).histories["m1"].status
 
 
-def told(ledger):
-    return [mail.notice.status for mail in ledger.mail]
+def told(correlator):
+    return [item.receipt.status for item in correlator.receipts]
 
 
 def test_a_message_is_sent_when_every_part_is_answered():
@@ -54,8 +54,8 @@ def test_a_message_is_sent_when_every_part_is_answered():
 
 def test_a_receipt_that_precedes_its_answer_is_held_and_joined_later():
     assert list(fold(reported()).orphans) == ["acme/A0"]
-    ledger = fold(reported(), submitted())
-    assert (told(ledger), ledger.orphans) == (["delivered"], {})
+    correlator = fold(reported(), submitted())
+    assert (told(correlator), correlator.orphans) == (["delivered"], {})
 
 
 def test_a_receipt_matches_by_account_whichever_entry_submitted():
@@ -66,9 +66,9 @@ def test_a_receipt_matches_by_account_whichever_entry_submitted():
 
 @pytest.mark.parametrize("later", [None, "delivered", "undelivered", "unknown"])
 def test_receipts_that_repeat_or_come_out_of_order_give_one_result_that_does_not_regress(later):
-    ledger = fold(submitted(), reported(), reported(later), reported(), submitted())
-    assert (ledger.trails["m1"].status, told(ledger), ledger.orphans) == ("delivered", ["delivered"], {})
-    assert ledger.outcomes == {("acme", "delivered"): 1}
+    correlator = fold(submitted(), reported(), reported(later), reported(), submitted())
+    assert (correlator.histories["m1"].status, told(correlator), correlator.orphans) == ("delivered", ["delivered"], {})
+    assert correlator.outcomes == {("acme", "delivered"): 1}
 
 
 def test_an_acceptd_receipt_is_not_final():
@@ -90,17 +90,17 @@ def test_one_parts_receipt_stands_for_all_if_the_provider_reports_only_that(deci
 
 
 def test_the_first_parts_receipt_does_not_hide_a_refusal_of_a_later_part():
-    refusal = Ended(TICKET, NOW_MS, "rejected", "provider_refused")
+    refusal = Ended(SUMMARY, NOW_MS, "rejected", "provider_refused")
     assert told(fold(submitted(0, 2, decisive=0), reported(), refusal)) == ["rejected"]
 
 
 def test_one_undelivered_part_fails_the_message_and_each_id_given_gets_a_receipt():
     parts = Part(("m1", "m1-again"), b""), Part(("m2",), b""), Part(("m3",), b"")
-    ticket = Ticket.of(message(parts=parts, receipt=ANY_OUTCOME))
+    summary = MessageSummary.of(message(parts=parts, receipt=ANY_OUTCOME))
     receipts = reported("delivered", 0), reported("undelivered", 1), reported("delivered", 2)
-    ledger = fold(*three_parts(ticket=ticket), *receipts)
-    assert [mail.notice.id for mail in ledger.mail] == ["m1", "m1-again", "m2", "m3"]
-    assert set(told(ledger)) == {"undelivered"}
+    correlator = fold(*three_parts(summary=summary), *receipts)
+    assert [item.receipt.id for item in correlator.receipts] == ["m1", "m1-again", "m2", "m3"]
+    assert set(told(correlator)) == {"undelivered"}
 
 
 @pytest.mark.parametrize("second", ["delivered", "expired"])
@@ -108,40 +108,40 @@ def test_answers_and_receipts_give_the_same_result_in_any_order_and_when_replaye
     for events in permutations([submitted(0, 2), submitted(1, 2), reported(), reported(second, 1), reported(None)]):
         once, twice = fold(*events), fold(*events, *events)
         assert told(once) == told(twice) == [second]
-        assert once.trails == twice.trails
+        assert once.histories == twice.histories
 
 
 @pytest.mark.parametrize(
     ("bits", "expected"), [(0, []), (1, ["delivered", "undelivered"]), (2, ["undelivered"]), (3, ["delivered"])]
 )
 def test_registered_delivery_1_reports_both_outcomes_and_2_only_failure(bits, expected):
-    answer = submitted(ticket=Ticket.of(message(receipt=bits)))
+    answer = submitted(summary=MessageSummary.of(message(receipt=bits)))
     assert told(fold(answer, reported("delivered"))) + told(fold(answer, reported("undelivered"))) == expected
 
 
 @pytest.mark.parametrize("ending", ["rejected", "expired", "unknown"])
 def test_the_failure_of_a_repeated_copy_does_not_fail_a_message_that_was_sent(ending):
-    ledger = fold(submitted(), Ended(TICKET, NOW_MS + 1, ending, "other", provider="backup"), reported())
-    assert (told(ledger), ledger.trails["m1"].provider) == (["delivered"], "acme")
+    correlator = fold(submitted(), Ended(SUMMARY, NOW_MS + 1, ending, "other", provider="backup"), reported())
+    assert (told(correlator), correlator.histories["m1"].provider) == (["delivered"], "acme")
 
 
 def test_an_outcome_of_our_own_is_final_too():
-    ledger = fold(Ended(TICKET, NOW_MS, "unknown", "no_answer"), submitted(), reported())
-    assert (told(ledger), ledger.trails["m1"].error) == (["unknown"], "no_answer")
+    correlator = fold(Ended(SUMMARY, NOW_MS, "unknown", "no_answer"), submitted(), reported())
+    assert (told(correlator), correlator.histories["m1"].error) == (["unknown"], "no_answer")
 
 
 def test_a_message_without_a_receipt_ends_as_unknown_once():
-    ledger = fold(submitted())
-    trail = ledger.trails["m1"]
-    assert trail.awaits_receipt
-    ledger.give_up(trail, NOW_MS)
-    ledger.give_up(trail, NOW_MS)
-    assert (told(ledger), trail.error, trail.awaits_receipt) == (["unknown"], "no_receipt", False)
+    correlator = fold(submitted())
+    history = correlator.histories["m1"]
+    assert history.awaits_receipt
+    correlator.give_up(history, NOW_MS)
+    correlator.give_up(history, NOW_MS)
+    assert (told(correlator), history.error, history.awaits_receipt) == (["unknown"], "no_receipt", False)
 
 
 def test_the_timeline_has_each_step_once():
-    events = Noted(TICKET, NOW_MS, "rerouted", "to acme"), submitted(1, 2), reported(segment=1)
-    assert [step[1:] for step in fold(*events, *events).trails["m1"].steps] == [
+    events = Noted(SUMMARY, NOW_MS, "rerouted", "to acme"), submitted(1, 2), reported(segment=1)
+    assert [step[1:] for step in fold(*events, *events).histories["m1"].steps] == [
         ("rerouted", "to acme"),
         ("submitted", "to acme as A1, part 2 of 2"),
         ("receipt", "part 2: stat:delivered"),
