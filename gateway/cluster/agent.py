@@ -8,7 +8,7 @@ from collections.abc import Callable
 from confluent_kafka import OFFSET_END
 
 from gateway.cluster.member import LEASE_S, Member
-from gateway.cluster.signals import About, Deployment, Heartbeat, decode_signal, parse_unit
+from gateway.cluster.signals import About, Deployment, Heartbeat, decode_signal
 from gateway.kafka.reader import Feed, Reader
 from gateway.kafka.topics import Topics
 from gateway.kafka.writer import WriteFailed, Writer
@@ -47,7 +47,7 @@ class Agent:
         if self._bound is None:
             self._bound = {}
             for beat in self.member.live():
-                for unit in (parse_unit(name) for name, state in beat.holds.items() if state == "bound"):
+                for unit in (unit for unit, status in beat.units().items() if status.state.is_up):
                     self._bound.setdefault(unit.name, []).append(unit.slot)
         return self._bound.get(provider, [])
 

@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from gateway.cluster.rebalancer import Candidate, plan
-from gateway.cluster.signals import About, Deployment, Heartbeat, Unit, parse_unit
+from gateway.cluster.signals import About, Deployment, Heartbeat, Unit, UnitState, UnitStatus, parse_unit
 
 BEAT_S = 0.5
 LEASE_S = 3.0
@@ -27,6 +27,7 @@ SILENCE_S = LEASE_S + 0.5
 _MIN_BEAT_GAP_S = 0.02
 _REPUBLISH_S = 5.0
 _FLAP_MEMORY_S = 600
+_STARTING = UnitStatus(UnitState.STARTING)
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Grant:
     unit: Unit
     epoch: int
     member: "Member" = field(repr=False)
-    state: str = "starting"
+    status: UnitStatus = _STARTING
     void: bool = False
 
     def valid(self, now: float) -> bool:
@@ -170,8 +171,8 @@ class Member:
         self._beat_at, self._news = now, False
         self._sent = {sequence: at for sequence, at in self._sent.items() if now - at < LEASE_S}
         self._sent[self.sequence] = now
-        holds = {} if last else {str(unit): "claimed" for unit in self._claims}
-        holds |= {str(unit): "fenced" if g.void else g.state for unit, g in self.grants.items()}
+        holds = {} if last else {str(unit): str(UnitState.CLAIMED) for unit in self._claims}
+        holds |= {str(unit): str(UnitState.FENCED if g.void else g.status) for unit, g in self.grants.items()}
         phase: Literal["starting", "ready", "draining", "left"]
         phase = "left" if last else "draining" if self.draining else "starting" if self.joined is None else "ready"
         return Heartbeat(self.node, self.instance, self.sequence, self.joined, phase, holds, about, self.leads(now))

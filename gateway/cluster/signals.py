@@ -3,6 +3,7 @@
 These are MessagePack maps; a reader ignores keys that it does not know.
 """
 
+from enum import StrEnum
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -34,6 +35,54 @@ def parse_unit(text: str) -> Unit:
     return Unit(kind, name, int(slot), int(slots))
 
 
+class UnitState(StrEnum):
+    """What a unit's owner is doing with it. The values are stored in heartbeats, and printed by `status --json`."""
+
+    UNASSIGNED = "unassigned"  # no live node lists the unit; never in a heartbeat
+    CLAIMED = "claimed"  # listed, but not yet won
+    FENCED = "fenced"  # the lease ran out, and the work is stopping
+    STARTING = "starting"
+    RESTARTING = "restarting"  # its task failed
+    RUNNING = "running"
+    WAITING_FOR_DATABASE = "waiting for the database"
+    # The rest are states of a provider's connection.
+    BOUND = "bound"
+    UNBOUND = "unbound"  # closed on purpose, as for a handover
+    DOWN = "down"
+    DISABLED = "disabled"
+    REMOVED = "removed"
+    UNKNOWN = "unknown"  # a state of a later release
+
+    @property
+    def is_owned(self) -> bool:
+        """Whether a node has the right to work on the unit."""
+        return self not in (UnitState.UNASSIGNED, UnitState.CLAIMED, UnitState.FENCED)
+
+    @property
+    def is_up(self) -> bool:
+        """Whether a provider's connection is open. Ask this, and not for BOUND: a transport may need no bind."""
+        return self is UnitState.BOUND
+
+
+class UnitStatus(NamedTuple):
+    """A unit's state, with the reason if it is down. Its text is the value in a heartbeat's `holds`."""
+
+    state: UnitState
+    reason: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.state}: {self.reason}" if self.reason else self.state.value
+
+
+@lru_cache(maxsize=1000)
+def parse_status(text: str) -> UnitStatus:
+    word, _, reason = text.partition(": ")
+    try:
+        return UnitStatus(UnitState(word), reason)
+    except ValueError:
+        return UnitStatus(UnitState.UNKNOWN, text)
+
+
 class About(Struct):
     """What a heartbeat tells peers and operators, beside ownership."""
 
@@ -47,17 +96,23 @@ class About(Struct):
     receivers: list[str] = []  # customers that can be delivered to here
     spent: dict[str, int] = {}  # segments accepted since the start, by rate-limited customer
     depths: dict[str, int] = {}  # records waiting, by unit
+    config_format: int = 1  # the newest `Config.format` that it can run on
 
 
 class Heartbeat(Struct, tag="heartbeat/1"):
+    """One node's statement that it is alive, and of the units that it holds or claims."""
+
     node: str
     instance: str  # one for each process
     sequence: int
     joined: int | None  # the offset since which it has held its lease; the lowest is the rebalancer
     phase: Literal["starting", "ready", "draining", "left"]
-    holds: dict[str, str]  # unit -> state; listing a new unit is the claim to it
+    holds: dict[str, str]  # Unit -> UnitStatus, as text; listing a new unit is the claim to it
     about: About
     rebalancer: bool = False
+
+    def units(self) -> dict[Unit, UnitStatus]:
+        return {parse_unit(unit): parse_status(status) for unit, status in self.holds.items()}
 
 
 class Drain(Struct, tag="drain/1"):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gateway.cluster.signals import UnitState, UnitStatus
 from gateway.kafka.topics import BY_SMPP
 from gateway.model.conversion import style_of, write_message
 from gateway.model.outcomes import ERROR_NUMBERS, RECEIPT_STATES
@@ -160,7 +161,7 @@ async def run_receiver(receivers: Receivers, context: Context, assignment: Assig
             return
         journal.events_partition = events_partition(name, context.config.hashed_partitions)
         deliverer = receivers.deliverers[name] = Deliverer(context, assignment, journal, receivers)
-        journal.on_progress, assignment.grant.state = deliverer.pump, "running"
+        journal.on_progress, assignment.grant.status = deliverer.pump, UnitStatus(UnitState.RUNNING)
         try:
             while not assignment.ending and assignment.grant.valid(monotonic()):
                 deliverer.pump()

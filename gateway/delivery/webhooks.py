@@ -10,6 +10,7 @@ from typing import Any
 import aiohttp
 import msgspec
 
+from gateway.cluster.signals import UnitState, UnitStatus
 from gateway.delivery.binds import Delivery, confirm, set_aside
 from gateway.delivery.callback_guard import REFUSAL, Networks, is_permitted
 from gateway.kafka.topics import BY_WEBHOOK
@@ -142,5 +143,5 @@ async def run_webhook(webhooks: Webhooks, context: Context, assignment: Assignme
     sources = [Source("customers", context.topics.customer(name), BY_WEBHOOK)]
     async with open_journal(context, assignment, sources, decode_delivery) as journal:
         journal.events_partition = events_partition(name, context.config.hashed_partitions)
-        assignment.grant.state = "running"
+        assignment.grant.status = UnitStatus(UnitState.RUNNING)
         await _Poster(webhooks, context, assignment, journal).run()

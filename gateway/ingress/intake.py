@@ -14,7 +14,6 @@ from gateway.kafka.writer import Batch, Writer
 from gateway.model.config import Customer
 from gateway.model.records import Message, Outgoing, encode
 from gateway.queues.context import Context
-from gateway.routing.table import table_of
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic
 from gateway.tracking.search import MessageView, Page, Query, look_up, search
@@ -46,7 +45,7 @@ class Intake:
         return "this node is overloaded" if self.unstored > MAX_UNSTORED else ""
 
     def has_route(self, message: Message) -> bool:
-        return table_of(self.context.config).route(message.customer, message.source, message.destination) is not None
+        return self.context.live.table.route(message.customer, message.source, message.destination) is not None
 
     def throttle(self, customer: Customer, segments: int) -> float:
         """0, or the seconds until the customer's rate allows these segments."""

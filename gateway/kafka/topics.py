@@ -52,6 +52,8 @@ class Topics:
         self.reply_parts = prefix + "supplier-incoming-message-parts"
         self.replies = prefix + "supplier-incoming-messages"
         self.events = prefix + "message-events"
+        self.deliveries = prefix + "customer-deliveries"
+        self.relay = prefix + "customer-delivery-relay"
         self.heartbeats = prefix + "heart-beats"
         self.deployment = prefix + "supplier-connection-deployment"
         self.spark_heartbeats = prefix + "spark-heart-beats"
@@ -73,6 +75,8 @@ class Topics:
     def shared(self, partitions: int) -> list[TopicSpec]:
         return [
             *(TopicSpec(name, partitions, _TRAFFIC) for name in (*self.whole, *self.fragments, self.events)),
+            TopicSpec(self.deliveries, partitions, _TRAFFIC),
+            TopicSpec(self.relay, 1, _SIGNALS),
             *(TopicSpec(name, 1, _SIGNALS) for name in (self.heartbeats, self.deployment, self.spark_heartbeats)),
             *(TopicSpec(name, 1, _COMPACTED) for name in (self.config, self.checkpoints, self.dead_letters)),
         ]
@@ -80,7 +84,7 @@ class Topics:
     def needed(self, config: Config) -> list[TopicSpec]:
         return [
             *self.shared(config.partitions),
-            *(TopicSpec(self.customer(name), 2, _TRAFFIC) for name in config.customers),
+            *(TopicSpec(self.customer(name), 2, _TRAFFIC) for name in config.customers if config.format == 1),
             *(
                 TopicSpec(self.provider(name, queue_class), config.queue_partitions[name], _TRAFFIC)
                 for name in config.providers

@@ -17,6 +17,8 @@ from gateway.text.alphabets import AlphabetName
 
 # The name of the audit's own customer, provider and route. That provider is down except during an audit.
 CANARY = "heliograph-canary"
+# The newest `Config.format` that this release runs on.
+CONFIG_FORMAT = 2
 
 
 def _name(value: str) -> str:
@@ -193,7 +195,8 @@ class Retired(BaseModel):
 class Config(BaseModel):
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    format: Literal[1] = 1
+    # In format 1 each customer has a delivery topic of its own. In format 2 all share `customer-deliveries`.
+    format: Literal[1, 2] = 1
     version: int = 0
     partitions: int = 0  # of the shared topics; every writer and reader must agree on it
     # Records that must meet are hashed over the count that the cluster began with, so growth parts none.

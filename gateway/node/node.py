@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import gc
-import math
 import os
 import signal
 import socket
@@ -11,8 +10,6 @@ import ssl
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-
-from confluent_kafka import OFFSET_BEGINNING
 
 from gateway.cluster.agent import Agent
 from gateway.cluster.rebalancer import units_of
@@ -26,16 +23,18 @@ from gateway.ingress.intake import STORE_TIMEOUT_S, Intake
 from gateway.ingress.smpp_server import SmppServer
 from gateway.kafka import topics
 from gateway.kafka.blocking import Kafka
-from gateway.kafka.reader import Feed, Reader
+from gateway.kafka.reader import Reader
 from gateway.kafka.writer import Writer
+from gateway.model.config import Config
 from gateway.model.errors import OperatorError
 from gateway.node import periodic
+from gateway.node.config_follower import ConfigFollower
 from gateway.node.supervisor import Supervisor
 from gateway.providers.connection import run_provider
 from gateway.queues.checkpoints import Checkpoints
 from gateway.queues.context import Context
 from gateway.registry.secrets import Vault
-from gateway.registry.store import decode_config
+from gateway.routing.live import LiveConfig
 from gateway.routing.router import run_router
 from gateway.runtime import logs, metrics
 from gateway.runtime.clock import monotonic
@@ -76,7 +75,9 @@ class Node:
         self._agent = Agent(settings.node_id, kafka.settings, names, readers["heartbeats"])
         writer = Writer(kafka.settings, None)
         checkpoints = Checkpoints(names.checkpoints, readers["state"], writer)
-        context = self._context = Context(settings, names, Vault(settings), self._agent, writer, readers, checkpoints)
+        context = self._context = Context(
+            settings, names, Vault(settings), self._agent, writer, readers, checkpoints, LiveConfig()
+        )
         self._database = Database(settings.database)
         self._receivers, self._store = Receivers(), StoreProcess()
         self._webhooks = Webhooks(settings.callback_networks)
@@ -93,8 +94,7 @@ class Node:
                 "tracker": partial(run_tracker, self._store, kafka),
             },
         )
-        self._config_feed = Feed(names.config, 0, OFFSET_BEGINNING, self._read_config)
-        self._config_read_to = self._last_published = 0
+        self._follower = ConfigFollower(kafka, readers["state"], context.live)
         self._rates: dict[str, int] = {}
         self._depth_topics: set[str] = set()
 
@@ -102,17 +102,17 @@ class Node:
         loop, context = asyncio.get_running_loop(), self._context
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self._agent.drain_requested.set)
-        heartbeats, config = (context.topics.heartbeats, 0), (context.topics.config, 0)
-        ends = self._kafka.end_offsets([heartbeats, config], 20)
-        context.readers["state"].open(self._config_feed)
+        heartbeats = context.topics.heartbeats, 0
+        ends = self._kafka.end_offsets([heartbeats], 20)
         services = [
             self._agent.run(ends[heartbeats], self._about, self._stepped),
+            self._follower.run(self._config_changed),
             self._http.reap_forever(),
-            periodic.republish_forever(context, self._database, lambda: self._published_version(ends[config])),
+            periodic.republish_forever(context, self._database, lambda: self._follower.published_version),
             periodic.tick_forever(context, self._kafka),
             periodic.measure_queues_forever(context, self._kafka),
         ]
-        tasks = [loop.create_task(work) for work in (*services, self._serve(ends[config]))]
+        tasks = [loop.create_task(work) for work in (*services, self._serve())]
         try:
             # Whichever ends first ends the node: none of them is worth running without the others.
             done, _ = await asyncio.wait([*tasks, self._death], return_when=asyncio.FIRST_COMPLETED)
@@ -122,10 +122,10 @@ class Node:
                 task.cancel()
             await self._shut_down()
 
-    async def _serve(self, config_end: int) -> None:
+    async def _serve(self) -> None:
         stop, settings = self._agent.drain_requested, self._settings
         # Listening sooner would turn away customers with a right password.
-        while not stop.is_set() and not (self._config_read_to >= config_end and self._agent.connected):
+        while not stop.is_set() and not (self._follower.caught_up and self._agent.connected):
             await asyncio.sleep(0.02)
         smpp = await self._listen(self._smpp.accept, "smpp_listen", "smpp_tls_listen")
         http = await self._listen(self._http.accept, "http_listen", "https_listen")
@@ -184,32 +184,17 @@ class Node:
         if not self._death.done():
             self._death.set_exception(error)
 
-    def _read_config(self) -> None:
-        records, context = self._config_feed.records, self._context
-        while records:
-            offset, value, _ = records.popleft()
-            self._config_read_to = offset + 1
-            try:
-                config = decode_config(value or b"")
-            except ValueError:
-                log.error("ignored an unreadable configuration", offset=offset)
-                self._last_published = 0
-                continue
-            self._last_published = config.version
-            if config.version > (old := context.config).version:
-                if (config.partitions, config.queue_partitions) != (old.partitions, old.queue_partitions):
-                    context.writer.refresh()
-                    self._intake.writer.refresh()
-                context.config = config
-                self._rates = {name: c.rate for name, c in config.customers.items() if c.rate}
-                # SQLite has one writer at a time, so more trackers would only wait for each other.
-                self._agent.member.configure(units_of(config, 1 if self._database.is_sqlite else config.partitions))
+    def _config_changed(self, former: Config) -> None:
+        config = self._context.config
+        if (config.partitions, config.queue_partitions) != (former.partitions, former.queue_partitions):
+            self._context.writer.refresh()
+            self._intake.writer.refresh()
+        self._rates = {name: c.rate for name, c in config.customers.items() if c.rate}
+        # SQLite has one writer at a time, so more trackers would only wait for each other.
+        self._agent.member.configure(units_of(config, 1 if self._database.is_sqlite else config.partitions))
         self._smpp.config_changed()
         self._supervisor.wake_all()
         self._agent.announce()
-
-    def _published_version(self, config_end: int) -> float:
-        return self._last_published if self._config_read_to >= config_end else math.inf
 
     def _stepped(self) -> None:
         if twin := self._agent.member.twin:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from gateway.cluster.signals import Unit
+from gateway.cluster.signals import Unit, UnitState, UnitStatus
 from gateway.queues.context import Assignment, Context
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic
@@ -59,7 +59,7 @@ class Supervisor:
                     log.exception("restarting a failed task", unit=str(unit))
                     metrics.RESTARTS.labels(unit.kind).inc()
                     self._failures[unit] = monotonic(), type(error).__name__
-                    assignment.grant.state, delay_s = "restarting", min(5, 2 * delay_s)
+                    assignment.grant.status, delay_s = UnitStatus(UnitState.RESTARTING), min(5, 2 * delay_s)
                 if not assignment.ending:
                     await asyncio.sleep(delay_s)
         finally:

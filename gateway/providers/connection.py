@@ -6,6 +6,7 @@ import ssl
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+from gateway.cluster.signals import UnitState, UnitStatus
 from gateway.model.config import Provider
 from gateway.model.errors import OperatorError
 from gateway.model.records import Message, decode_message
@@ -15,7 +16,6 @@ from gateway.providers.submitter import Submitter
 from gateway.queues.context import Assignment, Context
 from gateway.queues.journal import Journal, Source, open_journal
 from gateway.routing.router import events_partition
-from gateway.routing.table import table_of
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.link import BindFailed, connect
@@ -57,7 +57,7 @@ class Connection:
         self._submitter: Submitter | None = None
         self._failover = Failover(
             journal.backlog, context.topics, self._name, self._slot,
-            lambda: table_of(context.config), context.agent.bound_slots,
+            lambda: context.live.table, context.agent.bound_slots,
         )  # fmt: skip
         self._down_since = self._reviewed_at = monotonic()
         self._failures = 0
@@ -66,7 +66,7 @@ class Connection:
         while self._on_assignment():
             provider = self.context.config.providers.get(self._name)
             if provider is None or not provider.enabled:
-                self._set_state("disabled" if provider else "removed")
+                self._set_state(UnitState.DISABLED if provider else UnitState.REMOVED)
                 await self._wait_unbound(provider, asyncio.sleep(3600))
                 continue
             self.journal.events_partition = events_partition(
@@ -79,7 +79,7 @@ class Connection:
                         await self._wait_unbound(provider, asyncio.sleep(self._backoff_s(_MAX_BACKOFF_S)))
             except BindFailed as error:
                 self._failures += 1
-                self._set_state(f"down: {error}")
+                self._set_state(UnitState.DOWN, str(error))
                 bad_login = error.status in (Status.INVALID_PASSWORD, Status.INVALID_SYSTEM_ID)
                 backoff_s = self._backoff_s(_BAD_LOGIN_BACKOFF_S if bad_login else _MAX_BACKOFF_S)
                 await self._wait_unbound(provider, asyncio.sleep(backoff_s))
@@ -98,12 +98,12 @@ class Connection:
     def _backoff_s(self, limit_s: float) -> float:
         return min(limit_s, 0.1 * 2.0 ** min(self._failures, 12)) * random.uniform(0.7, 1)
 
-    def _set_state(self, state: str) -> None:
-        if state != self.assignment.grant.state:
-            self.assignment.grant.state = state
+    def _set_state(self, state: UnitState, reason: str = "") -> None:
+        if (status := UnitStatus(state, reason)) != self.assignment.grant.status:
+            self.assignment.grant.status = status
             self.context.agent.announce()
-            report = log.warning if state.startswith("down") else log.info
-            report("provider connection", provider=self._name, slot=self._slot, state=state)
+            report = log.warning if state is UnitState.DOWN else log.info
+            report("provider connection", provider=self._name, slot=self._slot, state=str(status))
 
     async def _bind(self, provider: Provider) -> ProviderLink:
         if self._submitter is None:
@@ -147,7 +147,7 @@ class Connection:
         gauge = metrics.PROVIDER_BOUND.labels(self._name)
         gauge.inc()
         try:
-            self._set_state("bound")
+            self._set_state(UnitState.BOUND)
             # An entry that became a receiver has no route left, but may still have a queue.
             link.sending = sends = provider.bind_type != "receiver"
             self.journal.on_progress = link.pump if sends else assignment.wake.set
@@ -175,7 +175,7 @@ class Connection:
             self._failures, self._down_since = 0, monotonic()
         else:
             self._failures += 1
-        self._set_state("unbound" if planned else f"down: {link.session.closed}")
+        self._set_state(*(UnitState.UNBOUND, "") if planned else (UnitState.DOWN, link.session.closed))
 
     async def _unbind(self, link: ProviderLink) -> None:
         assert self._submitter is not None

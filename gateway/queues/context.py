@@ -4,6 +4,7 @@ import asyncio
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from gateway.cluster.agent import Agent
 from gateway.cluster.member import Grant
@@ -27,7 +28,12 @@ class Context:
     writer: Writer  # waits for Kafka forever and leaves no gap
     readers: dict[str, Reader]  # by stage, or by queue class
     checkpoints: Checkpoints
-    config: Config = field(default_factory=Config)
+    live: Any
+
+    @property
+    def config(self) -> Config:
+        config: Config = self.live.config
+        return config
 
     def fragment_record(self, topic: str, message: Message, place: Concatenation) -> Outgoing:
         """For assembly: the parts of one message meet in one partition, whichever node took them."""

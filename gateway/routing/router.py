@@ -6,6 +6,7 @@ the next is begun, so within a version a queue gets them in order and without ga
 
 import zlib
 
+from gateway.cluster.signals import UnitState, UnitStatus
 from gateway.kafka.topics import BY_SMPP, BY_WEBHOOK, Topics
 from gateway.model.config import Customer
 from gateway.model.records import Ended, Message, MessageSummary, Noted, Stamp, decode_message, encode
@@ -13,7 +14,7 @@ from gateway.queues.backlog import Backlog, Job, PartitionQueue
 from gateway.queues.context import Assignment, Context
 from gateway.queues.journal import Source, open_journal
 from gateway.routing.repeats import RecentKeys
-from gateway.routing.table import Table, table_of
+from gateway.routing.table import Table
 from gateway.runtime.clock import monotonic, wall_ms
 
 _BATCH = 2000
@@ -86,8 +87,8 @@ async def run_router(context: Context, assignment: Assignment) -> None:
     async with open_journal(context, assignment, sources, decode_message, interval_s=0.08) as journal:
         journal.events_partition = partition
         router = Router(context.topics, journal.backlog)
-        assignment.grant.state = "running"
+        assignment.grant.status = UnitStatus(UnitState.RUNNING)
         while not assignment.ending and assignment.grant.valid(monotonic()):
-            routed = router.route_batch(table_of(context.config), wall_ms())
+            routed = router.route_batch(context.live.table, wall_ms())
             journal.touch()
             await (journal.stored() if routed else assignment.wait())

@@ -98,13 +98,3 @@ def _draw(message_id: str, provider: str, weight: int) -> float:
     """Weighted rendezvous hashing: the lowest draw wins, with a chance in proportion to its weight."""
     digest = hashlib.blake2b(f"{message_id}/{provider}".encode(), digest_size=6).digest()
     return -math.log((int.from_bytes(digest) + 1) / 2**48) / weight if weight else math.inf
-
-
-_compiled: Table | None = None
-
-
-def table_of(config: Config) -> Table:
-    global _compiled
-    if _compiled is None or _compiled.config is not config:
-        _compiled = Table(config)
-    return _compiled

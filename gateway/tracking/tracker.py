@@ -4,6 +4,7 @@ import asyncio
 
 from confluent_kafka import KafkaException
 
+from gateway.cluster.signals import UnitState, UnitStatus
 from gateway.kafka.blocking import Kafka
 from gateway.kafka.reader import Feed
 from gateway.kafka.topics import BY_SMPP, BY_WEBHOOK
@@ -123,14 +124,14 @@ class Tracker:
         while (result := await self._store.give(request)).error:
             failures += 1
             if failures == 2:  # a single failure is usually two trackers meeting on one row
-                assignment.grant.state = "waiting for the database"
+                assignment.grant.status = UnitStatus(UnitState.WAITING_FOR_DATABASE)
                 log.warning("tracking waits for the database", reason=result.error)
             if not self._on_assignment():
                 raise _Superseded
             await asyncio.sleep(1 if failures > 1 else 0.01)
         if result.superseded:
             raise _Superseded
-        assignment.grant.state, self._published = "running", 0
+        assignment.grant.status, self._published = UnitStatus(UnitState.RUNNING), 0
         for provider, status, count in result.outcomes:
             metrics.OUTCOMES.labels(provider, status).inc(count)
         metrics.ORPHANS.inc(result.orphans_expired)

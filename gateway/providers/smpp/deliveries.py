@@ -1,11 +1,11 @@
 """Turns what a provider delivers, receipts and replies, into records. No I/O, no clock."""
 
-from gateway.model.config import Config, Provider
+from gateway.model.config import Provider
 from gateway.model.conversion import MAX_PART_OCTETS, read_message
 from gateway.model.ids import new_id
 from gateway.model.records import MAX_VALIDITY_MS, FinalStatus, Message, Reported
 from gateway.providers.submitter import receipt_key
-from gateway.routing.table import table_of
+from gateway.routing.table import Table
 from gateway.smpp.codec import ShortMessage
 from gateway.smpp.constants import PeerError, Status
 from gateway.smpp.receipts import Receipt, parse_receipt
@@ -45,14 +45,12 @@ def read_receipt(m: ShortMessage, provider: Provider, now_ms: int) -> Reported:
     return Reported(now_ms, provider.account or provider.name, key, status, error, original)
 
 
-def read_reply(
-    m: ShortMessage, provider: Provider, config: Config, now_ms: int
-) -> tuple[Message, Concatenation | None]:
+def read_reply(m: ShortMessage, provider: Provider, table: Table, now_ms: int) -> tuple[Message, Concatenation | None]:
     """A handset cannot be asked to try again, so this bends wherever a customer would be refused."""
     message, place = read_message(m, provider, new_id(now_ms), now_ms, MAX_VALIDITY_MS)
     message.provider, message.receipt = provider.account or provider.name, 0
     message.source, message.destination = m.source[:64], m.destination[:64]
-    message.customer = table_of(config).owner(m.destination) or ""
+    message.customer = table.owner(m.destination) or ""
     if not alphabets.is_valid(message.body, message.coding):
         message.coding = alphabets.BINARY if message.coding == alphabets.UCS2 else alphabets.LATIN1
     if place and not (1 <= place.number <= place.total <= 255 and len(message.body) <= MAX_PART_OCTETS):

@@ -117,7 +117,7 @@ class ProviderLink(Link):
             if is_receipt(m):
                 backlog.events.append(read_receipt(m, provider, now_ms))
                 return
-            message, place = read_reply(m, provider, context.config, now_ms)
+            message, place = read_reply(m, provider, context.live.table, now_ms)
         except PeerError as error:
             # Refusing would only make the provider repeat it, or drop it where nobody sees.
             letter = DeadLetter(f"provider:{provider.name}", 0, secrets.randbits(48), pdu.body, str(error), now_ms)

@@ -56,7 +56,7 @@ def test_a_key_from_a_later_release_is_ignored():
     assert decode_config(with_edit(lambda fields: fields["providers"]["acme"].update(new=1))) == CONFIG
 
 
-@pytest.mark.parametrize("value", [b"", b"{}", with_edit(lambda fields: fields.update(format=2))], ids=range(3))
+@pytest.mark.parametrize("value", [b"", b"{}", with_edit(lambda fields: fields.update(format=99))], ids=range(3))
 def test_junk_or_another_format_is_unreadable(value):
     with pytest.raises(ValueError, match=r"decompressing|format"):
         decode_config(value)

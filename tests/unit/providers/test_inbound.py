@@ -2,6 +2,7 @@ import pytest
 
 from gateway.model.conversion import text_of
 from gateway.providers.smpp.deliveries import read_receipt, read_reply
+from gateway.routing.table import Table
 from gateway.smpp.codec import ShortMessage
 from gateway.smpp.constants import PeerError
 from gateway.text.udh import Concatenation
@@ -22,7 +23,7 @@ def key_of_answer(provider_id, habit):
 
 def reply(data=b"STOP", destination="+15550100", **fields):
     m = ShortMessage(HANDSET, destination, data, **fields)
-    return read_reply(m, provider(account="shared"), config(customer(numbers=["15550100"])), NOW_MS)
+    return read_reply(m, provider(account="shared"), Table(config(customer(numbers=["15550100"]))), NOW_MS)
 
 
 @pytest.mark.parametrize(

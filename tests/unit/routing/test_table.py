@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from gateway.routing.table import Table, table_of
+from gateway.routing.table import Table
 from tests.unit.builders import config, customer, message, messages, provider, route
 
 
@@ -83,9 +83,3 @@ def test_a_weighted_choice_is_the_same_in_every_process_so_that_a_replay_meets_i
 def test_a_reply_number_has_its_owner_in_any_notation():
     routes = table(customer(numbers=["+1 555 0100"]))
     assert [routes.owner(n) for n in ("15550100", "+15550100", "0015550100", "155501001")] == [*["clinic"] * 3, None]
-
-
-def test_a_table_is_compiled_once_for_each_configuration():
-    first, second = config(), config(provider(), route())
-    assert table_of(first) is table_of(first)
-    assert table_of(second).config is second

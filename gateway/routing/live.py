@@ -1,0 +1,17 @@
+"""The configuration that a node runs on at this moment."""
+
+from gateway.model.config import Config
+from gateway.routing.table import Table
+
+
+class LiveConfig:
+    """The node's current configuration and its compiled routes, which change together between turns of the loop.
+
+    Read the attributes anew after each `await`. A customer or provider that is the same object as before is unchanged.
+    """
+
+    def __init__(self, table: Table | None = None) -> None:
+        self.adopt(table or Table(Config()))
+
+    def adopt(self, table: Table) -> None:
+        self.table, self.config = table, table.config
