@@ -108,9 +108,11 @@ class Node:
             self._agent.run(ends[heartbeats], self._about, self._stepped),
             self._follower.run(self._config_changed),
             self._http.reap_forever(),
-            periodic.republish_forever(context, self._database, lambda: self._follower.published_version),
-            periodic.tick_forever(context, self._kafka),
-            periodic.measure_queues_forever(context, self._kafka),
+            periodic.republish_forever(self._agent, self._kafka, self._database, self._follower),
+            periodic.tick_forever(
+                self._agent, self._kafka, context.writer, context.live, self._settings.assembly_timeout_seconds
+            ),
+            periodic.measure_queues_forever(self._kafka, context.readers.values()),
         ]
         tasks = [loop.create_task(work) for work in (*services, self._serve())]
         try:
