@@ -1,11 +1,9 @@
 """How far each of the nodes' consumers is behind, from the offsets that they commit. Raises KafkaException."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import Any
 
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
-from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from gateway.audit.drift import topic_settings
 from gateway.audit.facts import CANARY, Backlog, Brokers, Position
@@ -32,12 +30,6 @@ def _readers(topics: Topics, config: Config) -> Iterator[tuple[str, str, str]]:
         yield "customers", f"customer/{name}", topics.customer(name)
 
 
-def _offsets(kafka: Kafka, places: Collection[Place], spec: Any) -> dict[Place, int]:
-    wanted = {TopicPartition(*place): spec for place in places}
-    found = kafka.admin.list_offsets(wanted, request_timeout=_TIMEOUT_S) if wanted else {}
-    return {(at.topic, at.partition): future.result().offset for at, future in found.items()}
-
-
 def _committed(kafka: Kafka, stage: str) -> dict[Place, int]:
     group = kafka.topics.group(stage)
     asked = kafka.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)], request_timeout=_TIMEOUT_S)
@@ -52,11 +44,10 @@ def positions(kafka: Kafka, config: Config, brokers: Brokers, now_ms: int) -> li
             led.setdefault(p.topic, []).append((p.topic, p.number))
     readers = [(g, name, place) for g, name, topic in _readers(kafka.topics, config) for place in led.get(topic, ())]
     committed = {group: _committed(kafka, group) for group in {group for group, _, _ in readers}}
-    spec: Any = OffsetSpec
-    ends = _offsets(kafka, {place for _, _, place in readers}, spec.latest())
-    firsts = _offsets(kafka, [place for place, end in ends.items() if end], spec.earliest())
+    ends = kafka.offsets({place for _, _, place in readers}, "latest", _TIMEOUT_S)
+    firsts = kafka.offsets([place for place, end in ends.items() if end], "earliest", _TIMEOUT_S)
     unknown = {place for group, _, place in readers if ends[place] and place not in committed[group]}
-    recent = _offsets(kafka, unknown, spec.for_timestamp(now_ms - _OFFSETS_KEPT_MS))
+    recent = kafka.offsets(unknown, now_ms - _OFFSETS_KEPT_MS, _TIMEOUT_S)
     starts = {place: ends[place] if offset < 0 else offset for place, offset in recent.items()}
     return [
         Position(name, *place, firsts.get(place, 0), committed[group].get(place, starts.get(place, 0)), ends[place])
