@@ -1,6 +1,5 @@
 """Follows the heartbeats and the configuration on one consumer, which it keeps between looks."""
 
-import socket
 from collections import deque
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -12,7 +11,7 @@ from gateway.cluster.member import BEAT_S, LEASE_S
 from gateway.cluster.signals import Heartbeat, SparkBeat, decode_signal, decode_spark_beat
 from gateway.kafka import clients
 from gateway.kafka.blocking import Kafka
-from gateway.local.processes import is_running
+from gateway.local.processes import has_ended_here
 from gateway.model.config import Config
 from gateway.model.errors import OperatorError
 from gateway.model.records import UNREADABLE
@@ -30,10 +29,6 @@ _RECENT_BEATS = 120  # about a minute
 class _Heard:
     beat: Heartbeat
     times: deque[int] = field(default_factory=lambda: deque(maxlen=_RECENT_BEATS))
-
-
-def _has_ended(host: str, pid: int) -> bool:
-    return host == socket.gethostname() and not is_running(pid)
 
 
 class Listener:
@@ -110,13 +105,13 @@ class Listener:
         for heard in sorted(self._nodes.values(), key=lambda heard: heard.times[-1]):
             beat, silent_s = heard.beat, max(0, now_ms - heard.times[-1]) / 1000
             left = beat.phase == "left"
-            if any_alive and silent_s < LEASE_S and not left and not _has_ended(beat.about.host, beat.about.pid):
+            if any_alive and silent_s < LEASE_S and not left and not has_ended_here(beat.about.host, beat.about.pid):
                 live.append(heard)
             else:
                 gone[beat.node] = Gone(beat.node, silent_s, left)
         live.sort(key=lambda heard: (len(heard.beat.node), heard.beat.node))
         pauses = {h.beat.node: max((b - a for a, b in pairwise(h.times)), default=0) / 1000 for h in live}
-        drivers = [driver for _, driver in self._drivers.values() if not _has_ended(driver.host, driver.pid)]
+        drivers = [driver for _, driver in self._drivers.values() if not has_ended_here(driver.host, driver.pid)]
         return Cluster(
             now_ms, self._config, [heard.beat for heard in live],
             [gone[node] for node in sorted(gone) if node not in pauses], pauses,

@@ -62,7 +62,7 @@ def route(
     typer.echo(f"\nProviders, {how[chosen.strategy]}:")
     rows = []
     for name, enabled, price in way.providers:
-        states = dict.fromkeys(row["state"] for row in connections if row["provider"] == name)
+        states = dict.fromkeys(row.state for row in connections if row.provider == name)
         share = f"{chosen.weights[name] / sum(chosen.weights.values()):.0%}" if chosen.weights else None
         rows.append((name, ", ".join(states) if enabled else "disabled", share, price))
     print_table(("Provider", "State", "Share", "Price"), rows)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from gateway.audit.facts import CANARY, Cluster, Position
-from gateway.cluster.signals import Heartbeat, parse_unit
+from gateway.cluster.signals import Heartbeat, UnitState, parse_unit
 from gateway.model.config import Provider
-from gateway.operations.status import Row, connection_rows, node_rows
+from gateway.operations.status import Connection, Row, connection_rows, node_rows
 
 # A node stops fetching once about this many records wait in a partition, and no longer sees its end move.
 _BUFFERED = 500
@@ -44,16 +44,16 @@ class _Flow:
 
 def picture(cluster: Cluster, samples: Sequence[Sample]) -> dict[str, Any]:
     config, flow = cluster.config, _Flow(cluster.nodes, samples)
-    connections = [row for row in connection_rows(config, cluster.nodes) if row["provider"] != CANARY]
+    connections = connection_rows(config, cluster.nodes)
     nodes = node_rows(cluster.nodes)
     for node in nodes:
-        node["connections"] = [row for row in connections if row["node"] == node["id"]]
+        node["connections"] = msgspec.to_builtins([row for row in connections if row.node == node["id"]])
         node["customer_binds"] = {name: n for name, n in node["customer_binds"].items() if name != CANARY}
     return {
         "nodes": nodes,
         "gone": cluster.gone,
         "providers": [
-            _provider(provider, [row for row in connections if row["provider"] == name], flow)
+            _provider(provider, [row for row in connections if row.provider == name], flow)
             for name, provider in sorted(config.providers.items())
             if name != CANARY
         ],
@@ -63,25 +63,25 @@ def picture(cluster: Cluster, samples: Sequence[Sample]) -> dict[str, Any]:
     }
 
 
-def _provider(provider: Provider, connections: list[Row], flow: _Flow) -> Row:
-    unbound = [row for row in connections if row["state"] != "bound"]
+def _provider(provider: Provider, connections: list[Connection], flow: _Flow) -> Row:
+    unbound = [row for row in connections if not row.state.is_up]
     state = "bound" if not unbound else "down" if len(unbound) == len(connections) else "degraded"
     return {
         "name": provider.name,
         "address": f"{provider.host}:{provider.port}",
         "state": state if provider.enabled else "disabled",
-        "reason": next((row["reason"] or row["state"] for row in unbound), "") if provider.enabled else "",
+        "reason": next((row.reason or row.state for row in unbound), "") if provider.enabled else "",
         "bound": len(connections) - len(unbound),
         "binds": provider.binds,
         "limit": provider.rate,
-        **flow.of(f"provider/{provider.name}", owned=all(row["node"] for row in connections)),
+        **flow.of(f"provider/{provider.name}", owned=all(row.node for row in connections)),
     }
 
 
 def _stage(kind: str, nodes: Sequence[Heartbeat], flow: _Flow) -> Row:
-    held = {
-        unit: state for beat in nodes for name, state in beat.holds.items() if (unit := parse_unit(name)).kind == kind
-    }
-    owned = len(held) >= max((unit.slots for unit in held), default=1)
-    state = next((state for state in held.values() if state != "running"), "running") if owned else "unassigned"
-    return {"name": kind, "state": state, **flow.of(kind, owned=state == "running")}
+    held = {unit: status for beat in nodes for unit, status in beat.units().items() if unit.kind == kind}
+    if len(held) < max((unit.slots for unit in held), default=1):
+        state = UnitState.UNASSIGNED
+    else:
+        state = next((s.state for s in held.values() if s.state is not UnitState.RUNNING), UnitState.RUNNING)
+    return {"name": kind, "state": state, **flow.of(kind, owned=state is UnitState.RUNNING)}

@@ -40,6 +40,11 @@ def is_running(pid: int) -> bool:
         return False
 
 
+def has_ended_here(host: str, pid: int) -> bool:
+    """Whether a heartbeat's sender ran on this host and has exited, which shows before its heartbeats are overdue."""
+    return host == socket.gethostname() and not is_running(pid)
+
+
 def check_ports(service: Service) -> None:
     for port in service.ports:
         with socket.socket() as probe:

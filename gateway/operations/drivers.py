@@ -9,7 +9,7 @@ from gateway.cluster.signals import Drain, SparkApp, SparkBeat
 from gateway.cluster.survey import SPARK_BEAT_S, spark_drivers
 from gateway.kafka.blocking import Kafka
 from gateway.local.layout import saved_layout
-from gateway.local.processes import Processes, is_running
+from gateway.local.processes import Processes, has_ended_here
 from gateway.local.spark import streaming_service
 from gateway.model.errors import OperatorError
 from gateway.model.records import encode
@@ -61,7 +61,7 @@ class DriverSupervisor:
 
     def _active(self) -> list[SparkBeat]:
         beats = spark_drivers(self._kafka)
-        alive = [beat for beat in beats if beat.host != socket.gethostname() or is_running(beat.pid)]
+        alive = [beat for beat in beats if not has_ended_here(beat.host, beat.pid)]
         return [beat for beat in alive if any(app.state != "standby" for app in beat.apps)]
 
     def _examine(self) -> tuple[SparkBeat | None, str | None]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 import psutil
 
-from gateway.cluster.signals import Heartbeat
+from gateway.cluster.signals import Heartbeat, UnitState
 from gateway.kafka.blocking import Kafka
 from gateway.local.layout import saved_layout
 from gateway.local.processes import Processes, Service
@@ -115,9 +115,7 @@ def _drain(kafka: Kafka, processes: Processes, name: str, patience_s: float) -> 
 
 
 def _bound(kafka: Kafka, beats: list[Heartbeat]) -> set[tuple[str, int]]:
-    return {
-        (r["provider"], r["slot"]) for r in connection_rows(published_config(kafka), beats) if r["state"] == "bound"
-    }
+    return {(row.provider, row.slot) for row in connection_rows(published_config(kafka), beats) if row.state.is_up}
 
 
 def _await_return(kafka: Kafka, name: str, old: str, bound: set[tuple[str, int]], patience_s: float) -> None:
@@ -125,11 +123,11 @@ def _await_return(kafka: Kafka, name: str, old: str, bound: set[tuple[str, int]]
     while True:
         beats, config = running_nodes(kafka), published_config(kafka)
         back = next((beat for beat in beats if beat.node == name and beat.instance != old), None)
-        rows = [row for row in connection_rows(config, beats) if (row["provider"], row["slot"]) in bound]
+        rows = [row for row in connection_rows(config, beats) if (row.provider, row.slot) in bound]
         faults = [
-            f"{r['provider']} is {r['state']} {r['reason']}".strip()
-            for r in rows
-            if r["state"] not in ("bound", "disabled")
+            f"{row.provider} is {row.condition}"
+            for row in rows
+            if not (row.state.is_up or row.state is UnitState.DISABLED)
         ]
         if back is None or back.phase != "ready":
             faults = [f"it is {back.phase}" if back else "it sends no heartbeats"]

@@ -1,21 +1,21 @@
 """Brings a provider or a customer into the cluster, or updates one. Each step can be repeated."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from gateway.cluster.signals import UnitState
 from gateway.model.config import Config, Customer, Provider
 from gateway.model.errors import OperatorError
 from gateway.operations.configure import await_nodes, document_of
 from gateway.operations.forms import updated
 from gateway.operations.routes import route_to
-from gateway.operations.status import connection_rows, running_nodes
+from gateway.operations.status import ConnectionsNotReady, await_connections, connections_of, running_nodes
 from gateway.operations.trial import trial_message, try_provider
 from gateway.registry.changes import Change, merge, settle
 from gateway.registry.document import Document
 from gateway.registry.store import Registry, load
-from gateway.runtime.clock import monotonic, wall_ms
+from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import Settings
 
 Standing = Literal["absent", "enabled", "disabled"]
@@ -67,8 +67,8 @@ class ProviderOnboarding:
                 habit = try_provider(self._wanted, self._message, self._say)
                 self._wanted = self._wanted.model_copy(update={"receipt_ids": habit})
             # 2. Topics and the entry. With no route, a new provider gets no traffic.
-            changes, version = self._registry.change(lambda config: self._with_provider(config, self._wanted))
-            nodes = self._await_state("bound", version)
+            changes, _ = self._registry.change(lambda config: self._with_provider(config, self._wanted))
+            nodes = self._await_connections("bound", lambda state: state.is_up)
             self._say(f"{self._name} is bound on {', '.join(nodes)}.")
             # 3. The route.
             routed, version = self._registry.change(self._with_route)
@@ -106,13 +106,17 @@ class ProviderOnboarding:
             return False
         stored = self._stored.model_copy(update={"password": self._registry.vault.decrypt(self._stored.password)})
         same_login = all(getattr(stored, key) == getattr(self._wanted, key) for key in _LOGIN)
-        return same_login and all(row["state"] == "bound" for row in self._rows(0))
+        if not same_login:
+            return False
+        rows = connections_of(self._name, load(self._registry.database), running_nodes(self._kafka))
+        return all(row.state.is_up for row in rows)
 
     def _pause(self) -> None:
         """The cluster gives up its binds for the trial, which so never exceeds what the provider allows."""
         if self._stored is not None:
             self._say(f"Unbinding {self._name} for the trial. Its messages wait, or take their route's next provider.")
-            self._await_state("disabled", self._put(self._stored.model_copy(update={"enabled": False})))
+            self._put(self._stored.model_copy(update={"enabled": False}))
+            self._await_connections("disabled", lambda state: state is UnitState.DISABLED)
 
     def _restore(self, before: Standing) -> None:
         if before != "absent" and self._stored is not None:
@@ -120,32 +124,24 @@ class ProviderOnboarding:
         elif not any(self._name in route.providers for route in load(self._registry.database).routes.values()):
             self._put(None)
 
-    def _put(self, sealed: Provider | None) -> int:
+    def _put(self, sealed: Provider | None) -> None:
         def edit(old: Config) -> Config:
             providers = {name: sealed if name == self._name else entry for name, entry in old.providers.items()}
             kept = {name: entry for name, entry in providers.items() if entry}
             return settle(old, old.model_copy(update={"providers": kept}), Document(), wall_ms())
 
-        return self._registry.change(edit)[1]
+        self._registry.change(edit)
 
-    def _rows(self, version: int) -> list[dict[str, Any]]:
-        beats = [beat for beat in running_nodes(self._kafka) if beat.about.config_version >= version]
-        return [row for row in connection_rows(load(self._registry.database), beats) if row["provider"] == self._name]
-
-    def _await_state(self, state: str, version: int) -> list[str]:
-        """Returns the node of each bind."""
-        deadline = monotonic() + _BIND_S
-        while True:
-            rows = self._rows(version)
-            if rows and all(row["state"] == state for row in rows):
-                return [row["node"] for row in rows]
-            if monotonic() > deadline:
-                why = "; ".join(f"bind {r['slot']} is {r['state']} {r['reason']}".strip() for r in rows)
-                raise OperatorError(
-                    f"{self._name} was not {state} on the nodes within {_BIND_S} s: {why or 'it was removed'}. "
-                    "Check that the provider admits the nodes' addresses, and allows this many binds."
-                )
-            time.sleep(0.2)
+    def _await_connections(self, described: str, wanted: Callable[[UnitState], bool]) -> list[str]:
+        """Waits for the stored configuration to bring every connection to a wanted state. Returns the node of each."""
+        try:
+            rows = await_connections(self._kafka, load(self._registry.database), self._name, wanted, _BIND_S)
+        except ConnectionsNotReady as why:
+            raise OperatorError(
+                f"{self._name} was not {described} on the nodes within {_BIND_S} s: {why}. "
+                "Check that the provider admits the nodes' addresses, and allows this many binds."
+            ) from None
+        return [row.node for row in rows if row.node]
 
 
 def onboard_customer(

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from gateway.cluster.signals import UnitState
 from gateway.database.schema import outcomes, positions
 from gateway.model.config import Config
 from gateway.model.errors import OperatorError
 from gateway.operations.configure import await_nodes, remove
 from gateway.operations.routes import routes_without
-from gateway.operations.status import connection_rows, running_nodes
+from gateway.operations.status import connections_of, running_nodes
 from gateway.registry.changes import settle
 from gateway.registry.document import Document, suggest
 from gateway.registry.store import Registry, load
@@ -55,9 +56,9 @@ class Retirement:
     def outstanding(self) -> Outstanding:
         # The queue first: a message that leaves it meanwhile is then counted among the receipts.
         config, beats = load(self._registry.database), running_nodes(self._registry.kafka)
-        rows = [row for row in connection_rows(config, beats) if row["provider"] == self._name]
-        known = all(row["state"] not in ("unassigned", "claimed", "starting", "fenced", "restarting") for row in rows)
-        return Outstanding(sum(row["queued"] for row in rows) if known else None, self._receipts(config))
+        rows = connections_of(self._name, config, beats)
+        known = all(row.state.is_owned and row.state not in (UnitState.STARTING, UnitState.RESTARTING) for row in rows)
+        return Outstanding(sum(row.queued for row in rows) if known else None, self._receipts(config))
 
     def is_settled(self) -> bool:
         queued, receipts = self.outstanding()
@@ -73,11 +74,10 @@ class Retirement:
                 "to wait longer, or with reroute to hand them on; those with no other route are then rejected."
             )
         remove(self._registry.settings, providers=[self._name])
-        prefix = f"provider/{self._name}/"
 
         def unbound() -> bool:
-            holds = (held for beat in running_nodes(self._registry.kafka) for held in beat.holds.items())
-            return not any(unit.startswith(prefix) and state == "bound" for unit, state in holds)
+            units = (item for beat in running_nodes(self._registry.kafka) for item in beat.units().items())
+            return not any((unit.kind, unit.name) == ("provider", self._name) and s.state.is_up for unit, s in units)
 
         wait_for(unbound, 45, f"{self._name} is removed, but a node still reports a bind. See `heliograph status`.")
         self._say(f"{self._name} is unbound and removed, owing {_count(left.receipts)} receipts.")

@@ -1,15 +1,16 @@
 """The cluster at a glance, from its heartbeats. Needs Kafka, and neither the database nor Airflow."""
 
 import socket
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
-from gateway.cluster.signals import Heartbeat, parse_unit
+from gateway.cluster.signals import Heartbeat, UnitState
 from gateway.cluster.survey import live_nodes, spark_drivers
 from gateway.kafka.blocking import Kafka
 from gateway.local.airflow import airflow_status
-from gateway.local.processes import Processes, is_running
+from gateway.local.processes import Processes, has_ended_here
 from gateway.model.config import CANARY, Config
 from gateway.model.errors import OperatorError
 from gateway.registry.store import published_config
@@ -19,17 +20,32 @@ from gateway.runtime.settings import Settings
 Row = dict[str, Any]
 
 
+class Connection(msgspec.Struct, frozen=True, kw_only=True):
+    """One of a provider's connections, as the heartbeats report it. The fields are the keys in `status --json`."""
+
+    provider: str
+    slot: int
+    node: str | None = None
+    state: UnitState = UnitState.UNASSIGNED
+    reason: str = ""  # why it is down
+    queued: int = 0
+
+    @property
+    def condition(self) -> str:
+        """The state and its reason, as an error message gives them."""
+        return f"{self.state} {self.reason}".strip()
+
+
+class ConnectionsNotReady(Exception):
+    """A wait for a provider's connections timed out. The text gives the state of each."""
+
+
 def _local_pid(host: str, pid: int) -> int | None:
     return pid if host == socket.gethostname() else None
 
 
-def _has_ended(host: str, pid: int) -> bool:
-    """A process on this host need not be waited for until its heartbeats are overdue."""
-    return host == socket.gethostname() and not is_running(pid)
-
-
 def running_nodes(kafka: Kafka) -> list[Heartbeat]:
-    return [beat for beat in live_nodes(kafka) if not _has_ended(beat.about.host, beat.about.pid)]
+    return [beat for beat in live_nodes(kafka) if not has_ended_here(beat.about.host, beat.about.pid)]
 
 
 def node_rows(beats: list[Heartbeat]) -> list[Row]:
@@ -44,34 +60,50 @@ def node_rows(beats: list[Heartbeat]) -> list[Row]:
             "state": beat.phase,
             "config_version": beat.about.config_version,
             "customer_binds": beat.about.binds,
-            "problems": beat.about.problems + [f"{u}: {s}" for u, s in beat.holds.items() if s.startswith("waiting")],
+            "problems": beat.about.problems + _waiting_units(beat),
         }
         for beat in beats
     ]
 
 
-def connection_rows(config: Config, beats: list[Heartbeat]) -> list[Row]:
-    rows: dict[tuple[str, int], Row] = {
-        (name, slot): {"provider": name, "slot": slot, "node": None, "state": "unassigned", "reason": "", "queued": 0}
+def _waiting_units(beat: Heartbeat) -> list[str]:
+    return [
+        f"{unit}: {status}" for unit, status in beat.units().items() if status.state is UnitState.WAITING_FOR_DATABASE
+    ]
+
+
+def connection_rows(config: Config, beats: list[Heartbeat]) -> list[Connection]:
+    """Every configured connection but the canary's. If two nodes list one, as in a handover, its owner is shown."""
+    rows = {
+        (name, slot): Connection(provider=name, slot=slot)
         for name, provider in sorted(config.providers.items())
         if name != CANARY
         for slot in range(provider.binds)
     }
     for beat in beats:
-        for name, held in beat.holds.items():
-            unit = parse_unit(name)
+        for unit, status in beat.units().items():
             row = rows.get((unit.name, unit.slot)) if unit.kind == "provider" else None
-            if row is not None and (row["node"] is None or held not in ("claimed", "fenced")):
-                state, _, reason = held.partition(": ")
-                row.update(node=beat.node, state=state, reason=reason, queued=beat.about.depths.get(name, 0))
+            if row is not None and (row.node is None or status.state.is_owned):
+                rows[unit.name, unit.slot] = Connection(
+                    provider=unit.name,
+                    slot=unit.slot,
+                    node=beat.node,
+                    state=status.state,
+                    reason=status.reason,
+                    queued=beat.about.depths.get(str(unit), 0),
+                )
     return list(rows.values())
+
+
+def connections_of(provider: str, config: Config, beats: list[Heartbeat]) -> list[Connection]:
+    return [row for row in connection_rows(config, beats) if row.provider == provider]
 
 
 def spark_rows(kafka: Kafka, processes: Processes) -> list[Row]:
     rows = [
         {**msgspec.structs.asdict(app), "pid": _local_pid(beat.host, beat.pid), "host": beat.host}
         for beat in spark_drivers(kafka)
-        if not _has_ended(beat.host, beat.pid)
+        if not has_ended_here(beat.host, beat.pid)
         for app in beat.apps
     ]
     pid = processes.pid("spark")
@@ -83,7 +115,7 @@ def cluster_status(settings: Settings, kafka: Kafka | None = None) -> dict[str, 
     config, spark, beats = published_config(kafka), spark_rows(kafka, processes), running_nodes(kafka)
     return {
         "nodes": node_rows(beats),
-        "connections": connection_rows(config, beats),
+        "connections": msgspec.to_builtins(connection_rows(config, beats)),
         "spark": spark,
         "kafka": {"bootstrap": kafka.settings["bootstrap.servers"], "pid": processes.pid("kafka")},
         "airflow": airflow_status(settings.home),
@@ -91,15 +123,29 @@ def cluster_status(settings: Settings, kafka: Kafka | None = None) -> dict[str, 
     }
 
 
-def await_bound(settings: Settings, provider: str, timeout_s: float = 30) -> None:
-    """Returns once every bind of the provider is open."""
-    kafka, deadline = Kafka(settings), monotonic() + timeout_s
-    config = published_config(kafka)
+def await_connections(
+    kafka: Kafka, config: Config, provider: str, wanted: Callable[[UnitState], bool], timeout_s: float
+) -> list[Connection]:
+    """Waits until each of the provider's connections is in a wanted state, on a node that runs `config` or a later one.
+
+    Raises ConnectionsNotReady after the timeout.
+    """
+    deadline = monotonic() + timeout_s
     while True:
+        # `running_nodes` blocks until the next heartbeat, which paces this loop.
         beats = [beat for beat in running_nodes(kafka) if beat.about.config_version >= config.version]
-        rows = [row for row in connection_rows(config, beats) if row["provider"] == provider]
-        if rows and all(row["state"] == "bound" for row in rows):
-            return
+        rows = connections_of(provider, config, beats)
+        if rows and all(wanted(row.state) for row in rows):
+            return rows
         if monotonic() > deadline:
-            why = "; ".join(f"bind {row['slot']} is {row['state']} {row['reason']}".strip() for row in rows)
-            raise OperatorError(f"{provider} was not bound within {timeout_s:g} s: {why or 'it is not configured'}.")
+            why = "; ".join(f"bind {row.slot} is {row.condition}" for row in rows)
+            raise ConnectionsNotReady(why or "it is not configured")
+
+
+def await_bound(settings: Settings, provider: str, timeout_s: float = 30) -> None:
+    """Returns once every connection of the provider is open. Raises OperatorError after the timeout."""
+    kafka = Kafka(settings)
+    try:
+        await_connections(kafka, published_config(kafka), provider, lambda state: state.is_up, timeout_s)
+    except ConnectionsNotReady as why:
+        raise OperatorError(f"{provider} was not bound within {timeout_s:g} s: {why}.") from None

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from gateway.audit.facts import CANARY, Cluster
 from gateway.audit.findings import Finding, Severity
 from gateway.audit.wording import count, some, span
 from gateway.cluster.member import LEASE_S
-from gateway.cluster.signals import Heartbeat, SparkApp, Unit, parse_unit
+from gateway.cluster.signals import Heartbeat, SparkApp, Unit, UnitState, UnitStatus
 from gateway.model.config import Provider
 
 LATE_BEAT_S = 2
@@ -15,10 +16,18 @@ STUCK_ASSEMBLY_S = 60
 SPARK_LAG = 100_000
 
 _START_NODES = "Read its log, then start it with `heliograph up`, the supervise_nodes DAG, or whatever runs it."
+_UNOWNED = UnitStatus(UnitState.UNASSIGNED, "no node holds it")
 _START_SPARK = "Read the driver's log, then start it with `heliograph up` or the supervise_spark DAG."
-_NOT_HELD = ("claimed", "fenced")
 
-Holdings = dict[Unit, list[tuple[str, str]]]  # node and state
+
+class _Owner(NamedTuple):
+    """A node that owns a unit, and what it is doing with it."""
+
+    node: str
+    status: UnitStatus
+
+
+_Owners = dict[Unit, list[_Owner]]  # a healthy unit has exactly one
 
 
 def check_nodes(cluster: Cluster, wanted: int | None, named: Collection[str] = ()) -> Iterator[Finding]:
@@ -68,29 +77,29 @@ def _check_ownership(cluster: Cluster) -> Iterator[Finding]:
         summary = f"{some(leaders)} each act as the rebalancer." if leaders else "No node is the rebalancer."
         action = "Check that every node reaches Kafka and reads heart-beats; restart any that lags."
         yield Finding("critical", "rebalancer", summary, action)
-    holdings: Holdings = {}
+    owners: _Owners = {}
     for beat in cluster.nodes:
         if beat.about.config_version < cluster.config.version:
             summary = f"{beat.node} runs configuration {beat.about.config_version}, not {cluster.config.version}."
             yield Finding("warning", "nodes", summary, "Read its log, then drain and restart it.", beat.node)
-        for name, state in beat.holds.items():
-            if state not in _NOT_HELD:
-                holdings.setdefault(parse_unit(name), []).append((beat.node, state))
+        for unit, status in beat.units().items():
+            if status.state.is_owned:
+                owners.setdefault(unit, []).append(_Owner(beat.node, status))
     for provider in cluster.config.providers.values():
         if provider.name != CANARY and provider.enabled:
-            yield from _check_provider(provider, holdings)
-    yield from _check_stages(cluster, holdings)
-    yield from _check_spread(cluster, holdings)
+            yield from _check_provider(provider, owners)
+    yield from _check_stages(cluster, owners)
+    yield from _check_spread(cluster, owners)
 
 
-def _check_provider(provider: Provider, holdings: Holdings) -> Iterator[Finding]:
+def _check_provider(provider: Provider, owners: _Owners) -> Iterator[Finding]:
     name = provider.name
-    slots = [holdings.get(Unit("provider", name, slot, provider.binds), []) for slot in range(provider.binds)]
+    slots = [owners.get(Unit("provider", name, slot, provider.binds), []) for slot in range(provider.binds)]
     if doubled := [node for holders in slots if len(holders) > 1 for node, _ in holders]:
         summary = f"A connection of {name} is held more than once, by {some(doubled)}."
         yield Finding("critical", "connections", summary, "Drain one of them, and keep their logs.", name)
-    reasons = [holders[0][1].removeprefix("down: ") if holders else "no node holds it" for holders in slots]
-    if unbound := [reason for reason in reasons if reason != "bound"]:
+    statuses = [holders[0].status if holders else _UNOWNED for holders in slots]
+    if unbound := [status.reason or status.state for status in statuses if not status.state.is_up]:
         action = "Check its address, its login and its own status. Its messages wait, or fail over by their route."
         if len(unbound) == provider.binds:
             yield Finding("critical", "connections", f"Provider {name} is down: {some(unbound)}.", action, name)
@@ -99,22 +108,24 @@ def _check_provider(provider: Provider, holdings: Holdings) -> Iterator[Finding]
             yield Finding("warning", "connections", summary, action, name)
 
 
-def _check_stages(cluster: Cluster, holdings: Holdings) -> Iterator[Finding]:
+def _check_stages(cluster: Cluster, owners: _Owners) -> Iterator[Finding]:
     for stage in ("router", "tracker") if cluster.config.partitions else ():
-        units = {unit: holders for unit, holders in holdings.items() if unit.kind == stage}
-        states = [state for holders in units.values() for _, state in holders]
+        units = {unit: holders for unit, holders in owners.items() if unit.kind == stage}
+        statuses = [status for holders in units.values() for _, status in holders]
         slots = max((unit.slots for unit in units), default=1)
-        trouble = ["without an owner"] * (len(units) < slots) + [state for state in states if state != "running"]
+        trouble = ["without an owner"] * (len(units) < slots) + [
+            str(s) for s in statuses if s.state is not UnitState.RUNNING
+        ]
         if trouble:
             action = "Read the nodes' logs. What it has not read waits in Kafka."
             yield Finding("critical", "nodes", f"Part of the {stage} is {some(trouble)}.", action, stage)
 
 
-def _check_spread(cluster: Cluster, holdings: Holdings) -> Iterator[Finding]:
+def _check_spread(cluster: Cluster, owners: _Owners) -> Iterator[Finding]:
     enabled = {name for name, provider in cluster.config.providers.items() if provider.enabled}
 
     def loads(names: set[str]) -> dict[str, int]:
-        units = [holders for unit, holders in holdings.items() if unit.kind == "provider" and unit.name in names]
+        units = [holders for unit, holders in owners.items() if unit.kind == "provider" and unit.name in names]
         held = Counter(node for holders in units for node, _ in holders)
         return {beat.node: held[beat.node] for beat in cluster.nodes if beat.phase == "ready"}
 
