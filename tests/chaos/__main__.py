@@ -39,10 +39,12 @@ async def main(faults, mutation):
                 outcomes.append(await run.suffer(fault, mutation))
                 print(row(outcomes[-1]), flush=True)
             counts = await run.round_trip()
-            books = await run.books()
-        totals.append(f"With {cluster}: {', '.join(f'{count:,} {name}' for name, count in counts.items())}.")
-        totals.append(f"The report: {'; '.join(books) or 'equal to what the customer and the providers counted'}.")
-        if books or any(map(counts.get, ROUND_TRIP_FAULTS)) or any(o.broken or o.missed for o in outcomes):
+            differences = await run.report_differences()
+        totals.append(f"With {cluster.title}: {', '.join(f'{count:,} {name}' for name, count in counts.items())}.")
+        totals.append(
+            f"The report: {'; '.join(differences) or 'equal to what the customer and the providers counted'}."
+        )
+        if differences or any(map(counts.get, ROUND_TRIP_FAULTS)) or any(o.broken or o.missed for o in outcomes):
             failed = True
             totals.append(f"The logs of this failed run are in {home}.")
         else:

@@ -12,7 +12,7 @@ from gateway.model.config import Route
 from gateway.operations.drain import drain
 from gateway.runtime.clock import monotonic
 from gateway.simulator.habits import Habits, Reaction
-from tests.chaos.rig import CUT_OFF, NODES
+from tests.chaos.rig import CUT_OFF, NODES, ONE_BROKER, THREE_BROKERS, THREE_STOCK_BROKERS, WITH_POSTGRES, ClusterShape
 from tests.chaos.traffic import PROVIDERS, RATE, WINDOW
 from tests.integration.platform import until
 
@@ -23,18 +23,20 @@ FAULTS = {}
 
 @dataclass
 class Fault:
+    """One thing to break under load, and the most that it may cost."""
+
     name: str
     title: str
     act: Callable
     gap_s: float | None  # on an affected provider; None is measured only
     duplicates: int | None  # for each affected connection
-    cluster: str = "one broker"
+    cluster: ClusterShape = ONE_BROKER
     wait_s: float | None = 10  # the most that it may cost a single-part message
 
 
 @dataclass
 class Story:
-    """What a fault tells the checker about itself."""
+    """What a fault is given to act on, and where it notes what the checker must allow for."""
 
     rig: object
     traffic: object
@@ -53,7 +55,7 @@ class Story:
         return next(n["id"] for n in (await self.rig.status())["nodes"] if n["rebalancer"] == rebalancer)
 
     async def lose(self, node, meanwhile=None):
-        """Kills the node, and brings it back once the others have mended its loss."""
+        """Kills the node, and brings it back once the others have taken over its work."""
         self.affected |= self.held_by(node)
         await self.rig.kill(node)
         if meanwhile:
@@ -74,7 +76,7 @@ async def patiently(condition, timeout_s):
 def fault(title, gap_s, duplicates, **more):
     def register(act):
         name = act.__name__.replace("_", "-")
-        FAULTS[name] = Fault(name, title, act, gap_s, duplicates, **more)
+        FAULTS[name] = Fault(name=name, title=title, act=act, gap_s=gap_s, duplicates=duplicates, **more)
         return act
 
     return register
@@ -166,12 +168,12 @@ async def freeze(story):
 @fault("A node loses Kafka but not its providers", 5, AS_FOR_A_KILL)
 async def cut(story):
     story.affected = story.held_by(CUT_OFF)
-    story.rig.cable.cut()
+    story.rig.relay.cut()
     await asyncio.sleep(9)
     if await asyncio.to_thread(answers, story.rig.layout.node_ports(3)[1], "/readyz"):
         story.failures.append("it looked ready while it was cut off")
     story.calm_until = monotonic()
-    story.rig.cable.mend()
+    story.rig.relay.restore()
     await story.rig.start(CUT_OFF)
 
 
@@ -224,18 +226,18 @@ async def _kill_one_broker(story):
     await story.rig.start(name)
 
 
-@fault("The database is down for a minute", 1, 0, cluster="one broker and PostgreSQL", wait_s=2)
+@fault("The database is down for a minute", 1, 0, cluster=WITH_POSTGRES, wait_s=2)
 async def database_down(story):
     await asyncio.to_thread(story.rig.postgres.crash)
     await asyncio.sleep(60)
     await asyncio.to_thread(story.rig.postgres.start)
 
 
-@fault("One broker of three dies, with our broker settings", 8, AS_FOR_A_KILL, cluster="three brokers", wait_s=None)
+@fault("One broker of three dies, with our broker settings", 8, AS_FOR_A_KILL, cluster=THREE_BROKERS, wait_s=None)
 async def kill_one_broker(story):
     await _kill_one_broker(story)
 
 
-@fault("The same with Kafka's default timeouts", 15, AS_FOR_A_KILL, cluster="three stock brokers", wait_s=None)
+@fault("The same with Kafka's default timeouts", 15, AS_FOR_A_KILL, cluster=THREE_STOCK_BROKERS, wait_s=None)
 async def kill_one_stock_broker(story):
     await _kill_one_broker(story)

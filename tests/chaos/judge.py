@@ -15,6 +15,8 @@ _TEMPORARY = {Status.QUEUE_FULL, 503}
 
 @dataclass
 class Verdict:
+    """What the customer and the providers saw over one span of a run."""
+
     acknowledged: int = 0
     lost: int = 0
     invented: int = 0
@@ -37,6 +39,8 @@ def peak_binds(binds, since, *, silent_is_unused=False):
 
 
 class Judge:
+    """Matches each submit that reached a provider to the message that the customer sent."""
+
     def __init__(self, traffic):
         self._traffic = traffic
         self._read = dict.fromkeys(traffic.smscs, 0)

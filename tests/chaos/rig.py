@@ -1,10 +1,10 @@
-"""The real processes of a chaos run, and the handles by which they are broken."""
+"""The real processes of a chaos run, and the means to stop, freeze and disconnect them."""
 
 import asyncio
 import os
 import signal
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from gateway.local.broker import broker_service, loopback_properties
 from gateway.local.layout import Layout
@@ -16,7 +16,7 @@ from gateway.runtime.settings import load_settings
 from tests.integration.platform import free_base_port, until
 
 NODES = ("node-1", "node-2", "node-3")
-CUT_OFF = "node-3"  # with one broker, it reaches Kafka through the cable
+CUT_OFF = "node-3"  # with one broker, it reaches Kafka through the relay
 _KAFKAS_OWN_TIMEOUTS = {
     "broker.session.timeout.ms": "9000",
     "broker.heartbeat.interval.ms": "2000",
@@ -24,19 +24,35 @@ _KAFKAS_OWN_TIMEOUTS = {
 }
 
 
-class Cable:
+@dataclass(frozen=True, kw_only=True)
+class ClusterShape:
+    """What runs under the three nodes. `title` names it in the printed results."""
+
+    title: str
+    brokers: int = 1
+    postgres: bool = False  # else SQLite
+    default_timeouts: bool = False  # Kafka's own, in place of those that we set for a quick failover
+
+
+ONE_BROKER = ClusterShape(title="one broker")
+WITH_POSTGRES = ClusterShape(title="one broker and PostgreSQL", postgres=True)
+THREE_BROKERS = ClusterShape(title="three brokers", brokers=3, postgres=True)
+THREE_STOCK_BROKERS = ClusterShape(title="three stock brokers", brokers=3, default_timeouts=True)
+
+
+class Relay:
     """A TCP relay that can be cut silently: nothing passes, and no socket closes."""
 
     def __init__(self, target_port):
         self._target_port, self._cut, self._writers = target_port, False, set()
 
-    async def plug_in(self, port):
+    async def listen(self, port):
         self._server = await asyncio.start_server(self._relay, "127.0.0.1", port)
 
     def cut(self):
         self._cut = True
 
-    def mend(self):
+    def restore(self):
         self._cut = False
         for writer in list(self._writers):
             writer.transport.abort()
@@ -62,14 +78,16 @@ class Cable:
 
 
 class Rig:
-    def __init__(self, home, *, brokers=1, kafkas_timeouts=False, **settings):
+    """The brokers, nodes and Spark driver of one run. It replaces this process's HELIOGRAPH_* variables."""
+
+    def __init__(self, home, shape=ONE_BROKER, **settings):
         self.layout = Layout(free_base_port(), len(NODES), airflow=False)
         self.processes = Processes(home)
         base = self.layout.base_port
-        self._ports = [base + 40 + 3 * number for number in range(brokers)]  # then controller and metrics
-        self._cable_ports = base + 50, base + 51  # the relay, and the listener behind it
-        self._timeouts = _KAFKAS_OWN_TIMEOUTS if kafkas_timeouts else {}
-        self.cable = Cable(self._cable_ports[1])
+        self._ports = [base + 40 + 3 * number for number in range(shape.brokers)]  # then controller and metrics
+        self._relay_ports = base + 50, base + 51  # the relay, and the listener behind it
+        self._timeouts = _KAFKAS_OWN_TIMEOUTS if shape.default_timeouts else {}
+        self.relay = Relay(self._relay_ports[1])
         for name in [name for name in os.environ if name.startswith("HELIOGRAPH_")]:
             del os.environ[name]
         settings |= {"home": home, "kafka_bootstrap_servers": ",".join(f"127.0.0.1:{port}" for port in self._ports)}
@@ -77,7 +95,7 @@ class Rig:
         self.settings = load_settings()
 
     async def up(self):
-        await self.cable.plug_in(self._cable_ports[0])
+        await self.relay.listen(self._relay_ports[0])
         brokers = [f"kafka-{number + 1}" for number in range(len(self._ports))]
         await asyncio.gather(*map(self.start, brokers))
         await self.start(CUT_OFF)
@@ -86,7 +104,7 @@ class Rig:
     async def down(self):
         await asyncio.to_thread(self.processes.stop, [name for name in self.processes.names() if "node" in name], 10)
         await asyncio.to_thread(self.processes.stop, self.processes.names(), 0)
-        self.cable.mend()
+        self.relay.restore()
 
     async def start(self, name, mutation=None):
         service = await asyncio.to_thread(self._service, name, mutation)
@@ -130,8 +148,8 @@ class Rig:
             return self._broker(name, number)
         service = node_service(self.layout, number)
         if name == CUT_OFF and len(self._ports) == 1:
-            through_cable = {"HELIOGRAPH_KAFKA_BOOTSTRAP_SERVERS": f"127.0.0.1:{self._cable_ports[0]}"}
-            service = replace(service, environment=service.environment | through_cable)
+            through_relay = {"HELIOGRAPH_KAFKA_BOOTSTRAP_SERVERS": f"127.0.0.1:{self._relay_ports[0]}"}
+            service = replace(service, environment=service.environment | through_relay)
         mutant = [sys.executable, "-P", os.path.join(os.path.dirname(__file__), "mutant.py"), mutation]
         return replace(service, command=mutant) if mutation else service
 
@@ -141,7 +159,7 @@ class Rig:
         properties = loopback_properties(port, port + 1) | self._timeouts
         properties |= {"node.id": str(number), "controller.quorum.voters": voters, "cluster.id": "chaos"}
         if len(self._ports) == 1:
-            properties["listeners"] += f",CABLE://127.0.0.1:{self._cable_ports[1]}"
-            properties["advertised.listeners"] += f",CABLE://127.0.0.1:{self._cable_ports[0]}"
-            properties["listener.security.protocol.map"] = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,CABLE:PLAINTEXT"
+            properties["listeners"] += f",RELAY://127.0.0.1:{self._relay_ports[1]}"
+            properties["advertised.listeners"] += f",RELAY://127.0.0.1:{self._relay_ports[0]}"
+            properties["listener.security.protocol.map"] = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,RELAY:PLAINTEXT"
         return broker_service(name, self.processes.home / name, properties, f"127.0.0.1:{port + 2}")

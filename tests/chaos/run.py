@@ -10,7 +10,7 @@ from gateway.reports.running import run_report
 from gateway.runtime.clock import monotonic
 from tests.chaos.faults import Story, patiently
 from tests.chaos.judge import Judge
-from tests.chaos.rig import CUT_OFF, Rig
+from tests.chaos.rig import CUT_OFF, ONE_BROKER, Rig
 from tests.chaos.traffic import PROVIDERS, Traffic
 from tests.integration.platform import free_base_port, until
 from tests.integration.postgres import Postgres
@@ -27,6 +27,8 @@ ROUND_TRIP_FAULTS = (
 
 @dataclass
 class Outcome:
+    """What one fault cost, held against its targets."""
+
     fault: object
     verdict: object
     gap_s: float
@@ -51,10 +53,12 @@ def assess(fault, story, verdict):
     limits = [("the gap", gap_s, fault.gap_s), ("the longest wait", verdict.longest_wait_s, fault.wait_s)]
     limits += [(f"the gap at {name}", verdict.gaps_s[name], _CALM_GAP_S) for name in sorted(calm)]
     missed = [f"{what} was {found:.1f} s, not {limit} s" for what, found, limit in limits if limit and found > limit]
-    return Outcome(fault, verdict, gap_s, story.notes, broken, missed)
+    return Outcome(fault=fault, verdict=verdict, gap_s=gap_s, notes=story.notes, broken=broken, missed=missed)
 
 
 class Run:
+    """One cluster under load, which suffers faults one after another."""
+
     def __init__(self, rig):
         self.rig, self.traffic = rig, Traffic(rig)
         self.judge = Judge(self.traffic)
@@ -93,7 +97,7 @@ class Run:
         )
         return self.judge.round_trip()
 
-    async def books(self):
+    async def report_differences(self):
         """Where the report differs from what the customer and the providers counted themselves."""
         report = await asyncio.to_thread(run_report, self.rig.settings, self._first_day, datetime.now(UTC).date())
         carried, found, sent = self.judge.carried(), report.reconciliation, self.traffic.sent
@@ -113,13 +117,13 @@ class Run:
 
 
 @contextlib.asynccontextmanager
-async def running(home, cluster="one broker", **settings):
+async def running(home, shape=ONE_BROKER, **settings):
     with contextlib.ExitStack() as stack:
         postgres = None
-        if cluster in ("one broker and PostgreSQL", "three brokers"):
+        if shape.postgres:
             postgres = stack.enter_context(Postgres(free_base_port() + 99))
             settings["database_url"] = postgres.url
-        rig = Rig(home, brokers=3 if "three" in cluster else 1, kafkas_timeouts="stock" in cluster, **settings)
+        rig = Rig(home, shape, **settings)
         rig.postgres, run = postgres, Run(rig)
         try:
             await rig.up()

@@ -28,7 +28,7 @@ _CUSTOMER_WINDOW = 50
 
 @dataclass
 class Sent:
-    """`ids` has an entry for each part: the id that we were given, or None."""
+    """One message that the customer sent. `ids` has an entry for each part: the id that we were given, or None."""
 
     provider: str
     destination: str
@@ -51,6 +51,8 @@ def pieces_of(number, parts):
 
 
 class Traffic:
+    """The simulated customer and providers. While `flowing`, it sends RATE messages a second."""
+
     def __init__(self, rig):
         self.rig, self.password = rig, secrets.token_hex(4)
         self.smscs = {name: Smsc() for name in PROVIDERS}

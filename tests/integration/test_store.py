@@ -29,18 +29,18 @@ def postgres():
 
 
 class Store:
-    """Each order goes to new store, as after a restart."""
+    """Gives each request to a new TrackingStore, as after a restart."""
 
     def __init__(self, url):
         self.url, self.database = url, Database(url)
 
-    def give(self, order, **settings):
-        return TrackingStore(Settings(database_url=self.url, **settings)).execute(order)
+    def execute(self, request, **settings):
+        return TrackingStore(Settings(database_url=self.url, **settings)).execute(request)
 
     def read(self, topic, *records, at=NOW_MS, **settings):
-        start = self.give(StoreRequest(0, at, opening=[(topic, 0)])).positions[0][0]
+        start = self.execute(StoreRequest(0, at, opening=[(topic, 0)])).positions[0][0]
         span = RecordRange(topic, 0, start, start + len(records), list(enumerate(map(encode, records), start)))
-        return self.give(StoreRequest(0, at, ranges=[span]), **settings)
+        return self.execute(StoreRequest(0, at, ranges=[span]), **settings)
 
     def send(self, id_, **fields):
         m = message(id_, receipt=ANY_OUTCOME, **fields)
@@ -51,7 +51,7 @@ class Store:
         return self.read(TOPICS.events, Events([Reported(at, "acme", id_, "delivered", "", "stat:DELIVRD")]), at=at)
 
     def sweep(self, at):
-        return self.give(StoreRequest(0, at, sweep=[0]))
+        return self.execute(StoreRequest(0, at, sweep=[0]))
 
     def status(self, id_):
         found = search.get(self.database, id_)
@@ -89,7 +89,7 @@ def test_a_receipt_matches_days_later_and_its_receipt_stays_until_published(stor
     store.sweep(NOW_MS + 2 * DAY_MS)
     result = store.report("a", NOW_MS + 2 * DAY_MS)
     assert published(result) == published(store.report("a", NOW_MS + 2 * DAY_MS)) == [("a", "delivered")]
-    assert published(store.give(StoreRequest(0, NOW_MS, published=result.outbox[-1][0]))) == []
+    assert published(store.execute(StoreRequest(0, NOW_MS, published=result.outbox[-1][0]))) == []
 
 
 def test_a_receipt_that_comes_first_is_held_and_an_orphan_expires_with_a_count(store):
@@ -110,7 +110,7 @@ def test_no_receipt_ends_as_unknown_and_a_later_one_changes_nothing(store):
 def test_a_tracker_that_was_superseded_writes_nothing(store):
     store.send("a")
     stale = RecordRange(TOPICS.messages, 0, 0, 1, [(0, encode(message("b")))])
-    assert store.give(StoreRequest(0, NOW_MS, ranges=[stale])).superseded
+    assert store.execute(StoreRequest(0, NOW_MS, ranges=[stale])).superseded
     assert store.status("b") is None
 
 

@@ -12,23 +12,30 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from gateway.audit.drift import Drift, topic_drift
 from gateway.audit.facts import CANARY
+from gateway.audit.findings import CHECKS
 from gateway.audit.run import run_audit
 from gateway.audit.stored import latest_audits
+from gateway.cluster.signals import UnitState
 from gateway.database.engine import Database
 from gateway.kafka.topics import RETENTION_MS
 from gateway.operations import configure
+from gateway.operations.status import await_connections
 from gateway.registry.store import published_config
 from gateway.runtime.settings import BOOTSTRAP_FILE, Settings
 from gateway.simulator.habits import Habits
-from tests.integration.platform import until, wait_until
+from tests.integration.platform import Platform, until, wait_until
 from tests.integration.scene import texts
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _leave_no_canary(shared_platform):
-    yield
-    if shared_platform.processes.pid("kafka"):
-        configure.remove(shared_platform.settings, customers=[CANARY], providers=[CANARY], routes=[CANARY])
+@pytest.fixture(scope="module")
+def own_platform(tmp_path_factory):
+    """Not the shared one: an audit rightly reports the dead letters, restarts and pauses that other tests leave."""
+    return Platform(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture
+def platform(own_platform):
+    return own_platform.ensure_up()
 
 
 @pytest.fixture
@@ -64,14 +71,14 @@ async def test_a_healthy_platform_passes_and_its_canary_stays_out_of_real_traffi
     smsc = await scene.start()
     await scene.apply(scene.route(smsc, name="-all").model_copy(update={"customer": None, "prefix": "9"}))
     sent = [f"real {number}" for number in range(30)]
-    await scene.status((await scene.send_many(sent))[-1])
+    await asyncio.gather(*map(scene.status, await scene.send_many(sent)))
+    await asyncio.to_thread(run_audit, platform.settings)  # leader changes are counted from the audit before
 
     audit = json.loads((await scene.cli("audit", "--json")).stdout)
 
-    assert not [f for f in audit["findings"] if f["severity"] == "critical"]
-    unpassed = {check for check, verdict in audit["checks"].items() if verdict != "passed"}
-    # Earlier tests leave dead letters, and a busy machine delays heartbeats and messages.
-    assert unpassed <= {"leaders", "dead-letters", "nodes", "canary"}, audit["findings"]
+    found = [(f["severity"], f["check"], f["summary"]) for f in audit["findings"]]
+    assert found == [("info", "racks", "There is one broker, so nothing is replicated.")]
+    assert audit["checks"] == dict.fromkeys(CHECKS, "passed")
     figures = audit["figures"]
     assert figures["canary_ms"].keys() == {"short", "multipart", "receipts"}
     assert figures["traffic"]["bytes_out"] > 0
@@ -87,7 +94,7 @@ async def test_a_healthy_platform_passes_and_its_canary_stays_out_of_real_traffi
     assert latest_audits(Database(platform.settings.database))[0].at == audit["at"]
 
 
-async def test_with_the_database_down_the_canary_still_flies_and_changes_no_configuration(platform, closed_port):
+async def test_with_the_database_down_the_canary_still_arrives_and_changes_no_configuration(platform, closed_port):
     if CANARY not in published_config(platform.kafka()).routes:
         await asyncio.to_thread(run_audit, platform.settings)
     version = published_config(platform.kafka()).version
@@ -131,14 +138,14 @@ async def test_each_injected_fault_is_named(scene, platform, closed_port):
         configure.remove, platform.settings, customers=[CANARY], providers=[CANARY], routes=[CANARY]
     )
     queue, exporter = kafka.topics.provider(down.name, "normal"), f"http://127.0.0.1:{closed_port}/metrics"
-    try:
-        for name in ("node-2", "spark"):
-            os.kill(platform.processes.pid(name), signal.SIGKILL)
-        await until(lambda: not any(map(platform.processes.pid, ("node-2", "spark"))))
-        with retention(kafka, queue, 3000):
-            done = await scene.cli("audit", "--json", check=False, environment={"HELIOGRAPH_AUDIT_EXPORTERS": exporter})
-    finally:
-        await asyncio.to_thread(platform.up)
+    for name in ("node-2", "spark"):
+        os.kill(platform.processes.pid(name), signal.SIGKILL)
+    await until(lambda: not any(map(platform.processes.pid, ("node-2", "spark"))))
+    # The audit names the reason that the connection's owner gives, so the surviving node must have tried it.
+    config = published_config(kafka)
+    await asyncio.to_thread(await_connections, kafka, config, down.name, lambda state: state is UnitState.DOWN, 60)
+    with retention(kafka, queue, 3000):
+        done = await scene.cli("audit", "--json", check=False, environment={"HELIOGRAPH_AUDIT_EXPORTERS": exporter})
 
     audit = json.loads(done.stdout)
     assert done.returncode

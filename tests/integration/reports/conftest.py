@@ -10,7 +10,7 @@ from gateway.local.broker import broker_service, loopback_properties
 from gateway.local.processes import Processes
 from gateway.local.spark import STREAMING, submission
 from gateway.runtime.settings import Settings
-from tests.integration.reports.books import Office, free_ports
+from tests.integration.reports.pipeline import Pipeline, free_ports
 
 
 @pytest.fixture(scope="package")
@@ -43,7 +43,7 @@ def spark(tmp_path_factory):
 
 
 @pytest.fixture
-def office(spark, bootstrap, tmp_path, monkeypatch):
+def pipeline(spark, bootstrap, tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("HELIOGRAPH_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HELIOGRAPH_HOME", str(tmp_path / "a home"))
@@ -51,12 +51,12 @@ def office(spark, bootstrap, tmp_path, monkeypatch):
     monkeypatch.setenv("HELIOGRAPH_TOPIC_PREFIX", f"{uuid.uuid4().hex[:8]}-")
     monkeypatch.setenv("HELIOGRAPH_PARTITIONS", "2")
     monkeypatch.setenv("HELIOGRAPH_ARCHIVE_INTERVAL_SECONDS", "1")
-    return Office(spark)
+    return Pipeline(spark)
 
 
 @pytest.fixture
 def other_file_system(spark, tmp_path, monkeypatch):
-    """Hadoop's view file system, which only Spark can write, over the folder that `Office` looks in."""
+    """Hadoop's view file system, which only Spark can write, over the folder that `Pipeline` looks in."""
     (target := tmp_path / "a home" / "archive").mkdir(parents=True)
-    spark._jsc.hadoopConfiguration().set("fs.viewfs.mounttable.books.link./archive", target.as_uri())
-    monkeypatch.setenv("HELIOGRAPH_ARCHIVE_PATH", "viewfs://books/archive")
+    spark._jsc.hadoopConfiguration().set("fs.viewfs.mounttable.test.link./archive", target.as_uri())
+    monkeypatch.setenv("HELIOGRAPH_ARCHIVE_PATH", "viewfs://test/archive")

@@ -21,7 +21,7 @@ from gateway.reports.figures import DAY_MS, Unreconciled, Usage, require_reconci
 from gateway.reports.pricing import replace_prices
 from gateway.runtime.clock import wait_for, wall_ms
 from gateway.text.udh import Concatenation
-from tests.integration.reports.books import NOW, PROVIDERS, TODAY, YESTERDAY, accepted, free_ports
+from tests.integration.reports.pipeline import NOW, PROVIDERS, TODAY, YESTERDAY, accepted, free_ports
 from tests.unit.reports.events import ended, receipt, submitted
 
 NUMBERS = ("447400123456", "4915112345678", "12025550123")
@@ -32,7 +32,7 @@ def heliograph(*arguments, **environment):
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
 
 
-def write_a_rough_day(office, seed):
+def write_a_rough_day(pipeline, seed):
     """Repeats, reused ids, resends, and receipts that are early, doubled or contradict each other."""
     print("seed", seed)
     chance, messages, events = random.Random(seed), [], []
@@ -49,28 +49,28 @@ def write_a_rough_day(office, seed):
         events += [(number + chance.random() * 30, event) for event in own]
     events = [event for _, event in sorted(events, key=lambda pair: pair[0])]
     batches = [Events(events[at : at + 50]) for at in range(0, len(events), 50)]
-    office.write(office.topics.messages, messages, partition=1)
-    office.write(office.topics.events, [*batches[:20], *batches[18:]])
+    pipeline.write(pipeline.topics.messages, messages, partition=1)
+    pipeline.write(pipeline.topics.events, [*batches[:20], *batches[18:]])
 
 
-def test_a_rough_day_agrees_with_the_tracker_from_kafka_and_from_the_archive(office):
-    write_a_rough_day(office, seed=7)
-    from_kafka = office.report()
-    finals = Counter(status for status in office.tracked().values() if status not in ("accepted", "sent"))
+def test_a_rough_day_agrees_with_the_tracker_from_kafka_and_from_the_archive(pipeline):
+    write_a_rough_day(pipeline, seed=7)
+    from_kafka = pipeline.report()
+    finals = Counter(status for status in pipeline.tracked().values() if status not in ("accepted", "sent"))
     assert from_kafka.reconciliation.outcomes == finals
     assert from_kafka.reconciliation.accepted == 600
     assert from_kafka.reconciliation.exceptions == []
     assert from_kafka.complete
 
-    office.run_archive()
-    assert replace(office.report(), as_of=0) == replace(from_kafka, as_of=0)
+    pipeline.run_archive()
+    assert replace(pipeline.report(), as_of=0) == replace(from_kafka, as_of=0)
 
 
 @pytest.mark.long
-def test_a_standalone_cluster_gives_the_same_report(office, tmp_path):
-    write_a_rough_day(office, seed=7)
-    office.run_archive()
-    from_archive = office.report()
+def test_a_standalone_cluster_gives_the_same_report(pipeline, tmp_path):
+    write_a_rough_day(pipeline, seed=7)
+    pipeline.run_archive()
+    from_archive = pipeline.report()
 
     processes, (port, master_ui, worker_ui) = Processes(tmp_path / "cluster"), free_ports(3)
     master, environment = f"spark://127.0.0.1:{port}", {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(spark_home())}
@@ -88,7 +88,7 @@ def test_a_standalone_cluster_gives_the_same_report(office, tmp_path):
             processes.start(Service(role, [*map(str, command + arguments)], environment))
             sign = "ALIVE" if role == "master.Master" else "registered with master"
             wait_for(lambda: sign in processes.log(role).read_text(), 120, f"{role} did not start")  # noqa: B023
-        office.write(office.topics.parts, [Tick()])  # so that executors read Kafka too
+        pipeline.write(pipeline.topics.parts, [Tick()])  # so that executors read Kafka too
         done = heliograph(
             "report", "--from", YESTERDAY, "--to", TODAY, "--json", "--csv", tmp_path / "csv",
             HELIOGRAPH_SPARK_MASTER=master, HELIOGRAPH_SPARK_CONF=json.dumps(conf), SPARK_LOCAL_IP="127.0.0.1",
@@ -102,13 +102,13 @@ def test_a_standalone_cluster_gives_the_same_report(office, tmp_path):
     assert len(list((tmp_path / "csv").iterdir())) == 3
 
 
-def test_usage_counts_each_message_once_at_the_price_of_its_moment(office, tmp_path):
-    topics, sheet = office.topics, tmp_path / "acme.csv"
+def test_usage_counts_each_message_once_at_the_price_of_its_moment(pipeline, tmp_path):
+    topics, sheet = pipeline.topics, tmp_path / "acme.csv"
     sheet.write_text("\ufeffAcme rates\n\nPrefix;Price\n+44;0,10\n00447400;0,0333\n", encoding="utf-8")
     assert "2 added" in heliograph("prices", "import", "acme", sheet).stdout
     between = wall_ms()
-    office.registry.apply(parse_document(PROVIDERS, "the test", {}))
-    replace_prices(office.registry, "acme", {"44": Decimal("0.2")})
+    pipeline.registry.apply(parse_document(PROVIDERS, "the test", {}))
+    replace_prices(pipeline.registry, "acme", {"44": Decimal("0.2")})
     uk = {"destination": NUMBERS[0]}
 
     def sent(message, at, **more):
@@ -126,19 +126,19 @@ def test_usage_counts_each_message_once_at_the_price_of_its_moment(office, tmp_p
         sent(whole, wall_ms(), segment=1, segments=2),
         sent(keyed, between),
     ]
-    office.write(topics.parts, [Fragment(p, Concatenation("7", 2, n), 60_000, 10) for n, p in enumerate(parts, 1)])
-    office.write(topics.messages, [unpriced, refused, whole, whole])
-    office.write(topics.keyed_messages, [keyed, repeat])
-    office.write(topics.replies, [reply])
-    office.write(topics.events, [Events([*submits, ended(refused), ended(reply, "delivered", "")])] * 2)
+    pipeline.write(topics.parts, [Fragment(p, Concatenation("7", 2, n), 60_000, 10) for n, p in enumerate(parts, 1)])
+    pipeline.write(topics.messages, [unpriced, refused, whole, whole])
+    pipeline.write(topics.keyed_messages, [keyed, repeat])
+    pipeline.write(topics.replies, [reply])
+    pipeline.write(topics.events, [Events([*submits, ended(refused), ended(reply, "delivered", "")])] * 2)
 
-    today = office.report(TODAY, TODAY)
+    today = pipeline.report(TODAY, TODAY)
     assert today.usage == [Usage("clinic", "acme", "GB", messages=1)]
     assert today.reconciliation.outcomes == {"rejected": 1}
     assert today.reconciliation.exceptions == []
 
-    office.write(topics.events, [Events([receipt(submit, after=DAY_MS) for submit in submits[:3]])])
-    yesterday = office.report(YESTERDAY, YESTERDAY)
+    pipeline.write(topics.events, [Events([receipt(submit, after=DAY_MS) for submit in submits[:3]])])
+    yesterday = pipeline.report(YESTERDAY, YESTERDAY)
     assert yesterday.usage == [Usage("clinic", "acme", "GB", 3, 4, Decimal("0.2666"), unpriced_segments=1)]
     assert (yesterday.reconciliation.outcomes, yesterday.reconciliation.in_flight) == ({"delivered": 2}, 1)
 
@@ -147,21 +147,21 @@ def test_usage_counts_each_message_once_at_the_price_of_its_moment(office, tmp_p
     assert "accepted 4, delivered 2, rejected 1, in flight 1, exceptions 0" in shown.stdout
 
 
-def test_an_outcome_removed_from_the_archive_or_the_database_fails_reconciliation(office):
+def test_an_outcome_removed_from_the_archive_or_the_database_fails_reconciliation(pipeline):
     messages = [accepted(name) for name in ("whole", "unarchived", "untracked", "altered")]
     submits = [submitted(message) for message in messages]
-    office.write(office.topics.messages, [*messages, accepted("stuck", NOW - DAY_MS, expires_at=NOW - DAY_MS + 1)])
-    office.write(office.topics.events, [Events([*submits, *map(receipt, submits)])])
-    office.run_archive()
+    pipeline.write(pipeline.topics.messages, [*messages, accepted("stuck", NOW - DAY_MS, expires_at=NOW - DAY_MS + 1)])
+    pipeline.write(pipeline.topics.events, [Events([*submits, *map(receipt, submits)])])
+    pipeline.run_archive()
 
-    for path in office.folder.glob("day=*/*.parquet"):
+    for path in pipeline.folder.glob("day=*/*.parquet"):
         removed = (pc.field("kind") == "receipt") & (pc.field("key") == "unarchived.0")
         pq.write_table(pq.ParquetFile(path).read().filter(~removed), path)
-    with office.database.transaction(write=True) as connection:
+    with pipeline.database.transaction(write=True) as connection:
         connection.execute(schema.outcomes.delete().filter_by(id="untracked"))
         connection.execute(schema.outcomes.update().filter_by(id="altered").values(status="expired"))
 
-    report = office.report()
+    report = pipeline.report()
     assert {e.id: e.problem for e in report.reconciliation.exceptions} == {
         "altered": "outcomes_differ",
         "stuck": "no_outcome",

@@ -1,4 +1,4 @@
-"""Puts traffic on real topics, and runs the real tracker's books, archive and report over it."""
+"""Puts traffic on real topics, and runs the real tracking store, archive and report over it."""
 
 import socket
 from collections import Counter
@@ -16,8 +16,8 @@ from gateway.reports.figures import DAY_MS, day_of
 from gateway.reports.stored import stored_report
 from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import load_settings
-from gateway.tracking.store import Books
-from gateway.tracking.store_requests import Order, Slice
+from gateway.tracking.store import TrackingStore
+from gateway.tracking.store_requests import RecordRange, StoreRequest
 from spark_apps.archive import query as archive
 from spark_apps.archive.store import Archive
 from spark_apps.report import job as report_job
@@ -41,7 +41,9 @@ def accepted(id_, at=NOW, **fields):
     return message(id_, **{"accepted_at": at, "expires_at": at + 3 * DAY_MS} | fields)
 
 
-class Office:
+class Pipeline:
+    """One test's topics, database and archive, with each stage run by hand so that the test decides the order."""
+
     def __init__(self, spark):
         self.spark, self.settings = spark, load_settings()
         self.registry = Registry(self.settings)
@@ -57,8 +59,15 @@ class Office:
         self.kafka.write([(topic, partition, value, None) for value in values])
         start = self._ends[topic, partition]
         self._ends[topic, partition] += len(values)
-        piece = Slice(topic, partition, start, start + len(values), list(enumerate(values, start)))
-        result = Books(self.settings).carry_out(Order(0, wall_ms(), opening=[(topic, partition)], slices=[piece]))
+        span = RecordRange(
+            topic=topic,
+            partition=partition,
+            start=start,
+            end=start + len(values),
+            records=list(enumerate(values, start)),
+        )
+        request = StoreRequest(tracker=0, now_ms=wall_ms(), opening=[(topic, partition)], ranges=[span])
+        result = TrackingStore(self.settings).execute(request)
         assert not result.superseded
 
     def run_archive(self, checkpoint="checkpoint"):
