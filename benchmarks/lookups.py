@@ -29,12 +29,51 @@ def fill(url, count):
         messages, events = [], []
         for at in range(began_ms + first, began_ms + first + BATCH):
             id_, to = new_id(at), f"447{chance.randrange(10**9):09}"
-            messages.append(Message(id_, f"c{at % 20}", "15550100", to, (Part((id_,), b"text"),), at, at + 10**8))
-            events.append(Submitted(MessageSummary.of(messages[-1]), at, "p", "p", id_, id_, 0, 1, -1))
-            events.append(Reported(at, "p", id_, "delivered" if at % 50 else "undelivered", "", "stat:DELIVRD"))
+            messages.append(
+                Message(
+                    id=id_,
+                    customer=f"c{at % 20}",
+                    source="15550100",
+                    destination=to,
+                    parts=(Part((id_,), b"text"),),
+                    accepted_at=at,
+                    expires_at=at + 10**8,
+                )
+            )
+            events.append(
+                Submitted(
+                    summary=MessageSummary.of(messages[-1]),
+                    at=at,
+                    provider="p",
+                    account="p",
+                    provider_id=id_,
+                    key=id_,
+                    segment=0,
+                    segments=1,
+                    decisive=-1,
+                )
+            )
+            events.append(
+                Reported(
+                    at=at,
+                    account="p",
+                    key=id_,
+                    status="delivered" if at % 50 else "undelivered",
+                    error="",
+                    original="stat:DELIVRD",
+                )
+            )
         ranges = [
-            RecordRange(TOPICS.messages, 0, first, first + BATCH, list(enumerate(map(encode, messages), first))),
-            RecordRange(TOPICS.events, 0, turn, turn + 1, [(turn, encode(Events(events)))]),
+            RecordRange(
+                topic=TOPICS.messages,
+                partition=0,
+                start=first,
+                end=first + BATCH,
+                records=list(enumerate(map(encode, messages), first)),
+            ),
+            RecordRange(
+                topic=TOPICS.events, partition=0, start=turn, end=turn + 1, records=[(turn, encode(Events(events)))]
+            ),
         ]
         store.execute(StoreRequest(0, began_ms, ranges=ranges))
         sample += chance.sample(messages, 2)

@@ -50,6 +50,8 @@ TOPICS = topics.Topics()
 
 
 class Chunk(NamedTuple):
+    """A batch of generated messages, with their events and the final status of each."""
+
     messages: list[Message]
     events: list[Event]
     statuses: list[str]
@@ -69,18 +71,52 @@ def traffic(count: int, start_ms: int) -> Iterator[Chunk]:
             id_, number = f"{at:012x}5f0c9e41d27a{n:08x}", f"{prefix}{int(chance() * 10**digits):0{digits}}"
             segments, provider, luck = 1 + (n % 10 == 0), PROVIDERS[int(chance() * 5)], chance()
             parts = (Part((id_,), b"x" * (60 if segments == 1 else 200)),)
-            message = Message(id_, f"customer{n % 50}", "Shop", number, parts, at, at + 3 * DAY_MS, segments=segments)
+            message = Message(
+                id=id_,
+                customer=f"customer{n % 50}",
+                source="Shop",
+                destination=number,
+                parts=parts,
+                accepted_at=at,
+                expires_at=at + 3 * DAY_MS,
+                segments=segments,
+            )
             summary = MessageSummary.of(message)
             chunk.messages.append(message)
             chunk.statuses.append("rejected" if luck < 0.02 else "undelivered" if luck < 0.07 else "delivered")
             if luck < 0.02:
-                chunk.events.append(Ended(summary, at + 5, "rejected", "provider_refused", "", provider))
+                chunk.events.append(
+                    Ended(
+                        summary=summary,
+                        at=at + 5,
+                        status="rejected",
+                        error="provider_refused",
+                        detail="",
+                        provider=provider,
+                    )
+                )
                 continue
             for segment in range(segments):
                 key, done = f"{2 * n + segment:010x}", at + int(500 / (0.01 + chance()))
-                chunk.events.append(Submitted(summary, at + 5, provider, provider, key, key, segment, segments, -1))
-                outcome = ("undelivered", "absent_subscriber") if luck < 0.07 else ("delivered", "")
-                chunk.events.append(Reported(done, provider, key, *outcome, "stat:DELIVRD err:000"))  # type: ignore[arg-type]
+                chunk.events.append(
+                    Submitted(
+                        summary=summary,
+                        at=at + 5,
+                        provider=provider,
+                        account=provider,
+                        provider_id=key,
+                        key=key,
+                        segment=segment,
+                        segments=segments,
+                        decisive=-1,
+                    )
+                )
+                status, error = ("undelivered", "absent_subscriber") if luck < 0.07 else ("delivered", "")
+                chunk.events.append(
+                    Reported(
+                        at=done, account=provider, key=key, status=status, error=error, original="stat:DELIVRD err:000"
+                    )
+                )
         yield chunk
 
 

@@ -14,26 +14,27 @@ _LOGIN_MODULES = {
     "SCRAM-SHA-256": "org.apache.kafka.common.security.scram.ScramLoginModule",
     "SCRAM-SHA-512": "org.apache.kafka.common.security.scram.ScramLoginModule",
 }
-# The text of each file travels, so that executors need no copy of it.
+# Each PEM file's contents are passed as an option, so that executors need no copy of the file.
 _PEM = {
     "ssl.ca": ("ssl.truststore", "certificates"),
     "ssl.certificate": ("ssl.keystore", "certificate.chain"),
     "ssl.key": ("ssl.keystore", "key"),
 }
 _SPARKS_OWN = ("group.id", "auto.offset.reset", "enable.auto.commit")
-# One failed record among stored ones would leave a gap that a replay could not fill, so writes never give up.
+# Writes never time out. If one record failed and later ones were stored, readers would drop its replay as a repeat.
 _DURABLE = {
     "acks": "all",
     "enable.idempotence": "true",
     "delivery.timeout.ms": str(2**31 - 1),
     "max.request.size": str(MAX_RECORD_BYTES),
 }
-# After each fetch Spark asks for the partition's range, and waits behind the client's next, empty fetch.
+# After each fetch Spark asks for the partition's offsets. That request queues behind the client's next fetch, which
+# is empty and waits out fetch.max.wait.ms, so the wait is kept short.
 _READING = {"isolation.level": "read_committed", "fetch.max.wait.ms": "2"}
 
 
 def java_settings(librdkafka: Mapping[str, str]) -> dict[str, str]:
-    """What the Java client does not know passes through, and is ignored there."""
+    """Translates librdkafka settings for the Java client. Unknown ones pass through, and it ignores them."""
     settings = {name: value for name, value in librdkafka.items() if name not in _SPARKS_OWN}
     if "sasl.mechanisms" in settings:
         settings["sasl.mechanism"] = settings.pop("sasl.mechanisms")
@@ -65,7 +66,10 @@ def sink_options(settings: Settings) -> dict[str, str]:
 
 
 def source_options(settings: Settings) -> dict[str, str]:
-    """Records that retention took do not stop a query: its reader must notice the gap in the offsets."""
+    """Options for reading Kafka.
+
+    Records deleted by retention do not fail a query, so the query itself must notice a gap in the offsets.
+    """
     group = f"{settings.topic_prefix}heliograph-spark"
     return options(settings, _READING) | {"groupIdPrefix": group, "failOnDataLoss": "false"}
 

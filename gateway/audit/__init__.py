@@ -1,1 +1,1 @@
-"""The health audit. `facts` are gathered by the modules here, judged in `checks`, and joined by `run`."""
+"""The health audit. The modules here gather `facts`, `checks` turns them into findings, and `run` does both."""

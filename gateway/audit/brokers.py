@@ -18,7 +18,13 @@ def describe_brokers(kafka: Kafka, config: Config) -> Brokers:
     ours = {spec.name for spec in kafka.topics.needed(config)} | {_OFFSETS_TOPIC}
     cluster = kafka.admin.describe_cluster(request_timeout=_TIMEOUT_S).result()
     partitions = [
-        Partition(name, number, None if p.leader < 0 else p.leader, tuple(p.replicas), tuple(p.isrs))
+        Partition(
+            topic=name,
+            number=number,
+            leader=None if p.leader < 0 else p.leader,
+            replicas=tuple(p.replicas),
+            in_sync=tuple(p.isrs),
+        )
         for name, topic in sorted(kafka.admin.list_topics(timeout=_TIMEOUT_S).topics.items())
         if name in ours
         for number, p in sorted(topic.partitions.items())
@@ -27,7 +33,10 @@ def describe_brokers(kafka: Kafka, config: Config) -> Brokers:
 
 
 def leader_epochs(kafka: Kafka, brokers: Brokers) -> dict[str, int] | None:
-    """Summed by topic, or None while a partition is offline. KRaft has no election metric, but each raises an epoch."""
+    """The partitions' leader epochs, summed by topic, or None while a partition is offline.
+
+    KRaft has no metric for elections, but each one raises an epoch, so two sums give the count between them.
+    """
     if not brokers.partitions or any(p.leader is None for p in brokers.partitions):
         return None
     latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]

@@ -1,7 +1,7 @@
-"""Sends messages the whole way: SMPP at a node, Kafka, Spark, router and connector, to a provider that runs here.
+"""The canary: test messages that enter a node by SMPP, and pass through Kafka, Spark and the router to a provider.
 
-Its customer, provider and route stay in the configuration, so only a first run changes that. Between audits the
-provider is down, and its owner tries again every few seconds.
+The audit plays both the customer and the provider. Their entries and the route stay in the configuration, so only the
+first audit changes it. Between audits the provider is down, and the node that owns it tries to bind every few seconds.
 """
 
 import asyncio
@@ -25,10 +25,10 @@ from gateway.smpp.constants import describe
 from gateway.smpp.receipts import is_receipt, parse_receipt
 from gateway.smpp.times import relative_time
 
-# No country has this calling code, so even a canary that lost its route in mid-result reaches no handset.
+# No country has this calling code, so a canary reaches no handset even if its route is removed on the way.
 _NOWHERE = "9990000000"
 _VALIDITY = relative_time(120_000)
-_PORT_S = 90  # as long as another audit can hold it
+_PORT_S = 90  # the wait for the provider's port: as long as another audit can hold it
 _BIND_S = 20
 _ARRIVAL_S = 40
 _RECEIPTS_S = 15
@@ -36,22 +36,25 @@ _FILLER = " This one is long enough for three parts." * 8
 
 
 def send_canary(settings: Settings, cluster: Cluster, *, multipart: bool, receipts: bool) -> CanaryResult:
-    """Blocks. The flags leave out what would only wait for a stage that is known to be down."""
+    """Sends the canary and blocks until it has arrived or timed out.
+
+    Without `multipart` or `receipts` it skips that test, for when assembly or the database is known to be down.
+    """
     result = CanaryResult(canary_address(settings))
     try:
-        doors = entrances(settings, cluster)
-        asyncio.run(_Run(settings, cluster.config, result).fly(doors, multipart, receipts))
+        gateways = gateway_addresses(settings, cluster)
+        asyncio.run(_CanaryRun(settings, cluster.config, result).run(gateways, multipart, receipts))
     except OperatorError as error:
         result.skipped = str(error)
     return result
 
 
-def entrances(settings: Settings, cluster: Cluster) -> dict[str, str]:
-    """The SMPP addresses to send through, by name. Raises OperatorError if the canary cannot work from here."""
-    afar = [beat.node for beat in cluster.nodes if not is_here(beat.about.host)]
+def gateway_addresses(settings: Settings, cluster: Cluster) -> dict[str, str]:
+    """The SMPP addresses to submit at, by node. Raises OperatorError if the canary cannot work from here."""
+    remote = [beat.node for beat in cluster.nodes if not is_here(beat.about.host)]
     # A loopback address that was set on purpose is right for containers that share the host's network.
-    if afar and settings.canary_address is None:
-        raise OperatorError(f"{afar[0]} is on another host, and HELIOGRAPH_CANARY_ADDRESS is not set")
+    if remote and settings.canary_address is None:
+        raise OperatorError(f"{remote[0]} is on another host, and HELIOGRAPH_CANARY_ADDRESS is not set")
     if settings.canary_gateway:
         return {settings.canary_gateway: settings.canary_gateway}
     shared = is_loopback(split_address(canary_address(settings))[0])
@@ -63,6 +66,7 @@ def entrances(settings: Settings, cluster: Cluster) -> dict[str, str]:
 
 
 def entries(address: str, password: str) -> tuple[Customer, Provider, Route]:
+    """The canary's customer, provider and route, with the password in clear."""
     host, port = split_address(address)
     try:
         provider = Provider(name=CANARY, host=host, port=port, system_id=CANARY, password=password)
@@ -72,7 +76,7 @@ def entries(address: str, password: str) -> tuple[Customer, Provider, Route]:
 
 
 def password_in_force(config: Config, vault: Vault, address: str) -> str | None:
-    """None unless all three entries are just as the canary needs them."""
+    """The canary's stored password, or None if any of its three entries is missing or was changed."""
     customer, provider = config.customers.get(CANARY), config.providers.get(CANARY)
     if customer is None or provider is None:
         return None
@@ -90,7 +94,9 @@ async def _until(condition: Callable[[], object], timeout_s: float) -> bool:
     return bool(condition())
 
 
-class _Run:
+class _CanaryRun:
+    """One sending of the canary. It runs the provider, binds as the customer, and fills in the result."""
+
     def __init__(self, settings: Settings, config: Config, result: CanaryResult) -> None:
         self._settings, self._config, self._result = settings, config, result
         # Tells this run's messages from an earlier one's, and keeps their parts apart in assembly.
@@ -101,11 +107,13 @@ class _Run:
         self._took: dict[str, float] = {}
         self._ids: set[str] = set()
 
-    async def fly(self, doors: dict[str, str], multipart: bool, receipts: bool) -> None:
+    async def run(self, gateways: dict[str, str], multipart: bool, receipts: bool) -> None:
         result = self._result
         try:
             password = await self._open_provider()
-            await asyncio.gather(*(self._enter(name, address, password) for name, address in doors.items()))
+            await asyncio.gather(
+                *(self._bind_as_customer(name, address, password) for name, address in gateways.items())
+            )
             result.bound = await _until(lambda: self._smsc.links, _BIND_S)
             if result.bound and self._links:
                 await self._send_and_await(multipart, receipts)
@@ -118,7 +126,7 @@ class _Run:
         vault, address = Vault(self._settings), self._result.address
         password = password_in_force(self._config, vault, address)
         self._smsc.habits = Habits(CANARY, password or secrets.token_hex(16))
-        # The port first: it keeps two audits apart, and the nodes are never sent to somebody else's listener.
+        # Listen before configuring: the port keeps two audits apart, and nodes must never bind to a stranger's.
         await self._listen(self._settings.canary_listen or address)
         if password is None:
             password = self._smsc.habits.password or ""
@@ -137,7 +145,7 @@ class _Run:
                     raise OperatorError(f"its provider cannot listen on {address} ({error.strerror})") from None
             await asyncio.sleep(0.25)
 
-    async def _enter(self, name: str, address: str, password: str) -> None:
+    async def _bind_as_customer(self, name: str, address: str, password: str) -> None:
         try:
             self._links[name] = await Esme().bind(address, CANARY, password)
         except BindFailed as error:
@@ -158,7 +166,10 @@ class _Run:
         result.multipart_s = self._took.get(long)
 
     async def _submit(self, text: str, through: list[str]) -> bool:
-        """Last part first, and each at another node, so that only assembly can put them in order."""
+        """Submits a text and returns whether all of its parts were accepted.
+
+        The parts go in reverse order and to different nodes, so that only assembly can put them together.
+        """
         parts = text_messages(self._sender, _NOWHERE, text, 1, registered_delivery=1, validity=_VALIDITY)
         self._sent_at[text], ids = monotonic(), set()
         for turn, part in enumerate(reversed(parts)):

@@ -37,7 +37,10 @@ def topic_settings(kafka: Kafka, topics: Collection[str]) -> dict[str, dict[str,
 
 
 def compare(spec: TopicSpec, replicas: list[int], settings: Mapping[str, str], brokers: int) -> list[Drift]:
-    """`replicas` has each partition's count of them. A setting that the cluster does not reveal is not compared."""
+    """How one topic differs from its spec. `replicas` holds each partition's number of replicas.
+
+    A setting that the cluster does not reveal is not compared.
+    """
     if not replicas:
         return [Drift(spec.name, "topic", "present", "missing")]
     found = []
@@ -45,7 +48,7 @@ def compare(spec: TopicSpec, replicas: list[int], settings: Mapping[str, str], b
         found.append(Drift(spec.name, "partitions", str(spec.partitions), str(len(replicas))))
     if min(replicas) < (wanted := new_topic(spec, brokers).replication_factor):
         found.append(Drift(spec.name, "replicas", str(wanted), str(min(replicas))))
-    # By its own replicas: counting live brokers would ask for a lower min.insync.replicas whenever one is down.
+    # Go by the topic's own replicas. By live brokers, we would expect a lower min.insync.replicas while one is down.
     for name, expected in (new_topic(spec, min(replicas)).config or {}).items():
         if settings.get(name) not in (None, expected):
             found.append(Drift(spec.name, name, expected, settings[name]))

@@ -9,6 +9,8 @@ from gateway.model.config import Config
 
 @dataclass(frozen=True)
 class Gone:
+    """A node that sent heartbeats lately, and no longer does."""
+
     node: str
     silent_s: float
     left: bool  # it drained, and said so
@@ -16,9 +18,9 @@ class Gone:
 
 @dataclass(frozen=True)
 class Cluster:
-    """What the heartbeats said at one moment."""
+    """A snapshot of the cluster: its configuration, and what the heartbeats said at one moment."""
 
-    now_ms: int  # by the broker's clock, as long as anything has a heartbeat
+    now_ms: int  # by the broker's clock, or by ours if no node sends heartbeats
     config: Config
     nodes: list[Heartbeat]
     gone: list[Gone] = field(default_factory=list)  # heard lately, and not replaced under the same name
@@ -28,6 +30,8 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Partition:
+    """One Kafka partition, with the ids of the brokers that hold it. `leader` is None while it is offline."""
+
     topic: str
     number: int
     leader: int | None
@@ -40,13 +44,18 @@ class Partition:
 
 @dataclass(frozen=True)
 class Brokers:
+    """The live Kafka brokers, and the partitions of our topics."""
+
     racks: dict[int, str | None]  # of each live broker
     partitions: list[Partition]
 
 
 @dataclass(frozen=True)
 class Drift:
-    """`setting` is a Kafka topic setting, or else `topic` (it is missing), `partitions` or `replicas`."""
+    """One way in which a topic differs from what the configuration needs.
+
+    `setting` is a Kafka topic setting, or else `topic` (it is missing), `partitions` or `replicas`.
+    """
 
     topic: str
     setting: str
@@ -71,13 +80,13 @@ class Scrape:
 
 @dataclass(frozen=True)
 class Position:
-    """Of one consumer in one partition."""
+    """One consumer's progress in one partition."""
 
     consumer: str
     topic: str
     partition: int
-    first: int
-    offset: int
+    first: int  # the oldest offset that Kafka still holds
+    offset: int  # the first that the consumer has not finished
     end: int
 
     @property
@@ -87,11 +96,11 @@ class Position:
 
 @dataclass(frozen=True)
 class Backlog:
-    """One consumer's, in one topic."""
+    """What one consumer has yet to finish in one topic, over all of its partitions."""
 
     consumer: str
     topic: str
-    rate: float
+    rate: float  # records finished a second
     lag: int
     oldest_s: float | None = None
     retention_s: float | None = None
@@ -103,7 +112,7 @@ class Results:
     """What became of one provider's recent messages."""
 
     statuses: dict[str, int]
-    longest_wait_s: float = 0  # for a receipt
+    longest_wait_s: float = 0  # of a sent message for its receipt
 
 
 @dataclass

@@ -16,6 +16,8 @@ CHECKS: Final[tuple[CheckName, ...]] = get_args(CheckName)
 
 
 class Finding(Struct, frozen=True):
+    """One thing that a check found, and what the operator should do about it."""
+
     severity: Severity
     check: CheckName
     summary: str
@@ -24,7 +26,7 @@ class Finding(Struct, frozen=True):
 
 
 class Rates(Struct, frozen=True):
-    """A second. Brokers count no messages going out; the consumers' rates stand for those."""
+    """Kafka's traffic a second. Brokers count no messages going out; the consumers' rates stand for those."""
 
     messages_in: float = 0
     bytes_in: float = 0
@@ -32,6 +34,8 @@ class Rates(Struct, frozen=True):
 
 
 class BrokerLoad(Struct, frozen=True):
+    """How many replicas of our partitions one broker holds, and how many it leads."""
+
     id: int
     rack: str | None
     partitions: int
@@ -39,6 +43,8 @@ class BrokerLoad(Struct, frozen=True):
 
 
 class Consumer(Struct, frozen=True):
+    """One consumer's rate and lag, over all the topics that it reads."""
+
     name: str  # router, tracker, provider/NAME, customer/NAME or spark/APP
     rate: float  # records a second
     lag: int
@@ -46,7 +52,7 @@ class Consumer(Struct, frozen=True):
 
 
 class ProviderRates(Struct, frozen=True):
-    """Each rate is a share from 0 to 1, or None when nothing was counted."""
+    """How one provider did lately. Each rate is a share from 0 to 1, or None when nothing was counted."""
 
     name: str
     messages: int
@@ -56,11 +62,13 @@ class ProviderRates(Struct, frozen=True):
 
 
 class Figures(Struct):
+    """What an audit measured, whether or not it led to a finding."""
+
     nodes: list[str] = field(default_factory=list)
     brokers: list[BrokerLoad] = field(default_factory=list)
     leader_changes: int | None = None  # since the audit before
     traffic: Rates | None = None
-    topics: dict[str, Rates] = field(default_factory=dict)  # those that moved
+    topics: dict[str, Rates] = field(default_factory=dict)  # those that had traffic
     consumers: list[Consumer] = field(default_factory=list)
     providers: list[ProviderRates] = field(default_factory=list)
     canary_ms: dict[str, int] = field(default_factory=dict)
@@ -74,6 +82,8 @@ class Counters(Struct):
 
 
 class Audit(Struct):
+    """The result of one audit: a verdict for each check, the findings and the figures."""
+
     at: int
     took_ms: int
     checks: dict[str, Verdict]
@@ -92,7 +102,7 @@ def gravest_first(findings: list[Finding]) -> list[Finding]:
 
 
 def verdicts(findings: list[Finding], made: set[CheckName]) -> dict[str, Verdict]:
-    """A check passes only if it was `made`."""
+    """Each check's gravest finding. One with none has passed if it is in `made`, and was skipped if not."""
     found: dict[str, Verdict] = {check: "passed" if check in made else "skipped" for check in CHECKS}
     for finding in reversed(gravest_first(findings)):
         if finding.severity != "info":

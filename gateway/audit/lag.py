@@ -50,7 +50,14 @@ def positions(kafka: Kafka, config: Config, brokers: Brokers, now_ms: int) -> li
     recent = kafka.offsets(unknown, now_ms - _OFFSETS_KEPT_MS, _TIMEOUT_S)
     starts = {place: ends[place] if offset < 0 else offset for place, offset in recent.items()}
     return [
-        Position(name, *place, firsts.get(place, 0), committed[group].get(place, starts.get(place, 0)), ends[place])
+        Position(
+            consumer=name,
+            topic=place[0],
+            partition=place[1],
+            first=firsts.get(place, 0),
+            offset=committed[group].get(place, starts.get(place, 0)),
+            end=ends[place],
+        )
         for group, name, place in readers
     ]
 
@@ -72,12 +79,15 @@ def backlogs(
         retention_ms = int(settings.get(topic, {}).get("retention.ms") or -1)
         found.append(
             Backlog(
-                consumer, topic, read / between_s, sum(p.lag for p in group),
-                None if oldest is None else max(0, now_ms - oldest) / 1000,
-                retention_ms / 1000 if retention_ms > 0 else None,
-                sum(max(0, p.first - p.offset) for p in group),
+                consumer=consumer,
+                topic=topic,
+                rate=read / between_s,
+                lag=sum(p.lag for p in group),
+                oldest_s=None if oldest is None else max(0, now_ms - oldest) / 1000,
+                retention_s=retention_ms / 1000 if retention_ms > 0 else None,
+                lost=sum(max(0, p.first - p.offset) for p in group),
             )
-        )  # fmt: skip
+        )
     return found
 
 

@@ -1,4 +1,4 @@
-"""Follows the heartbeats and the configuration on one consumer, which it keeps between looks."""
+"""Follows the heartbeats and the configuration on one consumer, and gives snapshots of the cluster."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -27,12 +27,17 @@ _RECENT_BEATS = 120  # about a minute
 
 @dataclass
 class _Heard:
+    """A node's latest heartbeat, and the broker's timestamps of its recent ones."""
+
     beat: Heartbeat
     times: deque[int] = field(default_factory=lambda: deque(maxlen=_RECENT_BEATS))
 
 
 class Listener:
-    """For one thread. Raises OperatorError or KafkaException when Kafka does not answer."""
+    """A reader of the nodes' and Spark's heartbeats and of the configuration. It keeps its place between calls.
+
+    It is not thread-safe. It raises OperatorError or KafkaException when Kafka does not answer.
+    """
 
     def __init__(self, kafka: Kafka) -> None:
         self._kafka, topics = kafka, kafka.topics
@@ -50,7 +55,11 @@ class Listener:
         self._consumer.close()
 
     def look(self, listen_s: float = 0) -> Cluster:
-        """Catches up, then listens for that long, and at least until a node speaks or none can be alive."""
+        """Reads to the topics' ends, listens for `listen_s` more, and returns a snapshot.
+
+        It also waits for one new heartbeat, whose timestamp gives the broker's time. If a whole lease passes without
+        one, no node is alive.
+        """
         ends = self._kafka.end_offsets([(topic, 0) for topic in self._next], _TIMEOUT_S) if self._next else {}
         deadline = monotonic() + _TIMEOUT_S
         while any(self._next[topic] < end for (topic, _), end in ends.items()):
@@ -60,13 +69,13 @@ class Listener:
         started, now_ms = monotonic(), None
         while monotonic() - started < max(listen_s, 0 if now_ms else LEASE_S):
             now_ms = self._poll() or now_ms
-        # A burst may have queued up while this process was busy, and is not silence.
+        # Heartbeats may have queued up while this process was busy. Left unread, they would look like silence.
         while at := self._poll(0):
             now_ms = at
         return self._cluster(now_ms or wall_ms(), any_alive=now_ms is not None)
 
     def _poll(self, timeout_s: float = BEAT_S / 2) -> int | None:
-        """Returns the broker's time, if a node's heartbeat came."""
+        """Takes in one record. Returns the broker's timestamp if it was a node's heartbeat."""
         record = self._consumer.poll(timeout_s)
         if record is None:
             return None
@@ -113,7 +122,10 @@ class Listener:
         pauses = {h.beat.node: max((b - a for a, b in pairwise(h.times)), default=0) / 1000 for h in live}
         drivers = [driver for _, driver in self._drivers.values() if not has_ended_here(driver.host, driver.pid)]
         return Cluster(
-            now_ms, self._config, [heard.beat for heard in live],
-            [gone[node] for node in sorted(gone) if node not in pauses], pauses,
-            [(driver.host, app) for driver in drivers for app in driver.apps],
-        )  # fmt: skip
+            now_ms=now_ms,
+            config=self._config,
+            nodes=[heard.beat for heard in live],
+            gone=[gone[node] for node in sorted(gone) if node not in pauses],
+            pauses=pauses,
+            spark=[(driver.host, app) for driver in drivers for app in driver.apps],
+        )

@@ -24,7 +24,7 @@ _STRUCTURE = ("topic", "partitions", "replicas")
 
 
 def why_left(drift: Drift) -> str | None:
-    """Why this drift is only reported, if it is."""
+    """The reason why this drift is reported and not corrected, or None if it can be corrected."""
     if drift.setting == "replicas":
         return "add replicas with kafka-reassign-partitions"
     if drift.setting == "partitions" and int(drift.found) > int(drift.expected):
@@ -37,7 +37,10 @@ def why_left(drift: Drift) -> str | None:
 def provision_topics(
     settings: Settings, partitions: int | None, say: Callable[[str], None], *, dry_run: bool = False
 ) -> dict[str, list[str]]:
-    """Parts being assembled survive growth: they are hashed over `hashed_partitions`, which never changes."""
+    """Creates, grows and corrects the topics, and returns what was corrected and what was left.
+
+    Parts being assembled survive growth: they are hashed over `hashed_partitions`, which never changes.
+    """
     registry = Registry(settings)
 
     def grown(config: Config) -> Config:
@@ -49,17 +52,17 @@ def provision_topics(
         registry.change(lambda config: config)  # a first provisioning, which fixes `hashed_partitions`
     config = grown(load(registry.database))
     found = topic_drift(registry.kafka, config)
-    mendable = [drift for drift in found if not why_left(drift)]
+    correctable = [drift for drift in found if not why_left(drift)]
     if not dry_run:
         await_nodes(registry.kafka, registry.change(grown)[1])
-        _correct(registry.kafka, [drift for drift in mendable if drift.setting not in _STRUCTURE])
+        _correct(registry.kafka, [drift for drift in correctable if drift.setting not in _STRUCTURE])
         wait_for(
             lambda: all(map(why_left, topic_drift(registry.kafka, config))),
             20,
             "Kafka accepted the changes, but the topics still differ. Run this again with dry_run to see how.",
         )
     result = {
-        "to_correct" if dry_run else "corrected": [str(drift) for drift in mendable],
+        "to_correct" if dry_run else "corrected": [str(drift) for drift in correctable],
         "left": [f"{drift}: {why}" for drift in found if (why := why_left(drift))],
     }
     for heading, lines in result.items():

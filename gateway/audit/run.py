@@ -1,4 +1,4 @@
-"""One audit, from the first look to the stored result."""
+"""Runs one audit: gathers the facts, has the checks judge them, and stores the result."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -28,26 +28,32 @@ from gateway.registry.store import published_config, stored_version
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.settings import Settings
 
-# Between the two looks: two offset commits, and longer than a dead node's units stay without an owner.
+# The least time between an audit's two snapshots. It spans two offset commits, so that rates can be measured,
+# and is longer than a dead node's units stay without an owner.
 _WINDOW_S = 4.5
-_MEND_KAFKA = "Start the brokers, or mend the way to them. Nodes refuse messages while they cannot store them."
-_MEND_DATABASE = "Start it, or check HELIOGRAPH_DATABASE_URL. Messages flow meanwhile; receipts wait in Kafka."
+_FIX_KAFKA = "Start the brokers, or mend the way to them. Nodes refuse messages while they cannot store them."
+_FIX_DATABASE = "Start it, or check HELIOGRAPH_DATABASE_URL. Messages flow meanwhile; receipts wait in Kafka."
 
 
 def run_audit(settings: Settings) -> Audit:
-    """Blocks for several seconds, or about a minute if the canary is lost. What is down is a finding, not an error."""
-    run = _Run(settings)
+    """Audits the platform. A part that is down gives a finding, not an exception.
+
+    It blocks for several seconds, or for about a minute if the canary is lost.
+    """
+    run = _AuditRun(settings)
     try:
-        run.recall()
-        with run.asking("kafka"):
+        run.load_previous_counters()
+        with run.checking("kafka"):
             stopped = is_embedded() and not Processes(settings.home).pid("kafka")
-            run.examine(Kafka(settings, 1 if stopped else 10))
-        return run.conclude()
+            run.check_platform(Kafka(settings, 1 if stopped else 10))
+        return run.finish()
     finally:
         run.database.engine.dispose()
 
 
-class _Run:
+class _AuditRun:
+    """One audit in progress, with the findings and figures that it has so far."""
+
     def __init__(self, settings: Settings) -> None:
         self.database = Database(settings.database)
         self._settings = settings
@@ -59,37 +65,40 @@ class _Run:
         self._database_works = True
 
     @contextmanager
-    def asking(self, *checks: CheckName) -> Iterator[None]:
-        """The checks count as made if the block ends well. If not, the audit goes on with the next."""
+    def checking(self, *checks: CheckName) -> Iterator[None]:
+        """Marks the checks as made if the block succeeds.
+
+        If Kafka or the database fails in it, that becomes a finding, and the audit goes on after the block.
+        """
         try:
             yield
             self._made.update(checks)
         except DatabaseDown as error:
             if self._database_works:
-                self._note([Finding("critical", "database", f"{str(error).rstrip('.')}.", _MEND_DATABASE)])
+                self._note([Finding("critical", "database", f"{str(error).rstrip('.')}.", _FIX_DATABASE)])
             self._database_works = False
         except (KafkaException, OperatorError) as error:
             reason = error.args[0].str() if isinstance(error, KafkaException) else str(error)
             if "database" in checks:
                 self._database_works = False
-                self._note([Finding("critical", "database", reason, _MEND_DATABASE)])
+                self._note([Finding("critical", "database", reason, _FIX_DATABASE)])
             elif "kafka" in checks:
-                self._note([Finding("critical", "kafka", f"Kafka is down or failing: {reason}", _MEND_KAFKA)])
+                self._note([Finding("critical", "kafka", f"Kafka is down or failing: {reason}", _FIX_KAFKA)])
             else:
                 summary = f"The {checks[0]} check could not be made: {reason}"
                 self._note([Finding("warning", checks[0], summary, "Check the brokers, then audit again.")])
 
-    def recall(self) -> None:
-        with self.asking("database"):
+    def load_previous_counters(self) -> None:
+        with self.checking("database"):
             for audit in latest_audits(self.database):
                 self._before = audit.counters
-        # Carried on if this audit cannot count, so that the next still has something to compare with.
+        # If this audit cannot read the counters, it passes the old ones on for the next to compare with.
         self._counters = Counters(self._before.leader_epochs, dict(self._before.submits))
 
-    def examine(self, kafka: Kafka) -> None:
-        # Brokers first: if the heartbeats cannot be read, they say why.
+    def check_platform(self, kafka: Kafka) -> None:
+        # Brokers first: if the heartbeats cannot be read, the brokers' findings explain why.
         config = Config()
-        with self.asking("topics"):
+        with self.checking("topics"):
             config = published_config(kafka)
             self._note(brokers.check_drift(topic_drift(kafka, config)))
         found = describe_brokers(kafka, config)
@@ -98,7 +107,7 @@ class _Run:
             earlier = listener.look()
             self._judge_database(earlier.config)
             scrapes, positions, began = scrape_exporters(exporter_urls(self._settings)), [], monotonic()
-            with self.asking("lag"):
+            with self.checking("lag"):
                 positions = lag.positions(kafka, config, found, earlier.now_ms)
             result = self._send_canary(earlier)
             later = listener.look(_WINDOW_S - (monotonic() - began))
@@ -110,30 +119,37 @@ class _Run:
             self._judge_queues(kafka, later, found, positions, began)
         self._judge_traffic(scrapes, found)
         self._judge_providers(later)
-        with self.asking("dead-letters"):
+        with self.checking("dead-letters"):
             self._note(queues.check_dead_letters(len(dead_letters(kafka))))
 
-    def conclude(self) -> Audit:
+    def finish(self) -> Audit:
         if self._database_works:
-            with self.asking("database"):
+            with self.checking("database"):
                 save_audit(self.database, audit := self._audit())
                 return audit
         return self._audit()
 
     def _audit(self) -> Audit:
         took_ms, findings = round(1000 * (monotonic() - self._started)), gravest_first(self._findings)
-        return Audit(self._at, took_ms, verdicts(findings, self._made), findings, self._figures, self._counters)
+        return Audit(
+            at=self._at,
+            took_ms=took_ms,
+            checks=verdicts(findings, self._made),
+            findings=findings,
+            figures=self._figures,
+            counters=self._counters,
+        )
 
     def _note(self, findings: Iterable[Finding]) -> None:
         self._findings += findings
 
     def _judge_brokers(self, kafka: Kafka, found: Brokers) -> None:
-        with self.asking("partitions", "racks", "balance"):
+        with self.checking("partitions", "racks", "balance"):
             self._figures.brokers = brokers.broker_loads(found)
             self._note([*brokers.check_partitions(found), *brokers.check_racks(found)])
             self._note(brokers.check_balance(self._figures.brokers))
         before, epochs = self._before.leader_epochs, None
-        with self.asking("leaders"):
+        with self.checking("leaders"):
             epochs = leader_epochs(kafka, found)
         if epochs is not None:
             self._counters.leader_epochs = epochs
@@ -145,7 +161,7 @@ class _Run:
 
     def _judge_database(self, config: Config) -> None:
         if self._database_works:
-            with self.asking("database"):
+            with self.checking("database"):
                 if (stored := stored_version(self.database)) < config.version:
                     raise OperatorError(
                         f"The cluster runs configuration {config.version}, but this database has only {stored}: "
@@ -154,7 +170,7 @@ class _Run:
 
     def _send_canary(self, seen: Cluster) -> CanaryResult | None:
         if self._settings.canary and seen.nodes:
-            with self.asking("canary"):
+            with self.checking("canary"):
                 multipart = cluster.assembly_runs(seen)
                 return send_canary(self._settings, seen, multipart=multipart, receipts=self._database_works)
         return None
@@ -170,14 +186,14 @@ class _Run:
 
     def _judge_queues(self, kafka: Kafka, seen: Cluster, found: Brokers, before: list[Position], began: float) -> None:
         self._made.discard("lag")
-        with self.asking("lag", "retention"):
+        with self.checking("lag", "retention"):
             after = lag.positions(kafka, seen.config, found, seen.now_ms)
             backlogs = lag.backlogs(kafka, before, after, monotonic() - began, seen.now_ms)
             self._figures.consumers = queues.consumers(backlogs, seen)
             self._note([*queues.check_lag(self._figures.consumers), *queues.check_retention(backlogs)])
 
     def _judge_traffic(self, before: list[Scrape], found: Brokers) -> None:
-        # One that did not answer is not waited for a second time.
+        # An exporter that did not answer is not waited for a second time.
         answered = [scrape for scrape in before if not scrape.problem]
         after = scrape_exporters([scrape.url for scrape in answered])
         self._figures.topics = brokers.traffic(answered, after)
@@ -190,7 +206,7 @@ class _Run:
         kept = {key: value for key, value in self._before.submits.items() if key.partition("/")[0] in instances}
         self._counters.submits = kept | counts
         if self._database_works:
-            with self.asking("providers"):
+            with self.checking("providers"):
                 results = recent_results(self.database, wall_ms())
                 submits = providers.submits_between(self._before.submits, counts)
                 self._figures.providers = providers.provider_rates(seen.config, results, submits)

@@ -67,6 +67,9 @@ def _node_submits(beat: Heartbeat) -> dict[str, tuple[int, int]]:
 
 
 def submit_counts(nodes: Sequence[Heartbeat]) -> dict[str, tuple[int, int]]:
-    """As `Counters.submits`, from the nodes that answer. They include submits that a retry or failover saved."""
+    """The submit counters of the nodes that answer, keyed as in `Counters.submits`.
+
+    A failed submit counts even if a retry or failover saved its message.
+    """
     with ThreadPoolExecutor(8) as pool:
         return {key: counts for found in pool.map(_node_submits, nodes) for key, counts in found.items()}

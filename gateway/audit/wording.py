@@ -10,7 +10,7 @@ def count(number: int, noun: str) -> str:
 
 
 def some(names: Iterable[object]) -> str:
-    """A fault that hits a thousand partitions still makes one line."""
+    """Lists the first few names and counts the rest, so that a fault in a thousand partitions makes one line."""
     words = list(dict.fromkeys(map(str, names)))
     rest = f" and {len(words) - _NAMED:,} more" if len(words) > _NAMED else ""
     return ", ".join(words[:_NAMED]) + rest

@@ -19,7 +19,7 @@ def register(app: typer.Typer) -> None:
     for command in (status, drain):
         app.command(rich_help_panel="Operate")(command)
     letters = typer.Typer(no_args_is_help=True, help="List, replay or discard the records that were set aside.")
-    for name, action in (("list", list_letters), ("replay", replay), ("discard", discard)):
+    for name, action in (("list", list_dead_letters), ("replay", replay), ("discard", discard)):
         letters.command(name)(action)
     app.add_typer(letters, name="dead-letters", rich_help_panel="Operate")
 
@@ -68,7 +68,7 @@ def drain(node: Annotated[str, typer.Argument(help="Its id, as `status` shows it
     typer.echo(f"{node} has handed over and left.")
 
 
-def list_letters(as_json: AsJson = False) -> None:
+def list_dead_letters(as_json: AsJson = False) -> None:
     """Show each with its reason. The JSON includes the record itself, in Base64."""
     from gateway.kafka.blocking import Kafka
     from gateway.operations.dead_letters import dead_letters

@@ -16,7 +16,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def running_settings() -> "Settings":
-    """The settings, unless they point at an embedded broker that is not running: waiting for it would be idle."""
+    """The settings. Raises OperatorError at once if they name an embedded broker that is not running.
+
+    Otherwise the command would wait out a connection timeout first.
+    """
     from gateway.local.processes import Processes
     from gateway.runtime.settings import client_settings, load_settings
 
@@ -32,12 +35,12 @@ def print_json(value: Any) -> None:
 
 
 def printable(value: object) -> str:
-    """Senders and texts come from outside, and must not steer the operator's terminal."""
+    """Escapes control characters. Senders and texts come from outside, and must not control the terminal."""
     return "-" if value is None else "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Never cuts a cell short: ids are there to be copied."""
+    """Prints a table without cutting any cell short, so that ids can be copied."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text

@@ -32,7 +32,7 @@ def options(
 
 
 def _home_first(arguments: list[str]) -> list[str]:
-    """--home belongs to every command, so it may stand anywhere."""
+    """Moves --home to the front, where Typer expects it, so that a user may write it anywhere."""
     for at, word in enumerate(arguments[: arguments.index("--") if "--" in arguments else None]):
         if word == "--home" or word.startswith("--home="):
             end = at + (2 if word == "--home" else 1)

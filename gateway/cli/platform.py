@@ -21,7 +21,10 @@ def register(app: typer.Typer) -> None:
 
 
 def interrupt_on_termination() -> None:
-    """A shell starts background jobs with SIGINT ignored, so that is restored too."""
+    """Makes SIGTERM and SIGHUP raise KeyboardInterrupt.
+
+    SIGINT is set too, because a shell starts background jobs with it ignored.
+    """
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
 

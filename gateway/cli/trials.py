@@ -58,9 +58,19 @@ def simulate(
     if unknown := set(misbehave or ()) - MISBEHAVIOURS.keys():
         raise OperatorError(f"There is no misbehaviour {min(unknown)}; choose from {', '.join(MISBEHAVIOURS)}.")
     habits = Habits(
-        system_id, password, binds, rate, delay, receipts, receipt_delay, receipt_ids, echo,
-        tuple(misbehave or ()), every, linger_s=linger,
-    )  # fmt: skip
+        system_id=system_id,
+        password=password,
+        binds=binds,
+        rate=rate,
+        delay_s=delay,
+        receipts=receipts,
+        receipt_delay_s=receipt_delay,
+        receipt_ids=receipt_ids,
+        echo=echo,
+        misbehaviours=tuple(misbehave or ()),
+        every=every,
+        linger_s=linger,
+    )
     interrupt_on_termination()
     with contextlib.suppress(KeyboardInterrupt):
         uvloop.run(run_simulator(habits, host, port, typer.echo, quiet=quiet))
@@ -87,7 +97,16 @@ def bench(
     if (parts > 1 or receipts) if protocol == "http" else batch > 1:
         raise OperatorError("--parts and --receipts are for --protocol smpp, and --batch is for --protocol http.")
     connections = connections or (4 if protocol == "smpp" else 100)
-    shape = Shape(count * parts, protocol, connections, window, batch, parts, receipts, rate)
+    shape = Shape(
+        count=count * parts,
+        protocol=protocol,
+        connections=connections,
+        window=window,
+        batch=batch,
+        parts=parts,
+        receipts=receipts,
+        rate=rate,
+    )
     try:
         result = uvloop.run(bench(running_settings(), shape))
     except (TimeoutError, BindFailed) as error:

@@ -1,4 +1,4 @@
-"""Lets any number of open consoles cost the database what one does."""
+"""Shares query results, so that any number of open consoles cost the database what one does."""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -15,6 +15,8 @@ _MAX_ENTRIES = 32
 
 @dataclass
 class _Entry:
+    """One cached result or error. Its lock lets one caller compute it while the others wait."""
+
     lock: threading.Lock = field(default_factory=threading.Lock)
     until: float = 0
     value: Any = None
@@ -22,12 +24,17 @@ class _Entry:
 
 
 class Cache:
+    """A small, thread-safe cache whose entries expire."""
+
     def __init__(self) -> None:
         self._entries: dict[Hashable, _Entry] = {}  # the least recently used first
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, keep_s: float, compute: Callable[[], T]) -> T:
-        """An OperatorError is kept too, or each caller in turn would wait out a dead database."""
+        """The cached value, or else the result of `compute`, which is then kept for `keep_s`.
+
+        An OperatorError is cached too, or each caller in turn would wait for a dead database to time out.
+        """
         with self._lock:
             entry = self._entries[key] = self._entries.pop(key, _Entry())
             if len(self._entries) > _MAX_ENTRIES:

@@ -16,12 +16,14 @@ _BUFFERED = 500
 
 
 class Sample(NamedTuple):
+    """The consumers' positions at one moment, by the monotonic clock."""
+
     at: float
     positions: list[Position]
 
 
 class _Flow:
-    """Rates and depths, by consumer."""
+    """Each consumer's rate and queue depth, from the heartbeats and from samples of the committed offsets."""
 
     def __init__(self, nodes: Sequence[Heartbeat], samples: Sequence[Sample]) -> None:
         self._depths, self._lags, self._read = Counter[str](), Counter[str](), Counter[str]()
@@ -36,13 +38,18 @@ class _Flow:
             self._read[p.consumer] += max(0, p.offset - was.get((p.consumer, p.topic, p.partition), p.offset))
 
     def of(self, consumer: str, *, owned: bool) -> Row:
-        """A committed offset is seconds old, so its lag counts only where the owners cannot know better."""
+        """One consumer's `queued` and `rate`.
+
+        The depth in the heartbeats is fresher than a committed offset. So the lag counts only where that depth is
+        incomplete: a unit has no owner, or its owner's buffer is full.
+        """
         depth = self._depths[consumer]
         queued = depth if owned and depth < _BUFFERED else max(depth, self._lags[consumer])
         return {"queued": queued, "rate": round(self._read[consumer] / self._span_s, 1) if self._span_s else None}
 
 
-def picture(cluster: Cluster, samples: Sequence[Sample]) -> dict[str, Any]:
+def overview(cluster: Cluster, samples: Sequence[Sample]) -> dict[str, Any]:
+    """The nodes, providers, stages and Spark apps, as /api/cluster gives them."""
     config, flow = cluster.config, _Flow(cluster.nodes, samples)
     connections = connection_rows(config, cluster.nodes)
     nodes = node_rows(cluster.nodes)
@@ -61,6 +68,9 @@ def picture(cluster: Cluster, samples: Sequence[Sample]) -> dict[str, Any]:
         "spark": [{**msgspec.structs.asdict(app), "host": host} for host, app in cluster.spark],
         "customers": sorted(config.customers),
     }
+
+
+picture = overview  # users' own Airflow code may import it as heliograph_airflow.console.picture.picture
 
 
 def _provider(provider: Provider, connections: list[Connection], flow: _Flow) -> Row:

@@ -17,7 +17,7 @@ from gateway.reports.stored import load_days
 _ROWS = 100  # of a table on the page; the CSV has all
 
 
-def _real_days(database: Database, first: date, last: date) -> list[Day]:
+def _days_without_canary(database: Database, first: date, last: date) -> list[Day]:
     return [
         replace(
             day,
@@ -53,7 +53,7 @@ def _day(day: Day) -> dict[str, Any]:
 
 
 def charts(database: Database, first: date, last: date) -> dict[str, Any]:
-    days = _real_days(database, first, last)
+    days = _days_without_canary(database, first, last)
     report = summarise(first, last, days)
     return {
         "first": first,
@@ -69,5 +69,5 @@ def charts(database: Database, first: date, last: date) -> dict[str, Any]:
 
 def csv(database: Database, table: str, first: date, last: date) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        files = write_csv(summarise(first, last, _real_days(database, first, last)), Path(folder))
+        files = write_csv(summarise(first, last, _days_without_canary(database, first, last)), Path(folder))
         return next(file for file in files if file.name.startswith(table)).read_bytes()

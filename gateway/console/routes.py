@@ -17,7 +17,7 @@ MAX_DAYS = 366
 _STATIC = Path(__file__).with_name("static")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _HEADERS = {
-    # The page shares Airflow's origin and shows what strangers typed, so markup must not run even if it got in.
+    # The page shares Airflow's origin and shows text from outside, so injected markup must never run.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'self'; require-trusted-types-for 'script'",
     "X-Content-Type-Options": "nosniff",

@@ -13,7 +13,10 @@ _MAX_PAGES = 20
 
 
 def find(database: Database, typed: str, customer: str, status: str, since_ms: int | None, cursor: str) -> Page:
-    """Leaves out the canary's messages unless they are asked for. Raises ValueError for a foreign cursor."""
+    """One page of matches, without the canary's messages unless that customer is asked for.
+
+    Raises ValueError for a cursor that no page gave.
+    """
     if re.fullmatch(r"[0-9A-Za-z]{32}", typed):
         message = get(database, typed.lower())
         return Page([message] if message else [], None)

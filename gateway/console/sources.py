@@ -18,7 +18,10 @@ _AUDITS = 48
 
 
 class Sources:
-    """Every method may block, and raises OperatorError while what it needs is down."""
+    """The data behind the console's routes.
+
+    Every method may block, and raises OperatorError while what it needs is down.
+    """
 
     def __init__(self) -> None:
         self._cache = Cache()

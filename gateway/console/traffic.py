@@ -13,7 +13,10 @@ _KINDS = {"delivered": "delivered", "accepted": "pending", "sent": "pending"}
 
 
 class Traffic(Struct):
-    """A message counts at the time of its acceptance, under the status that it has now."""
+    """The counts behind the providers' bar charts.
+
+    A message counts at the time of its acceptance, under the status that it has now.
+    """
 
     start: int
     step_ms: int
@@ -34,7 +37,9 @@ def traffic(database: Database, now_ms: int, span_ms: int) -> Traffic:
         bar = (o.accepted_at // sa.literal_column(str(step_ms), sa.BigInteger)).label("bar")
         query = sa.select(o.provider, o.status, bar, sa.func.count()).where(outcomes_since(first * step_ms))
         rows = connection.execute(query.group_by(o.provider, o.status, bar)).all()
-    found = Traffic(first * step_ms, step_ms, last - first + 1, since_ms > now_ms - span_ms, {})
+    found = Traffic(
+        start=first * step_ms, step_ms=step_ms, bars=last - first + 1, cut=since_ms > now_ms - span_ms, providers={}
+    )
     for provider, status, number, count in rows:
         if provider not in found.providers:
             found.providers[provider] = {kind: [0] * found.bars for kind in ("delivered", "failed", "pending")}

@@ -1,4 +1,4 @@
-"""Keeps a fresh picture of the cluster on one thread and one set of Kafka clients, while anybody is looking."""
+"""Keeps the console's overview fresh, on one thread and one set of Kafka clients for all viewers."""
 
 import contextlib
 import math
@@ -13,7 +13,7 @@ from confluent_kafka import KafkaException
 from gateway.audit.brokers import describe_brokers
 from gateway.audit.lag import positions
 from gateway.audit.listening import Listener
-from gateway.console.overview import Sample, picture
+from gateway.console.overview import Sample, overview
 from gateway.kafka.blocking import Kafka
 from gateway.model.errors import OperatorError
 from gateway.runtime.clock import monotonic
@@ -22,13 +22,15 @@ from gateway.runtime.settings import Settings
 _LOOK_S = 1
 _SAMPLE_S = 4
 _SAMPLES = 5  # rates are averaged over these, because nodes commit only every two seconds
-_CONNECT_S = 2.5  # less than a request waits for the first look, so that an outage shows at once
+_CONNECT_S = 2.5  # below _FIRST_LOOK_S, so that the first request already learns of an outage
 _RETRY_S = 2
 _IDLE_S = 60
 _FIRST_LOOK_S = 3
 
 
 class Watcher:
+    """The background thread that follows the cluster. A request starts it, and it ends after a minute without one."""
+
     def __init__(self, settings: Callable[[], Settings]) -> None:
         self._settings = settings
         self._lock = threading.Lock()
@@ -39,7 +41,10 @@ class Watcher:
         self._problem = ""
 
     def latest(self) -> dict[str, Any]:
-        """Waits only for a first look. During an outage it gives the last picture, with its age and the problem."""
+        """The newest overview. Blocks only until the first is ready.
+
+        During an outage it gives the last one, with its age and the problem.
+        """
         with self._lock:
             self._asked_at = monotonic()
             if self._thread is None or not self._thread.is_alive():
@@ -77,7 +82,7 @@ class Watcher:
         with contextlib.closing(Listener(kafka)) as listener:
             cluster = listener.look()
             while self._is_wanted():
-                self._seen, self._problem = (monotonic(), picture(cluster, samples)), ""
+                self._seen, self._problem = (monotonic(), overview(cluster, samples)), ""
                 self._looked.set()
                 if not samples or monotonic() - samples[-1].at >= _SAMPLE_S:
                     try:
@@ -86,5 +91,5 @@ class Watcher:
                         )
                         samples.append(Sample(monotonic(), found))
                     except KafkaException:
-                        samples.clear()  # one partition's trouble hides the rates, not the cluster
+                        samples.clear()  # the rates are then unknown, but the rest of the overview still shows
                 cluster = listener.look(_LOOK_S)

@@ -18,7 +18,7 @@ _MIGRATION_LOCK = 0x48454C494F
 
 
 class DatabaseDown(OperatorError):
-    pass
+    """The database could not be reached, or refused a statement. Trying again later may succeed."""
 
 
 def parse_url(url: str) -> sa.URL:
@@ -34,7 +34,10 @@ def parse_url(url: str) -> sa.URL:
 
 
 class Database:
-    """Connects at first use, so that a node starts while the database is down."""
+    """The platform's SQL database, SQLite or PostgreSQL.
+
+    It connects and migrates at first use, so that a node can start while the database is down.
+    """
 
     def __init__(self, url: str) -> None:
         self.url = parse_url(url)
@@ -49,7 +52,7 @@ class Database:
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sa.Connection]:
-        """Raises DatabaseDown for whatever the database refuses or cannot do."""
+        """A transaction that commits when the block ends. Raises DatabaseDown for any error of the database."""
         try:
             if not self._current:
                 self._migrate()
@@ -64,7 +67,7 @@ class Database:
     def _begin(self, *, write: bool) -> Iterator[sa.Connection]:
         with self.engine.begin() as connection:
             if self.is_sqlite:
-                # A reader that turns writer fails at once if another wrote meanwhile, so lock first.
+                # Upgrading a read transaction fails at once if another process wrote meanwhile, so lock first.
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             elif write:
                 # A client that freezes or vanishes must not keep its locks from its successor.
@@ -93,6 +96,7 @@ class Database:
 
 
 def _tune_sqlite(connection: sqlite3.Connection, _: Any) -> None:
-    # A power cut may undo the last transactions, positions included, so Kafka replays them.
+    # With synchronous=NORMAL a power cut may undo the last transactions. That is safe: their Kafka positions are
+    # undone with them, so the tracker reads those records again.
     for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "cache_size=-65536", "wal_autocheckpoint=10000"):
         connection.execute(f"PRAGMA {pragma}")

@@ -28,13 +28,16 @@ def _insert(dialect: str, table: sa.Table, existing: Existing) -> str:
 
 
 def put(connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]], existing: Existing) -> None:
-    """Rows are in the table's column order."""
+    """Inserts rows, given in the table's column order. `existing` says what happens to a key that is already there."""
     if rows:
         connection.exec_driver_sql(_insert(connection.dialect.name, table, existing), rows)
 
 
 def fetch(connection: sa.Connection, columns: Sequence[sa.Column[Any]], keys: Collection[str]) -> list[Any]:
-    """The first column is the key. On PostgreSQL the rows stay locked until the transaction ends."""
+    """The rows with these keys, of which the first column is the key.
+
+    On PostgreSQL they stay locked until the transaction ends.
+    """
     if not keys:
         return []
     key = columns[0]

@@ -26,7 +26,7 @@ registry_state = sa.Table(
 )
 
 # What was accepted, and what became of it, come from different topics and so from different trackers.
-# In two tables they never write the same row.
+# With a table for each, two trackers never write the same row.
 messages = sa.Table(
     "messages",
     metadata,
@@ -53,7 +53,7 @@ outcomes = sa.Table(
     sa.Column("accepted_at", sa.BigInteger, nullable=False),
     sa.Column("expires_at", sa.BigInteger),  # set while a receipt is awaited
     sa.Column("partition", sa.Integer, nullable=False),  # of message-events, where that receipt would come
-    sa.Column("trail", sa.LargeBinary, nullable=False),
+    sa.Column("trail", sa.LargeBinary, nullable=False),  # an encoded MessageHistory
     sa.Index("outcomes_by_status", "status", "accepted_at"),
     sa.Index(
         "outcomes_awaiting",
@@ -73,6 +73,7 @@ aliases = sa.Table(
     sa.Index("aliases_by_time", "accepted_at"),
 )
 
+# Each segment that a provider accepted, by the key with which its receipt will find it.
 submissions = sa.Table(
     "submissions",
     metadata,
@@ -94,6 +95,7 @@ orphans = sa.Table(
     sa.Index("orphans_by_time", "received_at"),
 )
 
+# How far the trackers have read each partition. It commits with the rows that those records changed.
 positions = sa.Table(
     "positions",
     metadata,
@@ -103,13 +105,14 @@ positions = sa.Table(
     sa.Column("read_before", sa.BigInteger, nullable=False),
 )
 
+# Customers' receipts and dead letters that are committed here, and not yet known to be in Kafka.
 outbox = sa.Table(
     "outbox",
     metadata,
     sa.Column("number", Serial, primary_key=True),
     sa.Column("tracker", sa.Integer, nullable=False),
-    sa.Column("parcel", sa.LargeBinary, nullable=False),
-    sqlite_autoincrement=True,  # numbers stamp what is published, so they are never reused
+    sa.Column("parcel", sa.LargeBinary, nullable=False),  # an encoded OutboxEntry
+    sqlite_autoincrement=True,  # readers drop repeats by these numbers, so none may be reused
 )
 
 audits = sa.Table(

@@ -1,4 +1,4 @@
-"""Airflow as three services of a home, set up through its environment. Nothing here imports it."""
+"""Runs Airflow as three local services, configured through environment variables. Nothing here imports Airflow."""
 
 import base64
 import hashlib
@@ -78,7 +78,7 @@ def airflow_status(home: Path) -> dict[str, Any] | None:
 
 
 def airflow_environment(home: Path, layout: Layout) -> dict[str, str]:
-    """Generates the login and the keys at first use."""
+    """The variables that configure this home's Airflow. Generates the login and the keys at first use."""
     folder = home / "airflow"
     logins = folder / "logins.json"
     wanted = json.dumps({USERNAME: generated_secret(password_file(home))})
@@ -113,7 +113,11 @@ def airflow_environment(home: Path, layout: Layout) -> dict[str, str]:
 
 
 def become_airflow(home: Path, arguments: Sequence[str]) -> NoReturn:
-    """Replaces this process. AIRFLOW* variables win, except in a home of `up`: they may be another Airflow's."""
+    """Replaces this process with Airflow's command line.
+
+    The shell's AIRFLOW* variables override ours, except in a home that `up` made, where they may belong to another
+    installation of Airflow.
+    """
     installed_version()
     layout = saved_layout(home)
     ours = airflow_environment(home, layout or Layout())
@@ -141,14 +145,34 @@ def airflow_services(home: Path, layout: Layout) -> list[Service]:
     installed_version()
     environment, probe = airflow_environment(home, layout), _Probe(home, layout.airflow_port)
     return [
-        Service(_API_SERVER, [*COMMAND, "api-server"], environment, [layout.airflow_port], probe.answers),
-        Service("airflow-dag-processor", [*COMMAND, "dag-processor"], environment, (), probe.has_dags),
+        Service(
+            name=_API_SERVER,
+            command=[*COMMAND, "api-server"],
+            environment=environment,
+            ports=[layout.airflow_port],
+            is_ready=probe.answers,
+        ),
+        Service(
+            name="airflow-dag-processor",
+            command=[*COMMAND, "dag-processor"],
+            environment=environment,
+            ports=(),
+            is_ready=probe.has_dags,
+        ),
         # Its log server would listen on every interface; the API server reads the same files.
-        Service("airflow-scheduler", [*COMMAND, "scheduler", "--skip-serve-logs"], environment, (), probe.schedules),
+        Service(
+            name="airflow-scheduler",
+            command=[*COMMAND, "scheduler", "--skip-serve-logs"],
+            environment=environment,
+            ports=(),
+            is_ready=probe.schedules,
+        ),
     ]
 
 
 class _Probe:
+    """The readiness checks of Airflow's three services, all made through its REST API."""
+
     def __init__(self, home: Path, port: int) -> None:
         self._home, self._port = home, port
         self._token = ""
@@ -167,11 +191,11 @@ class _Probe:
         for error in self._ask("/api/v2/importErrors").get("import_errors", ()):
             reason = error["stack_trace"].strip().splitlines()[-1]
             raise OperatorError(f"Airflow cannot load {error['filename']}: {reason}. Install Heliograph again.")
-        time.sleep(0.5)  # these requests take the CPU from the parser
+        time.sleep(0.5)  # polling faster would take the CPU from the DAG parser
         return False
 
     def _ask(self, path: str, body: object = None) -> dict[str, Any]:
-        """Empty for any failure."""
+        """The JSON answer to a request, or an empty dict after any failure."""
         headers = {"Content-Type": "application/json"} | (
             {"Authorization": f"Bearer {self._token}"} if self._token else {}
         )

@@ -73,7 +73,10 @@ def loopback_properties(port: int, controller_port: int) -> dict[str, str]:
 
 
 def broker_service(name: str, folder: Path, given: Mapping[str, str], metrics: str, heap: str = "1g") -> Service:
-    """Formats the folder at first use. `given` are server properties; brokers of one cluster share `cluster.id`."""
+    """A broker as a service. Writes its settings into `folder`, and formats its storage at first use.
+
+    `given` are server properties. The brokers of one cluster share `cluster.id`.
+    """
     replicated = given.get("controller.quorum.voters", "").count(",") >= 2
     properties = _SINGLE | (_REPLICATED if replicated else {}) | {"log.dirs": str(folder / "data")} | dict(given)
     cluster = properties.pop("cluster.id", None)

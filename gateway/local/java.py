@@ -74,7 +74,10 @@ def _sizes(folder: Path) -> dict[str, int]:
 
 
 def _is_whole(folder: Path) -> bool:
-    """The list of sizes is written last, so a download that was cut short or damaged later starts again."""
+    """Whether the folder holds a complete, undamaged download.
+
+    The list of sizes is written last, so a download that was cut short has none, and one damaged later differs from it.
+    """
     try:
         return bool(json.loads((folder / "sizes.json").read_text()) == _sizes(folder))
     except (OSError, ValueError):

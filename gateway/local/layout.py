@@ -10,6 +10,8 @@ MAX_NODES = 32
 
 
 class Layout(msgspec.Struct, frozen=True, tag="stack/1"):
+    """The options that `up` was given. Every local service's port is at a fixed offset from `base_port`."""
+
     base_port: int = 2775
     nodes: int = 2
     airflow: bool = True

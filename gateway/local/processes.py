@@ -1,7 +1,7 @@
 """Starts and stops a home's long-running processes, which outlive whoever started them.
 
-Each service inherits a lock on its own pid file. So it runs at most once, and a pid file whose lock is
-free is stale, whatever process has that number now.
+Each service inherits a file lock on its own pid file. So a service runs at most once, and a pid file that nobody
+has locked is stale, even if another process now has that pid.
 """
 
 import contextlib
@@ -26,6 +26,8 @@ _MAX_LOG_BYTES = 50_000_000
 
 @dataclass(frozen=True)
 class Service:
+    """How to start one long-running process, and how to tell that it is ready."""
+
     name: str
     command: Sequence[str]
     environment: Mapping[str, str] = field(default_factory=dict)
@@ -59,6 +61,8 @@ def check_ports(service: Service) -> None:
 
 
 class Processes:
+    """The services of one home, found by their pid files. Any process can start, stop or inspect them."""
+
     def __init__(self, home: Path) -> None:
         self.home = home
 
@@ -73,10 +77,10 @@ class Processes:
         return leader if leader and is_running(leader) else None
 
     def start(self, service: Service) -> bool:
-        """False if it was running already."""
+        """Starts the service in a session of its own. Returns False if it was running already."""
         if self.pid(service.name):
             return False
-        self.stop([service.name], 0)  # children that outlived it
+        self.stop([service.name], 0)  # kills any children that outlived its last run
         lock = self._claim(service.name)
         if lock is None:
             return False
@@ -120,28 +124,28 @@ class Processes:
         wait_for(ready, timeout_s, f"{service.name} was not ready within {timeout_s:g} s; see {log}.")
 
     def stop(self, names: Iterable[str], patience_s: float = 40) -> None:
-        """Asks them all at once. Whatever is left of them after `patience_s` is killed."""
+        """Sends SIGTERM to all the services at once, and kills whatever is left of them after `patience_s`."""
         pids = {pid for name in names if (pid := self._leader(name))}
         if not pids:
             return
-        family = _family(pids)
-        leaders = [process for process in family if process.pid in pids]
+        members = _session_members(pids)
+        leaders = [process for process in members if process.pid in pids]
         for process in leaders:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.terminate()
                 process.resume()  # a frozen process would not see the signal
         _await_end(leaders, patience_s)
-        family += _family(pids)
-        for process in family:
+        members += _session_members(pids)
+        for process in members:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
-        _await_end(family, 10)
+        _await_end(members, 10)
 
     def _environment(self, service: Service) -> dict[str, str]:
         return {**os.environ, "HELIOGRAPH_HOME": str(self.home), **service.environment}
 
     def _leader(self, name: str) -> int | None:
-        """The first process of a service of which any process still lives."""
+        """The pid in a service's pid file, as long as that process or any of its children holds the lock."""
         try:
             with (self.home / "run" / f"{name}.pid").open() as file:
                 try:
@@ -153,6 +157,7 @@ class Processes:
         return None
 
     def _claim(self, name: str) -> int | None:
+        """Locks and empties the pid file, and returns its descriptor. None if the service is running."""
         self.home.mkdir(parents=True, exist_ok=True, mode=0o700)
         (self.home / "run").mkdir(exist_ok=True)
         lock = os.open(self.home / "run" / f"{name}.pid", os.O_RDWR | os.O_CREAT, 0o600)
@@ -168,8 +173,11 @@ class Processes:
         return None
 
 
-def _family(leaders: set[int]) -> list[psutil.Process]:
-    """By session, not by parent: a node that Airflow started is not Airflow's to take with it."""
+def _session_members(leaders: set[int]) -> list[psutil.Process]:
+    """These processes and all others in their sessions.
+
+    Going by parent would be wrong: a node that Airflow started must not stop with Airflow.
+    """
     found = []
     for pid in psutil.pids():
         with contextlib.suppress(OSError, psutil.Error):

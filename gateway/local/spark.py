@@ -21,7 +21,10 @@ _LOCAL_CHECKPOINTS = (
 
 @dataclass(frozen=True)
 class Submission:
-    """Holds no secret: the driver reads those from the HELIOGRAPH_* variables that it inherits."""
+    """The arguments and environment of one spark-submit.
+
+    It holds no secret: the driver reads those from the HELIOGRAPH_* variables that it inherits.
+    """
 
     name: str
     application: str
@@ -70,11 +73,15 @@ def submission(settings: Settings, application: str, arguments: Sequence[str] = 
         "PYSPARK_DRIVER_PYTHON": sys.executable,
     } | ({"SPARK_LOCAL_IP": "127.0.0.1"} if local else {})
     return Submission(
-        f"heliograph-{application}", str(folder / _SCRIPTS[application]), list(arguments), settings.spark_master,
-        [jar.as_uri() for jar in connector_jars()],
-        conf | {"spark.driver.extraJavaOptions": " ".join(jvm)} | settings.spark_conf,
-        environment, str(spark_home() / "bin" / "spark-submit"),
-    )  # fmt: skip
+        name=f"heliograph-{application}",
+        application=str(folder / _SCRIPTS[application]),
+        arguments=list(arguments),
+        master=settings.spark_master,
+        jars=[jar.as_uri() for jar in connector_jars()],
+        conf=conf | {"spark.driver.extraJavaOptions": " ".join(jvm)} | settings.spark_conf,
+        environment=environment,
+        spark_submit=str(spark_home() / "bin" / "spark-submit"),
+    )
 
 
 def _streaming_conf(settings: Settings) -> dict[str, str]:
@@ -96,7 +103,10 @@ def _streaming_conf(settings: Settings) -> dict[str, str]:
 
 
 def streaming_service(settings: Settings, command: Sequence[str] | None = None) -> Service:
-    """spark-submit becomes the JVM, so the JVM itself holds the lock that keeps a second driver out."""
+    """The streaming driver as a service.
+
+    spark-submit execs the JVM, so the JVM itself holds the lock that keeps a second driver out.
+    """
     job = submission(settings, STREAMING)
     layout = saved_layout(settings.home)
     return Service("spark", command or job.command(), job.environment, layout.spark_ports if layout else ())

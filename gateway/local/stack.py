@@ -24,6 +24,7 @@ Say = Callable[[str], None]
 
 
 def answers(port: int, path: str) -> bool:
+    """Whether a GET of this path on a loopback port returns 200."""
     with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
         try:
             connection.request("GET", path)
@@ -42,10 +43,18 @@ def node_service(layout: Layout, number: int) -> Service:
     if number > 1:  # a TLS address is one port, so it is the first node's
         environment |= {"HELIOGRAPH_SMPP_TLS_LISTEN": "", "HELIOGRAPH_HTTPS_LISTEN": ""}
     command = [sys.executable, "-P", "-m", "gateway.cli", "node"]
-    return Service(f"node-{number}", command, environment, (smpp, http), lambda: answers(http, "/readyz"))
+    return Service(
+        name=f"node-{number}",
+        command=command,
+        environment=environment,
+        ports=(smpp, http),
+        is_ready=lambda: answers(http, "/readyz"),
+    )
 
 
 class Stack:
+    """All the services of one home: the broker, the nodes, Spark and Airflow, started and stopped in order."""
+
     def __init__(self, settings: Settings, say: Say = lambda _: None) -> None:
         self.settings, self.home = settings, settings.home
         self.processes = Processes(settings.home)
@@ -66,7 +75,7 @@ class Stack:
                 raise
 
     def down(self) -> list[str]:
-        """Returns what was running."""
+        """Stops every service, and returns the names of those that were running."""
         if not self.home.is_dir():
             return []
         with self._exclusively():

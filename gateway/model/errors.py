@@ -2,4 +2,4 @@
 
 
 class OperatorError(Exception):
-    """Something the operator can mend. The text names the cause and the mend, and holds no secret."""
+    """A failure that the operator can fix. Its text names the cause and the fix, and holds no secret."""

@@ -10,7 +10,7 @@ _PUNCTUATION = re.compile(r"[\s().\-/‐-―−]")
 
 
 class BadNumber(ValueError):
-    pass
+    """Text that is not a usable telephone number. The message says why."""
 
 
 def digits_of(address: str) -> str:
@@ -41,7 +41,7 @@ def normalise(typed: str, country: str | None = None) -> str:
 
 
 def searchable(typed: str, country: str | None = None) -> str:
-    """What to look for in the store, which also holds short codes and senders' names."""
+    """A typed address in the form that the store holds. Short codes and senders' names pass through."""
     try:
         return normalise(typed.strip(), country)
     except BadNumber:
@@ -86,7 +86,7 @@ def _national_or_international(bare: str, country: str) -> str:
 
 
 def country_of(digits: str) -> str | None:
-    # Countries that share a calling code differ within the first digits, which makes a cache work.
+    # The first seven digits decide the country, even under a shared calling code. Masking the rest makes the cache hit.
     return _country_of(digits[:7].ljust(len(digits), "5"))
 
 

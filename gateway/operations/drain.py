@@ -10,7 +10,7 @@ from gateway.runtime.clock import wait_for
 
 
 def drain(kafka: Kafka, node: str, timeout_s: float = 60) -> Heartbeat:
-    """Returns the process's heartbeat from before, once it has left the cluster."""
+    """Drains a node and waits until it has left the cluster. Returns its heartbeat from before the drain."""
     beats = {beat.node: beat for beat in running_nodes(kafka)}
     if node not in beats:
         raise OperatorError(f"No live node is called {node}; {suggest(node, beats).replace('_', '-')}")

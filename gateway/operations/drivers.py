@@ -19,7 +19,7 @@ from gateway.runtime.settings import Settings
 
 START_S = 180
 _STALL_S = 180
-_SECOND_LOOK_S = 15  # a driver is also unheard, or stalled, just after an outage of Kafka
+_SECOND_LOOK_S = 15  # before a second check: a healthy driver also looks silent or stalled just after a Kafka outage
 
 
 def fault_of(app: SparkApp, archive_interval_s: float) -> str | None:
@@ -36,12 +36,15 @@ def fault_of(app: SparkApp, archive_interval_s: float) -> str | None:
 
 
 class DriverSupervisor:
+    """Checks the Spark driver once, and replaces it if it is dead, silent or stuck."""
+
     def __init__(self, settings: Settings, command: Callable[[], Sequence[str]], say: Callable[[str], None]) -> None:
         """`command` gives the spark-submit command, and is called only to launch."""
         self._settings, self._command, self._say = settings, command, say
         self._kafka, self._processes = Kafka(settings, 30), Processes(settings.home)
 
     def converge(self) -> dict[str, Any]:
+        """Returns once a healthy driver runs. Raises OperatorError if none starts, or an app keeps failing."""
         driver, fault = self._examine()
         if fault and (driver or self._processes.pid("spark")):
             time.sleep(_SECOND_LOOK_S)
@@ -65,6 +68,7 @@ class DriverSupervisor:
         return [beat for beat in alive if any(app.state != "standby" for app in beat.apps)]
 
     def _examine(self) -> tuple[SparkBeat | None, str | None]:
+        """The active driver's heartbeat, if there is one, and the reason to replace it, if there is one."""
         for driver in self._active():
             faults = (fault_of(app, self._settings.archive_interval_seconds) for app in driver.apps)
             return driver, next(filter(None, faults), None)
@@ -81,7 +85,10 @@ class DriverSupervisor:
             raise OperatorError(f"Restart the driver on {driver.host} (pid {driver.pid}): Airflow did not start it.")
 
     def _launch(self) -> None:
-        """The home's lock keeps a second driver off this host, and the lease keeps one elsewhere on standby."""
+        """Starts a driver here.
+
+        A second one is harmless: the home's lock refuses it on this host, and the lease keeps it on standby elsewhere.
+        """
         if not self._settings.spark_checkpoints and not saved_layout(self._settings.home):
             raise OperatorError(
                 "A driver launched here would not find the last one's checkpoints. Set HELIOGRAPH_SPARK_CHECKPOINTS "

@@ -20,7 +20,7 @@ def build(model: type[E], values: Mapping[str, Any]) -> E:
 
 
 def updated(model: type[E], stored: E | None, typed: Mapping[str, Any], account: Mapping[str, Any]) -> E:
-    """The stored entry with what was typed, and what comes from the Connection. Its secrets are in clear."""
+    """The stored entry, updated with the form's fields and the Connection's. Its secrets are in clear."""
     refuse([f"{key}: put it in the Connection, not in the form." for key in typed if key in {*SECRET_KEYS, *account}])
     kept = stored.model_dump(exclude_defaults=True, exclude={*SECRET_KEYS, "prices", "enabled"}) if stored else {}
     return build(model, {**kept, **typed, **account})

@@ -21,7 +21,7 @@ from gateway.runtime.clock import monotonic, wait_for
 from gateway.runtime.settings import Settings
 
 _START_S = 60
-_SILENCE_S = 15  # five leases; a node rejoins within one of a Kafka outage's end
+_SILENCE_S = 15  # five leases; after a Kafka outage, a healthy node is heard again within one
 
 Say = Callable[[str], None]
 
@@ -40,6 +40,7 @@ def _local_nodes(settings: Settings) -> dict[str, Service]:
 
 
 def supervise_nodes(settings: Settings, say: Say) -> dict[str, list[str]]:
+    """Starts the local nodes that are dead, replaces silent ones, and waits until enough nodes run."""
     processes, local = Processes(settings.home), _local_nodes(settings)
     if layout := saved_layout(settings.home):
         Stack(settings, say).start_broker(layout)
@@ -64,13 +65,14 @@ def supervise_nodes(settings: Settings, say: Say) -> dict[str, list[str]]:
 
 
 def _silent(kafka: Kafka, pids: dict[str, int]) -> list[str]:
+    """The nodes whose processes are past their start-up and sent no heartbeat for _SILENCE_S."""
     suspects, deadline = dict(pids), monotonic() + _SILENCE_S
     while suspects:
         for beat in running_nodes(kafka):
             suspects.pop(beat.node, None)
         suspects = {name: pid for name, pid in suspects.items() if age_s(pid) > _START_S}
         if monotonic() > deadline:
-            # When Kafka takes no writes, every node is silent and none is at fault. This raises then.
+            # When Kafka takes no writes, every node is silent and none is at fault. This test write then raises.
             kafka.write([(kafka.topics.spark_heartbeats, 0, b"", None)])
             break
         time.sleep(1 if suspects else 0)
@@ -78,7 +80,10 @@ def _silent(kafka: Kafka, pids: dict[str, int]) -> list[str]:
 
 
 def plan_restart(settings: Settings) -> dict[str, str]:
-    """Each node's present process. The rebalancer comes last, so that its role moves once."""
+    """Each node's present instance, in the order to restart them.
+
+    The rebalancer comes last, so that its role moves once.
+    """
     beats = running_nodes(Kafka(settings))
     wanted = settings.audit_nodes or len(_local_nodes(settings)) or 1
     if len(beats) < wanted:
@@ -87,7 +92,10 @@ def plan_restart(settings: Settings) -> dict[str, str]:
 
 
 def restart_nodes(settings: Settings, plan: Mapping[str, str], patience_s: float, say: Say) -> list[str]:
-    """A node whose process is no longer the planned one is not restarted again, so a retry carries on."""
+    """Drains and restarts the planned nodes in turn.
+
+    A node that no longer runs the planned instance is not restarted again, so a retry carries on where it stopped.
+    """
     kafka, processes, local = Kafka(settings), Processes(settings.home), _local_nodes(settings)
     for name, instance in plan.items():
         beats = running_nodes(kafka)

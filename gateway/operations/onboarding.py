@@ -18,7 +18,7 @@ from gateway.registry.store import Registry, load
 from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import Settings
 
-Standing = Literal["absent", "enabled", "disabled"]
+PriorState = Literal["absent", "enabled", "disabled"]
 
 _BIND_S = 45  # longer than a handover that waits for its last answers, and than most providers keep a closed bind
 _LOGIN = ("host", "port", "system_id", "password", "system_type", "bind_type", "tls", "tls_ca_file", "tls_cert_file")
@@ -26,6 +26,8 @@ _LOGIN = ("host", "port", "system_id", "password", "system_type", "bind_type", "
 
 @dataclass(frozen=True)
 class ProviderRequest:
+    """What an operator asks for in the onboard_provider form, with the account from its Connection."""
+
     name: str
     account: Mapping[str, Any] = field(repr=False)  # host, port, system_id, password and the like
     settings: Mapping[str, Any] = field(default_factory=dict)  # any other keys of a provider
@@ -35,6 +37,8 @@ class ProviderRequest:
 
 
 class ProviderOnboarding:
+    """The steps that add or update one provider: a trial bind, its entry, the nodes' binds and its route."""
+
     def __init__(self, settings: Settings, request: ProviderRequest, say: Callable[[str], None]) -> None:
         self._registry, self._request, self._say = Registry(settings), request, say
         self._name, self._kafka = request.name, self._registry.kafka
@@ -43,29 +47,32 @@ class ProviderOnboarding:
         number = request.test_number
         self._message = trial_message(self._wanted, request.test_sender, number) if number else None
 
-    def check(self) -> Standing:
+    def check(self) -> PriorState:
         """Finds every mistake that needs no bind, and changes nothing. Returns what `run` restores after a failure."""
         if not self._wanted.enabled:
             raise OperatorError("Onboarding enables a provider. Leave `enabled` out, or use retire_provider.")
 
-        def rehearse(config: Config) -> Config:
+        def whole_change(config: Config) -> Config:
             self._check_account(config)
             return self._with_route(self._with_provider(config, self._wanted))
 
-        changes, _ = self._registry.change(rehearse, dry_run=True)
+        changes, _ = self._registry.change(whole_change, dry_run=True)
         if not running_nodes(self._kafka):
             raise OperatorError("No node is running, so nothing could bind. Start the nodes, then run this again.")
-        self._say(_told(changes, "Planned"))
+        self._say(_describe_changes(changes, "Planned"))
         return "absent" if self._stored is None else "enabled" if self._stored.enabled else "disabled"
 
-    def run(self, before: Standing) -> dict[str, Any]:
-        """`before` comes from `check`, so that a retry after a crash still knows what to go back to."""
+    def run(self, before: PriorState) -> dict[str, Any]:
+        """Makes the change, and restores the provider's prior state if it fails.
+
+        `before` comes from `check`, so that a retry after a crash still knows what to go back to.
+        """
         try:
             # 1. The trial. A crash here can leave a live provider paused; the retry resumes it.
             if self._message or not self._is_bound_as_wanted():
                 self._pause()
-                habit = try_provider(self._wanted, self._message, self._say)
-                self._wanted = self._wanted.model_copy(update={"receipt_ids": habit})
+                receipt_ids = try_provider(self._wanted, self._message, self._say)
+                self._wanted = self._wanted.model_copy(update={"receipt_ids": receipt_ids})
             # 2. Topics and the entry. With no route, a new provider gets no traffic.
             changes, _ = self._registry.change(lambda config: self._with_provider(config, self._wanted))
             nodes = self._await_connections("bound", lambda state: state.is_up)
@@ -76,7 +83,7 @@ class ProviderOnboarding:
             self._restore(before)
             raise
         await_nodes(self._kafka, version)
-        self._say(_told(changes + routed, "Done"))
+        self._say(_describe_changes(changes + routed, "Done"))
         return {"provider": self._name, "nodes": nodes, "receipt_ids": self._wanted.receipt_ids}
 
     def _with_provider(self, config: Config, provider: Provider) -> Config:
@@ -112,21 +119,23 @@ class ProviderOnboarding:
         return all(row.state.is_up for row in rows)
 
     def _pause(self) -> None:
-        """The cluster gives up its binds for the trial, which so never exceeds what the provider allows."""
+        """Disables a live provider, so that the trial bind does not exceed the binds that it allows."""
         if self._stored is not None:
             self._say(f"Unbinding {self._name} for the trial. Its messages wait, or take their route's next provider.")
             self._put(self._stored.model_copy(update={"enabled": False}))
             self._await_connections("disabled", lambda state: state is UnitState.DISABLED)
 
-    def _restore(self, before: Standing) -> None:
+    def _restore(self, before: PriorState) -> None:
         if before != "absent" and self._stored is not None:
             self._put(self._stored.model_copy(update={"enabled": before == "enabled"}))
         elif not any(self._name in route.providers for route in load(self._registry.database).routes.values()):
             self._put(None)
 
-    def _put(self, sealed: Provider | None) -> None:
+    def _put(self, encrypted: Provider | None) -> None:
+        """Replaces the provider's stored entry, or removes it if given None."""
+
         def edit(old: Config) -> Config:
-            providers = {name: sealed if name == self._name else entry for name, entry in old.providers.items()}
+            providers = {name: encrypted if name == self._name else entry for name, entry in old.providers.items()}
             kept = {name: entry for name, entry in providers.items() if entry}
             return settle(old, old.model_copy(update={"providers": kept}), Document(), wall_ms())
 
@@ -147,7 +156,10 @@ class ProviderOnboarding:
 def onboard_customer(
     settings: Settings, typed: Mapping[str, Any], secrets: Mapping[str, str], say: Callable[[str], None]
 ) -> dict[str, Any]:
-    """`secrets` has the password, and may have a webhook_secret. Returns once every node lets the customer in."""
+    """Adds or updates a customer, and returns once every node accepts its login.
+
+    `secrets` has the password, and may have a webhook_secret.
+    """
     registry = Registry(settings)
 
     def edit(config: Config) -> Config:
@@ -162,7 +174,7 @@ def onboard_customer(
         )
 
     changes, version = registry.change(edit)
-    say(_told(changes, "Done"))
+    say(_describe_changes(changes, "Done"))
     if behind := await_nodes(registry.kafka, version, 30):
         raise OperatorError(f"The customer is stored, but is not yet known on {', '.join(behind)}. See the node's log.")
     routes = [name for name, route in load(registry.database).routes.items() if route.customer in (None, typed["name"])]
@@ -171,6 +183,6 @@ def onboard_customer(
     return {"customer": typed["name"], "routes": routes}
 
 
-def _told(changes: list[Change], heading: str) -> str:
+def _describe_changes(changes: list[Change], heading: str) -> str:
     lines = [" ".join([c.action, c.section.removesuffix("s"), c.name, *(f"({d})" for d in c.details)]) for c in changes]
     return f"{heading}: {'; '.join(lines) or 'no change'}."

@@ -21,13 +21,18 @@ from gateway.runtime.settings import Settings
 
 
 class Outstanding(NamedTuple):
-    """None where it cannot be known: a queue that no node holds, or receipts while tracking is behind."""
+    """The messages still queued for a provider, and the receipts that it still owes.
+
+    A count is None if it cannot be known: the queue has no working owner, or tracking is behind.
+    """
 
     queued: int | None
     receipts: int | None
 
 
 class Retirement:
+    """The removal of one provider: `stop_routing`, then `is_settled` until it is true, then `finish`."""
+
     def __init__(self, settings: Settings, name: str, say: Callable[[str], None], *, reroute: bool = False) -> None:
         """With `reroute`, the queue goes back to the routes instead of to this provider."""
         self._registry, self._name, self._say, self._reroute = Registry(settings), name, say, reroute
@@ -66,7 +71,10 @@ class Retirement:
         return receipts == 0 and (queued == 0 or self._reroute)
 
     def finish(self) -> dict[str, int | None]:
-        """Gives up on receipts that are still owed, but not on a queue that was to be drained."""
+        """Removes the provider, even if it still owes receipts.
+
+        Raises OperatorError if messages are still queued, unless they are to be rerouted.
+        """
         left = self.outstanding()
         if left.queued != 0 and not self._reroute:
             raise OperatorError(

@@ -28,7 +28,7 @@ def route_to(config: Config, provider: str, prefix: str) -> Route:
 
 
 def routes_without(config: Config, provider: str) -> dict[str, Route]:
-    """A route that has no other provider is left out."""
+    """The routes with this provider taken out. A route that has no other provider is left out."""
     routes = {}
     for name, route in config.routes.items():
         others = tuple(other for other in route.providers if other != provider)

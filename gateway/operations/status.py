@@ -45,6 +45,7 @@ def _local_pid(host: str, pid: int) -> int | None:
 
 
 def running_nodes(kafka: Kafka) -> list[Heartbeat]:
+    """The latest heartbeat of each live node. Blocks until the next heartbeat, or 1.5 s if none comes."""
     return [beat for beat in live_nodes(kafka) if not has_ended_here(beat.about.host, beat.about.pid)]
 
 

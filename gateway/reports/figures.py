@@ -37,6 +37,8 @@ Problem = Literal["no_outcome", "outcome_not_archived", "outcome_not_tracked", "
 
 
 class Usage(Struct, frozen=True):
+    """The messages, segments and cost of one customer, through one provider, to one country."""
+
     customer: str
     provider: str  # empty while, or if, no provider has answered for the message
     country: str  # ISO 3166; empty if the number belongs to none
@@ -48,6 +50,8 @@ class Usage(Struct, frozen=True):
 
 
 class Quality(Struct, frozen=True):
+    """How well one provider delivered to one country."""
+
     provider: str
     country: str
     messages: int
@@ -62,13 +66,18 @@ class Quality(Struct, frozen=True):
 
 
 class Discrepancy(Struct, frozen=True, order=True):
+    """One message that does not reconcile. Reports call it an exception."""
+
     id: str
     problem: Problem
     detail: str
 
 
 class Reconciliation(Struct, frozen=True):
-    """`accepted` is the sum of `outcomes`, `in_flight` and `unresolved`."""
+    """The account of what became of every accepted message.
+
+    `accepted` is the sum of `outcomes`, `in_flight` and `unresolved`.
+    """
 
     accepted: int
     outcomes: dict[str, int]
@@ -79,6 +88,8 @@ class Reconciliation(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True):
+    """The usage, quality and reconciliation of a span of days, as `report --json` prints them."""
+
     first_day: date
     last_day: date
     as_of: int  # the figures hold all that Kafka had stored by this time
@@ -101,6 +112,8 @@ class Results(Struct):
 
 
 class Day(Struct, tag="report-day/1"):
+    """The stored figures of one day. A report on any span is added up from these."""
+
     day: date
     as_of: int
     warnings: list[str] = field(default_factory=list)
@@ -110,7 +123,7 @@ class Day(Struct, tag="report-day/1"):
     exceptions: list[Discrepancy] = field(default_factory=list)
 
     def note_behind(self) -> None:
-        """For figures that could not be brought up to date. Once all its messages are past, a day lacks nothing."""
+        """Warns that Kafka could not be read, unless the figures were taken after the day's messages had all ended."""
         if self.as_of < start_of(self.day + timedelta(days=1 + OPEN_DAYS)):
             self.warnings.append(
                 f"Kafka did not answer, so whatever happened after {iso_time(self.as_of)} is missing. "
@@ -119,7 +132,7 @@ class Day(Struct, tag="report-day/1"):
 
 
 class Unreconciled(OperatorError):
-    pass
+    """A report has messages that do not reconcile."""
 
 
 def require_reconciled(report: Report) -> None:
@@ -142,7 +155,7 @@ def start_of(day: date) -> int:
 
 
 def time_bucket(milliseconds: int) -> int:
-    """Cut to three significant digits, which bounds a histogram and keeps percentiles within 1%."""
+    """A duration cut to three significant digits, which bounds a histogram and keeps percentiles within 1%."""
     if milliseconds < 1000:
         return max(milliseconds, 0)  # two nodes' clocks may disagree
     unit: int = 10 ** (len(str(milliseconds)) - 3)
@@ -150,14 +163,14 @@ def time_bucket(milliseconds: int) -> int:
 
 
 def percentile(histogram: Mapping[int, int], percent: int) -> int | None:
-    """By nearest rank."""
+    """The percentile by nearest rank, or None for an empty histogram."""
     values, total = sorted(histogram), sum(histogram.values())
     running = accumulate(histogram[value] for value in values)
     return next((value for value, seen in zip(values, running, strict=True) if seen * 100 >= total * percent), None)
 
 
 def total_cost(costs: Iterable[Decimal]) -> Decimal:
-    """Exact, and in one spelling however the prices were written: no exponent, no trailing zeros."""
+    """The exact sum, in one spelling however the prices were written: no exponent, no trailing zeros."""
     with decimal.localcontext(EXACT):
         return Decimal(f"{sum(costs, Decimal(0)).normalize():f}")
 
@@ -194,8 +207,8 @@ def add_results(rows: Iterable[Results]) -> list[Results]:
     ]
 
 
-def add_shares(one: Day, other: Day) -> Day:
-    """Joins the figures of two shares of one day's messages."""
+def add_partial_days(one: Day, other: Day) -> Day:
+    """Adds up the figures of two disjoint sets of one day's messages."""
     return replace(
         one,
         usage=add_usage(one.usage + other.usage),
@@ -219,12 +232,12 @@ def summarise(first_day: date, last_day: date, days: Sequence[Day]) -> Report:
         usage=add_usage(row for day in days for row in day.usage if row.customer != CANARY),
         quality=[_quality(row) for row in results],
         reconciliation=Reconciliation(
-            accepted,
-            dict(sorted(statuses.items())),
-            in_flight,
-            unresolved,
-            sum(day.exception_count for day in days),
-            sorted(exception for day in days for exception in day.exceptions),
+            accepted=accepted,
+            outcomes=dict(sorted(statuses.items())),
+            in_flight=in_flight,
+            unresolved=unresolved,
+            exception_count=sum(day.exception_count for day in days),
+            exceptions=sorted(exception for day in days for exception in day.exceptions),
         ),
     )
 

@@ -1,6 +1,6 @@
 """Reads the two cells that matter in a price list, as people and spreadsheets write them. No I/O.
 
-Each function raises ValueError, with the cause and the mend.
+Each function raises ValueError, with the cause and the fix.
 """
 
 import re
@@ -14,7 +14,7 @@ _SYMBOLS = {"€": "EUR", "£": "GBP", "$": "USD", "US$": "USD"}
 
 
 def tidy(cell: str) -> str:
-    """Without padding, invisible marks, or the wrapping that keeps a spreadsheet from reading a number."""
+    """The cell without padding, invisible marks, or the quoting that keeps a spreadsheet from reading a number."""
     if not cell.isascii():
         cell = "".join(ch for ch in unicodedata.normalize("NFKC", cell) if unicodedata.category(ch) != "Cf")
     cell = cell.strip()

@@ -26,7 +26,7 @@ _OTHER_UNIT = r".*\b(cents?|eurocents?|ct|pence|thousand|hundred|10(0| 0)+|1k)\b
 
 @dataclass(frozen=True)
 class Reading:
-    """What an operator can say about a file that does not say it itself."""
+    """The operator's options for reading a price file, for what the file itself leaves open."""
 
     encoding: str = "utf-8"
     decimal_mark: str | None = None
@@ -35,12 +35,16 @@ class Reading:
 
 
 class PriceFile(NamedTuple):
+    """A price list as read, by prefix, with the headings of the two columns that were used."""
+
     prices: dict[str, Decimal]
     prefix_column: str
     price_column: str
 
 
 class _Row(NamedTuple):
+    """One CSV row, with the line on which it begins."""
+
     line: int
     cells: list[str]
 
@@ -49,6 +53,8 @@ class _Row(NamedTuple):
 
 
 class _Header(NamedTuple):
+    """The header row, the file's separator, and the indexes of the columns that matter."""
+
     row: _Row
     separator: str
     prefix: int
@@ -157,7 +163,7 @@ def _find_header(text: str, source: str, reading: Reading) -> _Header:
             "Give the price of one segment, in whole units of the currency."
         )
     currency = next(iter(_columns(row, None, ("currency|curr|ccy",))), None)
-    return _Header(row, separator, prefixes[0], prices[0], currency)
+    return _Header(row=row, separator=separator, prefix=prefixes[0], price=prices[0], currency=currency)
 
 
 def _has_prefix(row: _Row, columns: list[int]) -> bool:
@@ -169,7 +175,7 @@ def _looks_numeric(cell: str) -> bool:
 
 
 def _is_entry(row: _Row, header: _Header) -> bool:
-    """Blank rows, the header on each page, totals and notes in words are not. Whatever might hold a price is."""
+    """Whether a row might hold a price. Blank rows, repeated headers, totals and notes in words do not."""
     if row.line <= header.row.line or row.cells == header.row.cells:
         return False
     if not _looks_numeric(row.cell(header.prefix)) and any(_words(cell) in _TOTALS for cell in row.cells):

@@ -13,7 +13,7 @@ from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import Settings
 
 # Begins each line of the job's output that is meant for the operator.
-COMPLAINT = "heliograph report: "
+ERROR_PREFIX = "heliograph report: "
 
 
 def report_submission(settings: Settings, first_day: date, last_day: date) -> Submission:
@@ -50,8 +50,8 @@ def run_report(settings: Settings, first_day: date, last_day: date) -> Report:
 
 
 def _explain(output: str, settings: Settings) -> str:
-    if complaints := [line.removeprefix(COMPLAINT) for line in output.splitlines() if line.startswith(COMPLAINT)]:
-        return "\n".join(complaints)
+    if errors := [line.removeprefix(ERROR_PREFIX) for line in output.splitlines() if line.startswith(ERROR_PREFIX)]:
+        return "\n".join(errors)
     log = settings.home / "logs" / "report.log"
     log.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     log.write_text(output, encoding="utf-8")

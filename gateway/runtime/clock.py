@@ -1,4 +1,4 @@
-"""The two clocks. Only the I/O edge reads them; logic is handed the values."""
+"""The monotonic clock and the wall clock. Only code that does I/O reads them; logic takes the time as an argument."""
 
 import time
 from collections.abc import Callable

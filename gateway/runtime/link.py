@@ -16,13 +16,18 @@ L = TypeVar("L", bound="Link")
 
 
 class BindFailed(Exception):
+    """A connection or its bind failed. `status` is the peer's SMPP status, if it refused the bind."""
+
     def __init__(self, reason: str, status: int | None = None) -> None:
         super().__init__(reason)
         self.status = status
 
 
 class Link(asyncio.Protocol):
-    """Subclasses override the `on_` methods."""
+    """The asyncio protocol that joins a Session to a socket and runs its timers.
+
+    Subclasses override the `on_` methods.
+    """
 
     transport: asyncio.Transport
 
@@ -38,16 +43,16 @@ class Link(asyncio.Protocol):
         self._holds: set[str] = set()
 
     def on_input(self, requests: list[Pdu], responses: list[tuple[Pdu, Any]]) -> None:
-        pass
+        """Called with a batch of requests to answer, and of responses with the context of their request."""
 
     def on_overdue(self, contexts: list[Any]) -> None:
-        pass
+        """Called with the contexts of requests whose response has just timed out. It may still come."""
 
     def on_closing(self) -> None:
         """The session is over, though the socket may not be closed yet. May be called twice."""
 
     def on_lost(self) -> None:
-        pass
+        """Called once, when the socket has closed."""
 
     @property
     def usable(self) -> bool:
@@ -76,8 +81,8 @@ class Link(asyncio.Protocol):
         self.on_lost()
 
     def pause_writing(self) -> None:
-        # A peer that does not read its answers gets no more read from it. A client must go on reading,
-        # or two full buffers would wait for each other; its window bounds what it writes.
+        # As a server, stop reading from a peer that does not read our answers. As a client we must go on reading, or
+        # both sides would wait on full buffers; a client's window already bounds what it writes.
         if self.session.server:
             self.hold_input("output", True)
 
@@ -85,6 +90,7 @@ class Link(asyncio.Protocol):
         self.hold_input("output", False)
 
     def hold_input(self, reason: str, held: bool) -> None:
+        """Sets or clears one reason not to read from the socket. Reading resumes when none is left."""
         before = bool(self._holds)
         (self._holds.add if held else self._holds.discard)(reason)
         if before != bool(self._holds) and not self.transport.is_closing():
@@ -118,7 +124,7 @@ class Link(asyncio.Protocol):
         now = monotonic()
         late, self._ticked_at = now - self._ticked_at > 2 * self._tick_s, now
         self._timer = self._loop.call_later(self._tick_s, self._tick)
-        # After a pause of our own, answers may be waiting in the socket: read them before timing out.
+        # If this process was paused, answers may be waiting in the socket. Skip a tick, so that they are read first.
         if not late:
             if overdue := self.session.tick(now):
                 self.on_overdue(overdue)

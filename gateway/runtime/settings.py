@@ -46,6 +46,8 @@ Networks = Annotated[tuple[IPv4Network | IPv6Network, ...], NoDecode, BeforeVali
 
 
 class Settings(BaseSettings):
+    """One process's settings. Each field is read from the variable HELIOGRAPH_ plus its name in capitals."""
+
     model_config = SettingsConfigDict(env_prefix="HELIOGRAPH_", env_ignore_empty=True)
 
     home: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] = Field(

@@ -73,6 +73,8 @@ async def _until(condition: Callable[[], object], what: str) -> None:
 
 
 class _Demo:
+    """The demo's script: it plays the customer and both providers, and explains each step."""
+
     def __init__(self, settings: Settings, layout: Layout, say: Say) -> None:
         self._settings, self._layout, self._say = settings, layout, say
         self._password = secrets.token_hex(4)
@@ -85,7 +87,7 @@ class _Demo:
         await self._send_over_http()
         await self._await_receipts(ids)
         await self._reply()
-        await self._invite(ids[-1])
+        await self._suggest_commands(ids[-1])
         while stay_with and stay_with.running():
             await asyncio.sleep(1)
 
@@ -160,7 +162,7 @@ class _Demo:
         await _until(replies, "the reply")
         self._say(f'   the customer got: "{replies()[-1]}"')
 
-    async def _invite(self, id_: str) -> None:
+    async def _suggest_commands(self, id_: str) -> None:
         home, program = self._settings.home, Path(sys.executable).with_name("heliograph")
         command = f"{_short(program) if program.exists() else 'heliograph'} --home {_short(home)}"
         self._say(

@@ -16,7 +16,7 @@ from gateway.text.rendering import Style, render
 
 
 def text_messages(source: str, destination: str, text: str, reference: int = 0, **fields: Any) -> list[ShortMessage]:
-    """Split as a handset would split it."""
+    """The short messages that carry a text, split as a handset would split it."""
     data, coding = alphabets.encode(text)
     data_coding, segments = render([(b"", data)], coding, alphabets.NO_CLASS, Style(), reference)
     return [
@@ -46,6 +46,8 @@ def whole_texts(messages: list[ShortMessage]) -> list[str]:
 
 
 class Esme(Link):
+    """A simulated customer's SMPP client. By default it acknowledges every delivery, and keeps it in `delivered`."""
+
     def __init__(self) -> None:
         super().__init__(server=False, timers=Timers(10, 15, 30))
         self.delivered: list[ShortMessage] = []
@@ -70,7 +72,7 @@ class Esme(Link):
         return await answer
 
     async def submit(self, message: ShortMessage) -> tuple[int, str]:
-        """The status and the id."""
+        """Sends a submit_sm, and returns the status and the message id of its response."""
         answer = await self.request(c.SUBMIT_SM, encode_short_message(message))
         return answer.status, decode_string(answer.body)
 

@@ -10,7 +10,7 @@ from gateway.smpp.constants import Status
 
 @dataclass(frozen=True)
 class Reaction:
-    """To one submit. Times run from its arrival."""
+    """What the simulated provider does with one submit. Times run from the submit's arrival."""
 
     status: int = 0
     answer_s: float = 0
@@ -35,7 +35,9 @@ MISBEHAVIOURS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Habits:
-    system_id: str | None = None  # None lets any in
+    """The settings of a simulated provider: its login, limits, delays and misbehaviours."""
+
+    system_id: str | None = None  # None accepts any
     password: str | None = None
     binds: int | None = None
     rate: int | None = None  # submits in any one second, over all binds

@@ -21,6 +21,8 @@ _TRY_AGAIN = frozenset({Status.THROTTLED, Status.QUEUE_FULL, 429, 503})
 
 
 class Sender(Protocol):
+    """One connection of a load. `room` is how many more requests its window allows."""
+
     room: int
 
     def send(self, index: int, request: bytes, now: float) -> None: ...
@@ -29,6 +31,8 @@ class Sender(Protocol):
 
 
 class Load:
+    """A list of requests being sent over several connections, at a fixed rate or as fast as they are accepted."""
+
     def __init__(self, requests: Sequence[bytes], rate: float | None = None, *, in_turn: bool = False) -> None:
         """With `in_turn`, request n goes by connection n modulo their count, not by whichever has room."""
         self.senders: list[Sender] = []
@@ -52,6 +56,7 @@ class Load:
         self._done.result()
 
     def pump(self, sender: Sender) -> None:
+        """Fills a sender's window: first with refused requests, then with new ones that are due."""
         now, sent_at, requests, senders = monotonic(), self.sent_at, self._requests, self.senders
         due = min(len(requests), int((now - self._started_at) * self._rate) + 1) if self._rate else len(requests)
         while self._again and sender.room:
@@ -89,6 +94,8 @@ class Load:
 
 
 class SmppSender(Esme):
+    """A Sender over one SMPP bind."""
+
     def __init__(self, load: Load, window: int) -> None:
         super().__init__()
         self.room, self._load = window, load
@@ -112,6 +119,8 @@ class SmppSender(Esme):
 
 
 class HttpSender(asyncio.Protocol):
+    """A Sender over one keep-alive HTTP connection, with one request in flight."""
+
     _transport: asyncio.Transport
 
     def __init__(self, load: Load) -> None:

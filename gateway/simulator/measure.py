@@ -22,6 +22,8 @@ _PATIENCE_S = 30  # without a new arrival; what is missing then is lost
 
 @dataclass(frozen=True)
 class Shape:
+    """The size, protocol and concurrency of a load."""
+
     count: int  # PDUs at the provider: messages, or their parts
     protocol: str = "smpp"
     connections: int = 4
@@ -34,7 +36,10 @@ class Shape:
 
 @dataclass(frozen=True)
 class Measure:
-    """Rates run from the first send to the last arrival, of a receipt if those were asked for."""
+    """The result of a load.
+
+    Rates run from the first send to the last arrival, of a receipt if those were asked for.
+    """
 
     per_second: float
     p50_ms: float
@@ -46,6 +51,8 @@ class Measure:
 
 
 class Trial:
+    """One measured load. It builds numbered requests, and notes when each arrives at the simulated provider."""
+
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.arrived_at = [0.0] * shape.count
@@ -61,7 +68,15 @@ class Trial:
     def smpp_requests(self) -> list[bytes]:
         shape, requests = self.shape, []
         for number in range(shape.count):
-            m = ShortMessage(SENDER, self.destination(number), self.text(number).encode(), 1, 1, 1, 1)
+            m = ShortMessage(
+                source=SENDER,
+                destination=self.destination(number),
+                data=self.text(number).encode(),
+                source_ton=1,
+                source_npi=1,
+                destination_ton=1,
+                destination_npi=1,
+            )
             m.registered_delivery = int(shape.receipts)
             if shape.parts > 1:
                 reference, place = divmod(number, shape.parts)
@@ -95,7 +110,7 @@ class Trial:
         tag, smsc.on_submit = self._tag.encode(), arrived
 
     async def connect(self, addresses: Sequence[str], name: str, password: str, requests: Sequence[bytes] = ()) -> Load:
-        """`requests` replace our own, for a gateway with another API."""
+        """Opens the load's connections. Give `requests` to replace ours, for a gateway with another API."""
         shape, smpp = self.shape, self.shape.protocol == "smpp"
         requests = requests or (self.smpp_requests() if smpp else self.http_requests(name, password))
         load = Load(requests, shape.rate and shape.rate / shape.batch, in_turn=shape.parts > 1)
@@ -122,19 +137,23 @@ class Trial:
         await _until(lambda: self.arrivals, shape.count)
         receipts = shape.count if shape.receipts else 0
         await _until(lambda: load.deliveries, receipts)
-        await asyncio.sleep(0.3)  # for a duplicate of the last ones
+        await asyncio.sleep(0.3)  # lets a duplicate of the last messages arrive
         ended_at = max(*self.arrived_at, load.delivered_at if receipts else 0)
-        # A message is there when its last part is, and could not leave before its last part was sent.
+        # A message's latency runs from the sending of its last part until all of its parts have arrived.
         waits = sorted(
             max(self.arrived_at[first : first + shape.parts]) - load.sent_at[(first + shape.parts - 1) // shape.batch]
             for first in range(0, shape.count, shape.parts)
             if all(self.arrived_at[first : first + shape.parts])
         ) or [0.0]
         return Measure(
-            self.arrivals / (ended_at - load.sent_at[0]) if self.arrivals else 0,
-            1000 * waits[len(waits) // 2], 1000 * waits[len(waits) * 99 // 100],
-            shape.count - self.arrivals, self.duplicated, load.refusals, max(0, receipts - load.deliveries),
-        )  # fmt: skip
+            per_second=self.arrivals / (ended_at - load.sent_at[0]) if self.arrivals else 0,
+            p50_ms=1000 * waits[len(waits) // 2],
+            p99_ms=1000 * waits[len(waits) * 99 // 100],
+            lost=shape.count - self.arrivals,
+            duplicated=self.duplicated,
+            refusals=load.refusals,
+            receipts_missing=max(0, receipts - load.deliveries),
+        )
 
 
 async def _until(count: Callable[[], int], wanted: int) -> None:

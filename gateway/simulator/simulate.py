@@ -1,4 +1,4 @@
-"""`heliograph simulate`: a simulated provider that says what it gets."""
+"""`heliograph simulate`: a simulated provider that prints each submit."""
 
 import asyncio
 import os

@@ -26,6 +26,8 @@ _DELIVERY_WINDOW = 200
 
 
 class Submit(Struct, gc=False):
+    """One submit_sm or data_sm that the simulated provider received, with the status that it answered."""
+
     at: float
     body: bytes
     bind: int  # its index in `Smsc.binds`
@@ -40,12 +42,19 @@ class Submit(Struct, gc=False):
 
 @dataclass
 class BindSeen:
+    """When one bind to the simulated provider opened, was last used and closed."""
+
     opened_at: float
     used_at: float  # of its last submit
     closed_at: float = math.inf
 
 
 class Smsc:
+    """A simulated provider's SMPP server, which behaves as its `habits` say.
+
+    With `remember`, it keeps every submit in `submits`.
+    """
+
     def __init__(self, habits: Habits | None = None, *, remember: bool = True) -> None:
         self.habits = habits or Habits()
         self.script: Callable[[Submit], Reaction | None] | None = None  # overrules the habits
@@ -58,7 +67,7 @@ class Smsc:
         self._remember = remember
         self._deliveries: deque[bytes] = deque()
         self._recent: deque[float] = deque()
-        self._ghosts: list[float] = []  # until when each dropped bind still counts
+        self._lingering: list[float] = []  # until when each dropped bind still counts
         self._first_id = secrets.randbits(40) << 8
         self._server: asyncio.Server | None = None
 
@@ -78,13 +87,13 @@ class Smsc:
         return len(self._deliveries) + sum(len(link.delivering) for link in self.links)
 
     def ids_of(self, submit: Submit) -> tuple[str, str]:
-        """In its answer, and in its receipt."""
-        value, habit = self._first_id + submit.number, self.habits.receipt_ids
-        answer = str(value) if habit == "decimal-to-hex" else f"{value:x}"
-        return answer, f"{value:018}" if habit == "hex-to-decimal" else f"{value:x}"
+        """The submit's message id as its response spells it, and as its receipt does."""
+        value, receipt_ids = self._first_id + submit.number, self.habits.receipt_ids
+        answer = str(value) if receipt_ids == "decimal-to-hex" else f"{value:x}"
+        return answer, f"{value:018}" if receipt_ids == "hex-to-decimal" else f"{value:x}"
 
     def deliver(self, *messages: ShortMessage) -> None:
-        """Each is offered to the receiving binds until one acknowledges it."""
+        """Queues deliver_sm requests. Each is offered to the receiving binds until one acknowledges it."""
         self.offer_again([encode_short_message(message) for message in messages])
 
     def offer_again(self, bodies: list[bytes]) -> None:
@@ -102,13 +111,14 @@ class Smsc:
                 link.flush()
 
     def admit(self, link: "SmscLink", pdu: Pdu) -> int:
+        """Checks a bind request, and returns the status to answer it with."""
         habits, bind, now = self.habits, decode_bind(pdu.body), monotonic()
-        self._ghosts = [until for until in self._ghosts if until > now]
+        self._lingering = [until for until in self._lingering if until > now]
         if habits.system_id not in (None, bind.system_id):
             return Status.INVALID_SYSTEM_ID
         if habits.password not in (None, bind.password):
             return Status.INVALID_PASSWORD
-        if habits.binds is not None and len(self.links) + len(self._ghosts) >= habits.binds:
+        if habits.binds is not None and len(self.links) + len(self._lingering) >= habits.binds:
             self.refused_binds += 1
             return Status.ALREADY_BOUND
         link.number = len(self.binds)
@@ -121,12 +131,20 @@ class Smsc:
             self.links.remove(link)
             self.binds[link.number].closed_at = monotonic()
             if link.session.closed != "the peer unbound":
-                self._ghosts.append(monotonic() + self.habits.linger_s)
+                self._lingering.append(monotonic() + self.habits.linger_s)
             self.offer_again([delivery[0] for delivery in link.delivering.values()])
 
     def take(self, link: "SmscLink", pdu: Pdu, now: float) -> None:
+        """Handles one submit: records it, and answers and schedules its receipts as the habits or the script say."""
         self.submit_count += 1
-        submit = Submit(now, pdu.body, link.number, self.submit_count, 0, pdu.command == c.DATA_SM)
+        submit = Submit(
+            at=now,
+            body=pdu.body,
+            bind=link.number,
+            number=self.submit_count,
+            status=0,
+            data_sm=pdu.command == c.DATA_SM,
+        )
         reaction = (self.script and self.script(submit)) or self.habits.reaction(submit.number)
         submit.status = Status.THROTTLED if self.habits.rate and self._over_rate(now) else reaction.status
         if self._remember:
@@ -158,7 +176,14 @@ class Smsc:
             esm_class = m.esm_class & c.ESM_UDH
             found.append(
                 ShortMessage(
-                    m.destination, m.source, m.data, 1, 1, esm_class=esm_class, data_coding=m.data_coding, tlvs=m.tlvs
+                    source=m.destination,
+                    destination=m.source,
+                    data=m.data,
+                    source_ton=1,
+                    source_npi=1,
+                    esm_class=esm_class,
+                    data_coding=m.data_coding,
+                    tlvs=m.tlvs,
                 )
             )
         return [encode_short_message(message) for message in found]
@@ -173,6 +198,8 @@ class Smsc:
 
 
 class SmscLink(Link):
+    """One client's connection to the simulated provider."""
+
     def __init__(self, smsc: Smsc) -> None:
         super().__init__(server=True, timers=Timers(10, smsc.habits.silence_s / 2, 30))
         self.number = -1

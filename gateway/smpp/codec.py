@@ -17,6 +17,8 @@ MAX_SHORT_MESSAGE = 254
 
 
 class Pdu(Struct, gc=False):
+    """One SMPP PDU: its header's fields, and its body still encoded."""
+
     command: int
     status: int
     sequence: int
@@ -24,6 +26,8 @@ class Pdu(Struct, gc=False):
 
 
 class Bind(Struct, frozen=True):
+    """The body of a bind request (4.1). Its repr leaves the password out."""
+
     system_id: str
     password: str
     system_type: str = ""
@@ -131,7 +135,15 @@ def decode_short_message(body: bytes, *, data_sm: bool = False) -> ShortMessage:
         b = text.index("\0", a + 3)
         c = text.index("\0", b + 3)
         source, destination = text[a + 3 : b], text[b + 3 : c]
-        m = ShortMessage(source, destination, b"", body[a + 1], body[a + 2], body[b + 1], body[b + 2])
+        m = ShortMessage(
+            source=source,
+            destination=destination,
+            data=b"",
+            source_ton=body[a + 1],
+            source_npi=body[a + 2],
+            destination_ton=body[b + 1],
+            destination_npi=body[b + 2],
+        )
         m.service_type, m.esm_class = text[:a], body[c + 1]
         if data_sm:
             m.registered_delivery, m.data_coding = body[c + 2], body[c + 3]

@@ -48,7 +48,7 @@ TLV_MESSAGE_STATE: Final = 0x0427
 
 
 class Status(IntEnum):
-    """The statuses that we send or act on. A peer's status stays a plain number, listed here or not."""
+    """The command_status values that we send or act on. A peer's status stays a plain number, listed here or not."""
 
     OK = 0x00
     INVALID_MESSAGE_LENGTH = 0x01

@@ -42,7 +42,10 @@ _FIELD = re.compile(
 
 
 class Receipt(Struct, frozen=True, gc=False):
-    """`state` is a key of STATES where we know the spelling. `done` is the provider's date, unparsed."""
+    """A provider's delivery receipt, parsed.
+
+    `state` is a key of STATES where we know the spelling. `done` is the provider's date, unparsed.
+    """
 
     message_id: str
     state: str
@@ -71,7 +74,13 @@ def parse_receipt(m: ShortMessage) -> Receipt | None:
     if not message_id or not state:
         return None
     done, text_id = fields.get("done", "")[:32], fields.get("id", "")[:128]
-    return Receipt(message_id[:128], _SPELLINGS.get(state, state[:32]), error[:32], done, text_id)
+    return Receipt(
+        message_id=message_id[:128],
+        state=_SPELLINGS.get(state, state[:32]),
+        error=error[:32],
+        done=done,
+        text_id=text_id,
+    )
 
 
 @lru_cache(maxsize=256)

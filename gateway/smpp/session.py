@@ -36,20 +36,27 @@ _NO_RESPONSE = frozenset({c.OUTBIND, c.ALERT_NOTIFICATION})
 
 @dataclass(frozen=True)
 class Timers:
+    """A session's timeouts: for the bind, for silence before and after an enquire_link, and for a response."""
+
     bind_s: float = 10
     enquire_link_s: float = 15
     response_s: float = 30
 
 
 class Session:
+    """The state machine of one SMPP connection, as server or as client.
+
+    Pass it input with `receive` and time with `tick`, and after each call write what `take_output` gives.
+    """
+
     def __init__(self, *, server: bool, timers: Timers, now: float) -> None:
         self.server = server
         self.timers = timers
-        self.bound = 0
+        self.bound = 0  # the bind's command id, once bound
         self.closed = ""  # the reason; once set, write what is left and close the socket
         self.sequence = 0
-        self.unanswered = 0  # requests that the application answers later; it counts them itself
-        self._unbind: Pdu | None = None  # the peer's
+        self.unanswered = 0  # requests that the application will answer later; it adds to this itself
+        self._unbind: Pdu | None = None  # the peer's unbind request, until we answer it
         self._leaving = False  # either side has sent unbind
         self._served = _SERVED[server, 0]
         self._opened_at = self._heard_at = now
@@ -69,6 +76,7 @@ class Session:
         self._served = _SERVED[self.server, kind]
 
     def request(self, command: int, body: bytes, now: float, context: Any = None) -> None:
+        """Queues a request. `context` comes back with its response, or from `tick` if that is overdue."""
         self.sequence = sequence = self.sequence % _LAST_SEQUENCE + 1
         self._waiting[sequence] = (command, now, context)
         if command == c.UNBIND:

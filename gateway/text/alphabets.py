@@ -60,7 +60,10 @@ def decode(data: bytes, coding: int) -> str | None:
 
 
 def encode(text: str, preferred: int = GSM) -> tuple[bytes, int]:
-    """In the preferred alphabet if every character fits, else in UCS-2: no character is ever replaced."""
+    """Returns (octets, coding): in the preferred alphabet if every character fits, else in UCS-2.
+
+    No character is ever replaced.
+    """
     try:
         return gsm.encode(text) if preferred == GSM else text.encode(_CODECS[preferred]), preferred
     except UnicodeEncodeError:
@@ -68,7 +71,7 @@ def encode(text: str, preferred: int = GSM) -> tuple[bytes, int]:
 
 
 def transcode(data: bytes, coding: int, target: int) -> tuple[bytes, int]:
-    """For a peer whose default alphabet is `target`. UCS-2 and binary bodies stay as they are."""
+    """Re-encodes a body for a peer whose default alphabet is `target`. UCS-2 and binary bodies stay as they are."""
     if coding == target or coding not in (GSM, ASCII, LATIN1):
         return data, coding
     return encode(decode(data, coding) or "", target)

@@ -21,7 +21,7 @@ _ESCAPE_PAIR = re.compile("\x1b(.?)", re.DOTALL)
 
 
 def encode(text: str) -> bytes:
-    """One septet an octet. Raises UnicodeEncodeError."""
+    """Encodes text unpacked, one septet to an octet. Raises UnicodeEncodeError."""
     if text.isascii() and 0xFF not in (septets := text.encode().translate(_FROM_ASCII)):
         return septets
     return codecs.charmap_encode(text, "strict", _ENCODE)[0]
@@ -39,7 +39,8 @@ def pack(septets: bytes, header_octets: int = 0) -> bytes:
     """The octets that follow a user data header of that length, fill bits included."""
     fill = -header_octets * 8 % 7
     spare = -(fill + 7 * len(septets)) % 8
-    # Seven spare bits would read as "@". A wanted CR on an octet boundary is doubled, lest it pass for padding.
+    # Seven spare bits would read as "@", so they are padded with CR.
+    # A real CR on an octet boundary is doubled, or it would read as padding.
     if spare == 7 or (spare == 0 and septets.endswith(b"\r") and header_octets * 8 + 7 * len(septets) < 1114):
         septets += b"\r"
     bits = 0

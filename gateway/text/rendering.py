@@ -9,7 +9,7 @@ from gateway.text import alphabets, gsm, splitting, udh
 
 
 class Style(NamedTuple):
-    """A peer's habits. Stored in checkpoints."""
+    """How a peer wants messages encoded and concatenated. It is stored in checkpoints."""
 
     alphabet: int = alphabets.GSM
     concatenation: str = "udh"
@@ -17,6 +17,8 @@ class Style(NamedTuple):
 
 
 class Segment(NamedTuple):
+    """The user data of one short message, and the TLVs that go with it."""
+
     data: bytes
     has_header: bool = False
     tlvs: Tlvs = ()
@@ -34,7 +36,7 @@ def render(
     if style.concatenation == "payload":
         pieces = [(elements, data)]
     elif (
-        # Such elements may refer to positions in their own part, so keep the sender's cuts if we can.
+        # Header elements may refer to positions in their own part, so keep the sender's split if we can.
         elements
         and len(parts) > 1
         and new_coding == coding

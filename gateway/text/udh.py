@@ -9,7 +9,10 @@ _SIZES = {_CONCATENATION_8: 3, _CONCATENATION_16: 4}
 
 
 class Concatenation(Struct, frozen=True, array_like=True, gc=False):
-    """Where a part belongs. The reference is a string, so that assembly knows nothing of SMPP."""
+    """A part's place in a multipart message.
+
+    The reference is a string, so that assembly need know nothing of SMPP's ways to write one.
+    """
 
     reference: str
     total: int

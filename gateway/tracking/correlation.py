@@ -36,11 +36,11 @@ class MessageHistory(Record, tag="trail/1"):
     error: str = ""
     detail: str = ""
     provider: str = ""
-    partition: int = 0
+    partition: int = 0  # of message-events, where its receipts will come
     segments: int = 0
-    decisive: int = -1
-    sent: list[int] = field(default_factory=list)
-    delivered: list[int] = field(default_factory=list)
+    decisive: int = -1  # the segment whose receipt stands for all, or -1 if each has its own
+    sent: list[int] = field(default_factory=list)  # the segments that the provider accepted
+    delivered: list[int] = field(default_factory=list)  # those that it reported delivered
     steps: list[tuple[int, str, str]] = field(default_factory=list)  # time, event, detail
     done_at: int = 0
 
@@ -58,6 +58,8 @@ class OutboxReceipt(Record):
 
 
 class Orphan(Record, tag="orphan/1"):
+    """The receipts for a provider's id that matches no submit yet. They are applied if the submit's event comes."""
+
     partition: int
     receipts: list[Reported]
 
@@ -71,7 +73,11 @@ def submission_key(event: Submitted | Reported) -> str:
 
 
 class Correlator:
-    """Holds the rows that a batch may touch. Afterwards, the `changed_` sets say which to write."""
+    """Matches receipts to submits, and applies events to messages' histories.
+
+    It is given the stored rows that a batch of events may touch. Afterwards the `changed_` sets say which to write
+    back, and `receipts` holds what customers are to be told.
+    """
 
     def __init__(
         self, histories: dict[str, MessageHistory], submissions: dict[str, tuple[str, int]], orphans: dict[str, Orphan]
@@ -94,6 +100,7 @@ class Correlator:
             self._ended(event)
 
     def give_up(self, history: MessageHistory, now_ms: int) -> None:
+        """Ends a message as unknown, because its receipt did not come in time."""
         self._conclude(history, now_ms, "unknown", "no_receipt", "no receipt came within the validity")
 
     def _history(self, summary: MessageSummary) -> MessageHistory:
@@ -113,7 +120,7 @@ class Correlator:
         part = f", part {event.segment + 1} of {event.segments}" if event.segments > 1 else ""
         self._step(history, event.at, "submitted", f"to {event.provider} as {event.provider_id}{part}")
         if history.status in OPEN_STATUSES:
-            if history.segments != event.segments:  # also a resend, after a crash, that was cut differently
+            if history.segments != event.segments:  # the first submit, or a resend that was split differently
                 history.sent, history.delivered = [], []
             history.provider, history.partition = event.provider, partition
             history.segments, history.decisive = event.segments, event.decisive
@@ -172,10 +179,18 @@ class Correlator:
         history.status, history.error, history.detail, history.done_at = status, error, detail, at
         self.changed_histories.add(history.summary.id)
         self.outcomes[history.provider, status] += 1
-        t = history.summary
-        if t.receipt in (ANY_OUTCOME, SUCCESS_ONLY if status == "delivered" else FAILURE_ONLY):
-            for id_ in t.ids:
+        summary = history.summary
+        if summary.receipt in (ANY_OUTCOME, SUCCESS_ONLY if status == "delivered" else FAILURE_ONLY):
+            for id_ in summary.ids:
                 receipt = CustomerReceipt(
-                    id_, t.source, t.destination, status, error, detail, t.accepted_at, at, t.callback
+                    id=id_,
+                    source=summary.source,
+                    destination=summary.destination,
+                    status=status,
+                    error=error,
+                    detail=detail,
+                    accepted_at=summary.accepted_at,
+                    done_at=at,
+                    callback=summary.callback,
                 )
-                self.receipts.append(OutboxReceipt(t.customer, t.over_http, receipt))
+                self.receipts.append(OutboxReceipt(summary.customer, summary.over_http, receipt))

@@ -24,12 +24,16 @@ class Behind(OperatorError):
 
 
 class Step(Struct):
+    """One line of a message's timeline."""
+
     at: str
     event: str
     detail: str
 
 
 class MessageView(Struct, kw_only=True):
+    """A message with its status and timeline, as the HTTP API, the CLI and the console show it."""
+
     id: str
     status: str
     direction: str
@@ -47,14 +51,18 @@ class MessageView(Struct, kw_only=True):
 
 
 class Page(Struct):
+    """One page of search results. `next` is the cursor of the page after it, if there is one."""
+
     messages: list[MessageView]
     next: str | None
 
 
 @dataclass(frozen=True)
 class Query:
+    """The filters of a search. One that is None matches every message."""
+
     customer: str | None = None
-    number: str | None = None  # either end, as stored: without a plus
+    number: str | None = None  # the sender or the recipient, as stored: without a plus
     status: str | None = None
     since_ms: int | None = None
     until_ms: int | None = None
@@ -90,7 +98,7 @@ _WITH_HISTORY = sa.select(messages, outcomes.c.trail).outerjoin(outcomes, outcom
 
 
 def get(database: Database, id_: str) -> MessageView | None:
-    """The id of any part finds the whole message."""
+    """The stored message with this id, or None. The id of any part finds the whole message."""
     with database.transaction() as connection:
         whole = connection.scalar(sa.select(aliases.c.message_id).filter_by(id=id_))
         for key in filter(None, (whole, id_)):
@@ -100,7 +108,10 @@ def get(database: Database, id_: str) -> MessageView | None:
 
 
 def look_up(database: Database, kafka: Kafka, partitions: int, id_: str) -> MessageView | None:
-    """None only if the id had not been accepted when this was called. Raises Behind or DatabaseDown."""
+    """Like `get`, but waits briefly for the tracker to catch up.
+
+    So None means that the id had not been accepted when this was called. Raises Behind or DatabaseDown.
+    """
     if len(id_) != 32 or not (id_.isascii() and id_.isalnum()):
         return None
     if found := get(database, id_):
@@ -129,7 +140,7 @@ def search(database: Database, query: Query) -> Page:
     at, id_ = (o.accepted_at, o.id) if by_status else (m.accepted_at, m.id)
     select = _WITH_HISTORY.where(~sa.exists().where(aliases.c.id == m.id))
     if query.customer is not None:
-        # With a number, that is the better index; the concatenation keeps the planner off this one.
+        # A number's index is the more selective. Appending "" stops the planner from using the customer's.
         select = select.where(m.customer.concat("") == query.customer if query.number else m.customer == query.customer)
     if query.status is not None:
         select = select.where((o.status if by_status else sa.func.coalesce(o.status, "accepted")) == query.status)

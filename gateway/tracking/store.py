@@ -1,4 +1,4 @@
-"""Carries out one request in one transaction: the batch, its Kafka positions and the outbox, or none of them."""
+"""The tracker's SQL. One transaction holds a batch's rows, its Kafka positions and its outbox entry."""
 
 from typing import Any
 
@@ -28,11 +28,11 @@ from gateway.runtime.settings import Settings
 from gateway.tracking.correlation import Correlator, decode_history, decode_orphan, submission_key
 from gateway.tracking.store_requests import OutboxEntry, RecordRange, StoreRequest, StoreResult
 
-_SWEEP = 2000
+_SWEEP = 2000  # the most rows that one statement of a sweep expires or deletes
 
 
 class _Superseded(Exception):
-    pass
+    """Another tracker has moved a position, so this transaction must roll back."""
 
 
 def storable(text: str) -> str:
@@ -40,13 +40,15 @@ def storable(text: str) -> str:
 
 
 class TrackingStore:
+    """The tables of messages and outcomes, as the tracker writes them."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._topics = Topics(settings.topic_prefix)
         self._database = Database(settings.database)
 
     def execute(self, request: StoreRequest) -> StoreResult:
-        """Raises DatabaseDown, and the same request can then be given again."""
+        """Carries out a request in one transaction. After DatabaseDown, the same request can be given again."""
         try:
             with self._database.transaction(write=True) as connection:
                 return _Transaction(connection, self._settings, self._topics, request).run()
@@ -55,6 +57,8 @@ class TrackingStore:
 
 
 class _Transaction:
+    """The work of one StoreRequest, inside its open transaction."""
+
     def __init__(self, connection: sa.Connection, settings: Settings, topics: Topics, request: StoreRequest) -> None:
         self._sql, self._settings, self._topics, self._request = connection, settings, topics, request
         self._result = StoreResult()
@@ -79,7 +83,7 @@ class _Transaction:
         self._save(correlator)
         if request.sweep:
             self._delete_old()
-        self._turn_outbox(correlator)
+        self._update_outbox(correlator)
         result.outcomes = [(provider, status, count) for (provider, status), count in correlator.outcomes.items()]
         return result
 
@@ -104,10 +108,14 @@ class _Transaction:
                 elif isinstance(fragment := decode_fragment(value), Fragment):
                     self._accept(fragment.message)
             except UNREADABLE as error:
-                # Router and assembly set aside what they cannot read, and a replay would pass here too.
+                # Only events are ours to make dead letters of. The router and assembly do so for their topics.
                 if span.topic == self._topics.events:
                     reason = f"unreadable: {error}"
-                    self._dead_letters.append(DeadLetter(span.topic, span.partition, offset, value, reason, 0))
+                    self._dead_letters.append(
+                        DeadLetter(
+                            topic=span.topic, partition=span.partition, offset=offset, value=value, reason=reason, at=0
+                        )
+                    )
 
     def _accept(self, m: Message) -> None:
         text = text_of(m) if self._settings.store_text else None
@@ -195,7 +203,8 @@ class _Transaction:
         self._result.more_to_sweep |= count == _SWEEP
         return count
 
-    def _turn_outbox(self, correlator: Correlator) -> None:
+    def _update_outbox(self, correlator: Correlator) -> None:
+        """Deletes the entries that have reached Kafka, adds this batch's, and puts all that remain in the result."""
         outbox, tracker = schema.outbox, self._request.tracker
         if self._request.published:
             self._sql.execute(

@@ -26,12 +26,17 @@ def _frame(data: bytes) -> bytes:
 
 
 class StoreProcess:
+    """A node's handle on the child process that runs its TrackingStore.
+
+    The child starts at the first request, and again after a failure. Requests run one at a time.
+    """
+
     def __init__(self) -> None:
         self._process: asyncio.subprocess.Process | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def give(self, request: StoreRequest) -> StoreResult:
-        async with self._turn:
+        async with self._lock:
             if self._process is None:
                 pipe = asyncio.subprocess.PIPE
                 self._process = await asyncio.create_subprocess_exec(
@@ -44,7 +49,7 @@ class StoreProcess:
                 size = int.from_bytes(await self._process.stdout.readexactly(4))
                 return decode_result(await self._process.stdout.readexactly(size))
             except BaseException:
-                self._kill()  # its next answer would belong to this request
+                self._kill()  # else the next request would read this one's answer
                 raise
 
     async def close(self) -> None:
@@ -58,7 +63,7 @@ class StoreProcess:
             process.kill()
 
 
-def _yield_to_traffic() -> None:
+def _lower_priority() -> None:
     os.nice(_NICE)
     # Desktop kernels share the CPU between sessions first, and heed a priority only within one.
     with contextlib.suppress(OSError):
@@ -70,7 +75,7 @@ def main() -> None:
     # A signal to the whole process group must not cut short the node's handover.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    _yield_to_traffic()
+    _lower_priority()
     store = TrackingStore(load_settings())
     gc.freeze()
     gc.set_threshold(50_000)

@@ -1,4 +1,4 @@
-"""What a node and its tracking process say to each other, and what the outbox holds."""
+"""The requests and results that pass between a node and its store process, and the outbox's entries."""
 
 from msgspec import Struct, field, msgpack
 
@@ -7,7 +7,7 @@ from gateway.tracking.correlation import OutboxReceipt
 
 
 class RecordRange(Struct):
-    """Records of one partition. They count only if the saved position is still `start`."""
+    """Consecutive records of one partition. They are applied only if the saved position is still `start`."""
 
     topic: str
     partition: int
@@ -18,25 +18,31 @@ class RecordRange(Struct):
 
 
 class StoreRequest(Struct):
-    tracker: int
+    """What a tracker asks the store to do in one transaction."""
+
+    tracker: int  # its slot
     now_ms: int
     published: int = 0  # outbox rows up to this number have reached Kafka
     ranges: list[RecordRange] = field(default_factory=list)
     opening: list[tuple[str, int]] = field(default_factory=list)  # partitions whose positions are wanted
-    sweep: list[int] = field(default_factory=list)  # partitions of message-events that were read to the end
+    sweep: list[int] = field(default_factory=list)  # partitions of message-events, read up to now_ms, to expire in
 
 
 class OutboxEntry(Record, tag="parcel/1"):
+    """What one transaction has to publish to Kafka. It stays in the outbox table until that is done."""
+
     receipts: list[OutboxReceipt]
     dead_letters: list[DeadLetter]
 
 
 class StoreResult(Struct):
+    """The store's answer to one request. With `error` or `superseded` set, nothing was written."""
+
     error: str = ""
     superseded: bool = False  # another tracker moved a position
     positions: list[tuple[int, int]] = field(default_factory=list)  # offset, `read_before_ms`
-    outbox: list[tuple[int, bytes]] = field(default_factory=list)
-    outcomes: list[tuple[str, str, int]] = field(default_factory=list)
+    outbox: list[tuple[int, bytes]] = field(default_factory=list)  # number, encoded OutboxEntry
+    outcomes: list[tuple[str, str, int]] = field(default_factory=list)  # provider, status, count
     orphans_expired: int = 0
     more_to_sweep: bool = False
 

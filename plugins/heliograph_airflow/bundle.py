@@ -13,5 +13,7 @@ def dags_folder() -> Path:
 
 
 class HeliographBundle(LocalDagBundle):
+    """The Airflow DAG bundle that holds Heliograph's DAG files."""
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(path=str(dags_folder()), **kwargs)

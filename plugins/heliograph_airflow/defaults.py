@@ -7,7 +7,7 @@ from airflow.sdk import DAG
 
 
 def heliograph_dag(dag_id: str, doc: str | None, *, retries: int = 2, **options: Any) -> DAG:
-    """One run at a time, since two would work on the same thing. `doc` is shown in the UI."""
+    """A DAG with our defaults. It has one run at a time, since two would collide. `doc` is shown in the UI."""
     return DAG(
         dag_id,
         description=(doc or "").partition("\n")[0],

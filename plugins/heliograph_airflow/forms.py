@@ -35,7 +35,7 @@ def other_settings(kind: str, example: str) -> Param:
 
 
 def read_form(context: Context) -> dict[str, Any]:
-    """The fields that were filled in. Airflow would let a misspelt one pass, and use the default."""
+    """The fields that were filled in. Refuses a misspelt field, for which Airflow would silently use the default."""
     values, known = context["params"], set(context["dag"].params)
     refuse(
         [

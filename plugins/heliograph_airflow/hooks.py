@@ -12,7 +12,10 @@ from heliograph_airflow.provider import SMPP_FIELDS
 
 
 class SmppHook(BaseHook):
-    """What it returns holds a password: never log it, or return it from a task."""
+    """Reads a provider's or a customer's account from an Airflow Connection of the type SMPP.
+
+    What it returns holds a password: never log it, or return it from a task.
+    """
 
     conn_name_attr = "smpp_conn_id"
     default_conn_name = "smpp_default"
@@ -55,7 +58,11 @@ class SmppHook(BaseHook):
 
 
 class SubmissionHook(SparkSubmitHook):
-    """Submits in client mode to HELIOGRAPH_SPARK_MASTER. A Spark Connection that went missing would mean YARN."""
+    """Airflow's spark-submit hook, set up from a Submission instead of a Spark Connection.
+
+    It submits in client mode to HELIOGRAPH_SPARK_MASTER. With a Connection, Airflow would fall back to YARN if that
+    went missing.
+    """
 
     def __init__(self, job: Submission) -> None:
         super().__init__(
@@ -72,5 +79,5 @@ class SubmissionHook(SparkSubmitHook):
         return Connection(conn_id=conn_id, conn_type="spark", host="local")
 
     def command(self) -> list[str]:
-        """For a driver that must outlive the task, which `submit` would tie to it."""
+        """The spark-submit command, for a driver that must outlive the task. `submit` would end it with the task."""
         return self._build_spark_submit_command(self._job.application)

@@ -12,6 +12,8 @@ from heliograph_airflow.sqlite import OneWriterAtATime
 
 
 class HeliographPlugin(AirflowPlugin):
+    """The Airflow plugin: the console, its menu entry, and two workarounds for Airflow 3.3."""
+
     name = "heliograph"
     listeners = [scheduling]  # noqa: RUF012
     external_views = [  # noqa: RUF012
@@ -20,7 +22,7 @@ class HeliographPlugin(AirflowPlugin):
 
     @cached_property
     def fastapi_apps(self) -> list[Any]:  # type: ignore[override]
-        """Every Airflow process loads the plugin, and only the API server asks for this."""
+        """The console, built on demand: every Airflow process loads the plugin, but only the API server needs it."""
         from heliograph_airflow.console.app import create_app
 
         return [{"app": create_app(), "url_prefix": "/heliograph", "name": "Heliograph console"}]
@@ -32,5 +34,5 @@ class HeliographPlugin(AirflowPlugin):
 
     @classmethod
     def on_load(cls, *args: Any, **kwargs: Any) -> None:
-        """Tasks and DAG parsers are forks of a process that has done this, so each is spared seconds of imports."""
+        """Imports the operators early. Tasks and DAG parsers fork from this process, and so save seconds each."""
         import_module("heliograph_airflow.operators")

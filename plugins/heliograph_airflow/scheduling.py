@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def _allow_next(run: "DagRun") -> None:
-    """It joins the transaction that ends the run. The scheduler still starts no run beside an active one."""
+    """Clears the flag, in the transaction that ends the run. The scheduler still keeps to one active run."""
     if run.dag_id in DAG_IDS:
         run.dag_model.exceeds_max_non_backfill = False
 

@@ -10,12 +10,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 
 class OneWriterAtATime:
+    """ASGI middleware that runs requests which may write one at a time. Reads pass straight through."""
+
     def __init__(self, app: ASGIApp) -> None:
-        self._app, self._turn = app, asyncio.Lock()
+        self._app, self._lock = app, asyncio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["method"] in ("GET", "HEAD", "OPTIONS"):
             await self._app(scope, receive, send)
             return
-        async with self._turn:
+        async with self._lock:
             await self._app(scope, receive, send)

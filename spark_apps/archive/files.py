@@ -1,7 +1,7 @@
 """Writes rows as Parquet files, in a folder for each day.
 
 Spark's writer takes rows one at a time, at several times the cost of all else that archiving does. So on a
-mounted file system the tasks write their Arrow batches themselves, and Spark's writer serves every other.
+mounted file system the tasks write their Arrow batches themselves. Spark's writer is used on any other.
 """
 
 import secrets
@@ -30,6 +30,8 @@ Produce = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 
 
 class Written(NamedTuple):
+    """A Parquet file that was just written: its day, its name within the folder, and its size in bytes."""
+
     day: date
     name: str
     size: int
@@ -43,7 +45,10 @@ def read_files(spark: SparkSession, folder: Folder, names: list[str]) -> DataFra
 
 
 def write_files(source: DataFrame, produce: Produce, folder: Folder, under: str) -> list[Written]:
-    """`produce` turns the batches of `source` into rows with a day. Files that a failed task left are not returned."""
+    """Writes rows under a subfolder, and returns the files, leaving out any that a failed task left behind.
+
+    `produce` turns the batches of `source` into rows with a day.
+    """
     if folder.mounted is None:
         return _write_by_spark(source.mapInArrow(produce, from_arrow_schema(WITH_DAY)), folder, under)
     root = folder.mounted / under

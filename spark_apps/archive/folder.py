@@ -7,7 +7,10 @@ from pyspark.sql import SparkSession
 
 
 class Folder:
-    """Names are relative to the folder. Failures are Py4JJavaError or OSError."""
+    """A folder on a Hadoop file system. `mounted` is its local path, if it has one.
+
+    Names are relative to the folder. Failures are Py4JJavaError or OSError.
+    """
 
     def __init__(self, spark: SparkSession, location: str) -> None:
         session: Any = spark
@@ -17,13 +20,13 @@ class Folder:
         self._root = self._files.makeQualified(self._to_path(location)).toString()
         self.mounted = Path(self._root.removeprefix("file:")) if self._root.startswith("file:") else None
         if self.mounted:
-            self._files = self._files.getRawFileSystem()  # keeps a checksum file from shadowing each file
+            self._files = self._files.getRawFileSystem()  # else Hadoop writes a .crc file beside each file
 
     def url(self, name: str) -> str:
         return f"{self._root}/{name}"
 
     def sizes(self, name: str) -> dict[str, int]:
-        """The entries of a subfolder, which may be missing."""
+        """The size of each entry of a subfolder, by name. Empty if the subfolder is missing."""
         if not self._files.exists(self._path(name)):
             return {}
         return {entry.getPath().getName(): entry.getLen() for entry in self._files.listStatus(self._path(name))}

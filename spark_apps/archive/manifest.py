@@ -13,15 +13,17 @@ from gateway.reports.figures import DAY_MS
 _MERGE_AT = 30  # files of like size, on a day that still grows
 _GROWS_FOR_DAYS = MAX_VALIDITY_MS // DAY_MS
 _SIZE_CLASSES = (2**18, 2**22, 2**25)  # a file beyond the last is not small
-_MAX_MERGE_BYTES = 2**27  # bounds how long a merge keeps its slot
+_MAX_MERGE_BYTES = 2**27  # bounds how long a merge keeps its Spark task slot
 
 
 class Position(Struct, frozen=True):
+    """How far the archive reaches in one Kafka partition."""
+
     next_offset: int
     logged_at: int  # of the record before it
 
 
-class Stretch(NamedTuple):
+class OffsetRange(NamedTuple):
     """Consecutive records of one Kafka partition."""
 
     first_offset: int
@@ -29,8 +31,8 @@ class Stretch(NamedTuple):
     last_offset: int
     last_logged_at: int
 
-    def widened(self, other: "Stretch") -> "Stretch":
-        return Stretch(*min(self[:2], other[:2]), *max(self[2:], other[2:]))
+    def widened(self, other: "OffsetRange") -> "OffsetRange":
+        return OffsetRange(*min(self[:2], other[:2]), *max(self[2:], other[2:]))
 
 
 class Gap(Struct, frozen=True):
@@ -43,6 +45,8 @@ class Gap(Struct, frozen=True):
 
 
 class Manifest(Struct, tag="archive/1"):
+    """One generation of the archive's index: the files that count, and the Kafka positions that they reach."""
+
     generation: int = 0
     positions: dict[str, Position] = field(default_factory=dict)  # by topic/partition
     files: dict[date, dict[str, int]] = field(default_factory=dict)  # name -> bytes
@@ -50,12 +54,12 @@ class Manifest(Struct, tag="archive/1"):
     expired_before: date = date.min
     gaps: list[Gap] = field(default_factory=list)
 
-    def advance(self, read: Mapping[str, Stretch]) -> None:
-        for source, stretch in sorted(read.items()):
+    def advance(self, read: Mapping[str, OffsetRange]) -> None:
+        for source, offsets in sorted(read.items()):
             before = self.positions.get(source, Position(0, 0))
-            if (lost := stretch.first_offset - before.next_offset) > 0:
-                self.gaps.append(Gap(source, lost, before.logged_at, stretch.first_logged_at))
-            self.positions[source] = Position(stretch.last_offset + 1, stretch.last_logged_at)
+            if (lost := offsets.first_offset - before.next_offset) > 0:
+                self.gaps.append(Gap(source, lost, before.logged_at, offsets.first_logged_at))
+            self.positions[source] = Position(offsets.last_offset + 1, offsets.last_logged_at)
 
     def expire(self, before: date) -> None:
         self.expired_before = max(self.expired_before, before)
@@ -64,7 +68,10 @@ class Manifest(Struct, tag="archive/1"):
             self.obsolete.append(day_folder(day))
 
     def mergeable(self, day: date, today: date) -> list[str]:
-        """While a day grows, only files of like size merge, so that a row is rewritten a few times at most."""
+        """The day's files that are due to be merged into one.
+
+        While a day grows, only files of like size merge, so that a row is rewritten a few times at most.
+        """
         classes: dict[int, list[str]] = {}
         for name, size in sorted(self.files[day].items()):
             if size < _SIZE_CLASSES[-1]:

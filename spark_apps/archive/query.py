@@ -18,8 +18,8 @@ from spark_apps.archive.store import Archive
 from spark_apps.kafka import source
 
 _POOL = "archive"
-_MAX_RECORDS_A_SECOND = 200_000  # of the interval; it only cuts a backlog into batches
-_IDLE_TIDY_S = 3600
+_MAX_RECORDS_A_SECOND = 200_000  # times the interval, the size of a batch; it only splits up a backlog
+_IDLE_MAINTENANCE_S = 3600
 
 # Spark's own defaults suit neither records of a megabyte nor a stream that is nearly all of one day.
 SESSION_CONF = {
@@ -31,7 +31,10 @@ SESSION_CONF = {
 
 
 def archived_topics(settings: Settings) -> list[str]:
-    """Effects come before their causes, so that ends taken in this order never hold an event without its message."""
+    """The topics to archive, events first and parts last.
+
+    If their end offsets are taken in this order, the range never holds an event without its message.
+    """
     topics = Topics(settings.topic_prefix)
     return [topics.events, *topics.whole, *topics.fragments]
 
@@ -51,15 +54,17 @@ def start(spark: SparkSession, settings: Settings, checkpoint: str) -> Streaming
         .foreachBatch(writer.write)
         .start()
     )
-    threading.Thread(target=writer.tidy_while_idle, args=(query,), name="archive", daemon=True).start()
+    threading.Thread(target=writer.maintain_while_idle, args=(query,), name="archive", daemon=True).start()
     return query
 
 
 class _Writer:
+    """The query's sink. It appends each micro-batch to the archive, then merges and expires files."""
+
     def __init__(self, spark: SparkSession, settings: Settings) -> None:
         self._context, self._days = spark.sparkContext, timedelta(days=settings.archive_days)
         self._spark, self._settings = spark, settings
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     @cached_property
     def _archive(self) -> Archive:
@@ -68,23 +73,23 @@ class _Writer:
 
     def write(self, records: DataFrame, _: int) -> None:
         if records.rdd.getNumPartitions():
-            with self._turn:
+            with self._lock:
                 self._context.setLocalProperty("spark.scheduler.pool", _POOL)
                 # Spark never takes a slot back from a task, so half of them stay free for assembly.
                 self._archive.append(records.coalesce(max(1, self._context.defaultParallelism // 2)))
-        self._tidy()
+        self._maintain()
 
-    def tidy_while_idle(self, query: StreamingQuery) -> None:
+    def maintain_while_idle(self, query: StreamingQuery) -> None:
         """Without traffic Spark runs no batch, and days must expire all the same."""
         with suppress(StreamingQueryException):
-            while not query.awaitTermination(_IDLE_TIDY_S):
-                self._tidy()
+            while not query.awaitTermination(_IDLE_MAINTENANCE_S):
+                self._maintain()
 
-    def _tidy(self) -> None:
+    def _maintain(self) -> None:
         today = day_of(wall_ms())
-        with self._turn:
+        with self._lock:
             self._context.setLocalProperty("spark.scheduler.pool", _POOL)
             try:
-                self._archive.tidy(today, today - self._days)
+                self._archive.maintain(today, today - self._days)
             except Exception as error:  # noqa: BLE001  a damaged old file must not keep new traffic out
                 log.error("the archive could not be tidied", reason=str(error)[:500])

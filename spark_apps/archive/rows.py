@@ -27,7 +27,7 @@ from gateway.model.records import (
     decode_message,
 )
 from gateway.reports.figures import DAY_MS
-from spark_apps.archive.manifest import Position, Stretch
+from spark_apps.archive.manifest import OffsetRange, Position
 
 _TEXT, _SMALL, _BIG = pa.string(), pa.int32(), pa.int64()
 
@@ -82,10 +82,13 @@ _YEAR_10000_MS = 253_402_300_800_000
 
 
 class Decoder:
-    """Takes batches of (topic, partition, offset, logged_at, value), and notes in `read` what they covered."""
+    """Turns Kafka records into archive rows, skipping those that are archived already.
+
+    It takes batches of (topic, partition, offset, logged_at, value), and notes in `read` the offsets that they covered.
+    """
 
     def __init__(self, topics: Topics, archived: Mapping[str, Position], *, with_text: bool) -> None:
-        self.read: dict[str, Stretch] = {}
+        self.read: dict[str, OffsetRange] = {}
         self._topics, self._archived, self._with_text = topics, archived, with_text
 
     def decode(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
@@ -93,16 +96,19 @@ class Decoder:
             topic, name = source["topic"], f"{source['topic']}/{source['partition']}"
             wanted = pc.and_(pc.equal(batch["topic"], topic), pc.equal(batch["partition"], source["partition"]))
             if position := self._archived.get(name):
-                # A low offset with a later time is no replay: the topic was made anew.
+                # A low offset with a later time is not a replay: the topic was deleted and created again.
                 unseen = pc.greater_equal(batch["offset"], position.next_offset)
                 wanted = pc.and_(wanted, pc.or_(unseen, pc.greater(batch["logged_at"], position.logged_at)))
             if records := batch.filter(wanted):
-                stretch = Stretch(*(records[c][end].as_py() for end in (0, -1) for c in ("offset", "logged_at")))
-                self.read[name] = stretch.widened(self.read.get(name, stretch))
+                offsets = OffsetRange(*(records[c][end].as_py() for end in (0, -1) for c in ("offset", "logged_at")))
+                self.read[name] = offsets.widened(self.read.get(name, offsets))
                 yield from self._rows(topic, records)
 
     def _rows(self, topic: str, records: pa.RecordBatch) -> list[pa.RecordBatch]:
-        """Halves a batch until the record that cannot be read stands alone, so that it stops nothing."""
+        """The rows of one topic's records.
+
+        A batch that fails is halved until the unreadable record is alone. That one becomes an `unreadable` row.
+        """
         try:
             values = [value or b"" for value in records["value"].to_pylist()]
             if topic == self._topics.events:
@@ -162,7 +168,7 @@ def _batch(kind: str, origins: pa.RecordBatch, columns: Mapping[str, Iterable[An
 
 
 def complete(arrays: Mapping[str, pa.Array]) -> pa.RecordBatch:
-    """With nulls in the columns that are not given."""
+    """A batch with all of the archive's columns, null in those that are not given."""
     count = len(arrays["day"])
     filled = [arrays[c.name] if c.name in arrays else pa.nulls(count, c.type) for c in WITH_DAY]
     return pa.record_batch(filled, schema=WITH_DAY)

@@ -1,7 +1,7 @@
 """The archive on its file system: one writer, and any number of reports that read it meanwhile.
 
-The newest manifest is the truth. A file counts once a manifest lists it, and the same manifest moves the
-Kafka positions, so a batch that Spark runs again adds nothing.
+Only the newest manifest says what the archive holds. A file counts once a manifest lists it, and the same manifest
+moves the Kafka positions, so a batch that Spark runs again adds nothing.
 """
 
 import secrets
@@ -23,7 +23,7 @@ from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import Settings
 from spark_apps.archive.files import Written, merge_files, write_files
 from spark_apps.archive.folder import Folder
-from spark_apps.archive.manifest import Manifest, Stretch, day_folder, day_of_folder
+from spark_apps.archive.manifest import Manifest, OffsetRange, day_folder, day_of_folder
 from spark_apps.archive.rows import Decoder
 
 _VERSION = "v1"
@@ -31,7 +31,7 @@ _MANIFESTS, _STAGING, _READERS = "_manifests", "_staging", "_readers"
 _KEPT_MANIFESTS = 3
 _ABANDONED_MS = 6 * 3_600_000  # a reader this old was killed
 
-Stretches = dict[str, Stretch]
+OffsetRanges = dict[str, OffsetRange]
 
 
 def location_of(settings: Settings) -> str:
@@ -40,19 +40,23 @@ def location_of(settings: Settings) -> str:
     return f"{root}/{_VERSION}"
 
 
-class _Widest(AccumulatorParam[Stretches]):
-    def zero(self, value: Stretches) -> Stretches:
+class _RangeUnion(AccumulatorParam[OffsetRanges]):
+    """The Spark accumulator that merges the offset ranges which the tasks have read."""
+
+    def zero(self, value: OffsetRanges) -> OffsetRanges:
         return {}
 
-    def addInPlace(self, value1: Stretches, value2: Stretches) -> Stretches:
+    def addInPlace(self, value1: OffsetRanges, value2: OffsetRanges) -> OffsetRanges:
         return value1 | {source: s.widened(value1.get(source, s)) for source, s in value2.items()}
 
 
 class Archive:
+    """The Parquet archive. The streaming driver appends to it and maintains it, and reports use `reading`."""
+
     def __init__(self, spark: SparkSession, settings: Settings) -> None:
         self.folder = Folder(spark, location_of(settings))
         self._spark, self._settings = spark, settings
-        self._read = spark.sparkContext.accumulator(Stretches(), _Widest())
+        self._read = spark.sparkContext.accumulator(OffsetRanges(), _RangeUnion())
 
     def manifest(self) -> Manifest:
         if newest := max((name for name in self.folder.sizes(_MANIFESTS) if name.endswith(".json")), default=None):
@@ -71,7 +75,8 @@ class Archive:
     def reading(self) -> Iterator[tuple[Manifest, str]]:
         """Gives a manifest whose files stay in place, and the name of a folder for the reader's own files."""
         own = f"{_READERS}/{wall_ms()}-{secrets.token_hex(4)}"
-        # Before the manifest is read: a writer that misses this mark has already published its successor.
+        # Mark first, then read the manifest. A writer that missed the mark had already committed the manifest that
+        # we are about to read, so it deletes no file listed there.
         self.folder.write(f"{own}/_reading", b"")
         try:
             yield self.manifest(), own
@@ -98,7 +103,7 @@ class Archive:
         manifest = self._begin()
         self._publish(self.write_unseen(records, manifest, _STAGING, with_text=self._settings.archive_text), manifest)
 
-    def tidy(self, today: date, keep_from: date) -> None:
+    def maintain(self, today: date, keep_from: date) -> None:
         """Expires old days, and merges one day's small files."""
         manifest = self.manifest()
         if any(day < keep_from for day in manifest.files):
@@ -106,11 +111,11 @@ class Archive:
             self._commit(manifest)
         self._delete_obsolete(manifest)
         due = [day for day in manifest.files if manifest.mergeable(day, today)]
-        if due and not self._is_read():
+        if due and not self._has_readers():
             self._merge(max(due), manifest.mergeable(max(due), today))
 
     def _delete_obsolete(self, manifest: Manifest) -> None:
-        if manifest.obsolete and not self._is_read():
+        if manifest.obsolete and not self._has_readers():
             for name in manifest.obsolete:
                 self.folder.delete(name)
             manifest.obsolete = []
@@ -124,7 +129,7 @@ class Archive:
         self._delete_obsolete(manifest)
 
     def _begin(self) -> Manifest:
-        """Undoes what a crash before the last commit left behind."""
+        """The newest manifest, after removing any files that a crashed write left uncommitted."""
         manifest = self.manifest()
         if not manifest.generation:
             self._commit(manifest)
@@ -153,7 +158,7 @@ class Archive:
         for name in sorted(self.folder.sizes(_MANIFESTS))[:-_KEPT_MANIFESTS]:
             self.folder.delete(f"{_MANIFESTS}/{name}")
 
-    def _is_read(self) -> bool:
+    def _has_readers(self) -> bool:
         readers = {name: int(name.partition("-")[0]) for name in self.folder.sizes(_READERS) if name[0].isdecimal()}
         abandoned = [name for name, since in readers.items() if wall_ms() - since > _ABANDONED_MS]
         for name in abandoned:

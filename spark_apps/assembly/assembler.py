@@ -28,6 +28,8 @@ MAX_IDS_A_PART = 16
 
 
 class Pending(Record):
+    """A multipart message of which some parts have come. `owner` is its customer, or a reply's provider."""
+
     owner: str
     deadline: int
     total: int
@@ -35,6 +37,8 @@ class Pending(Record):
 
 
 class State(Record, tag="assembly/1"):
+    """An assembler's state between micro-batches, as Spark's checkpoint stores it."""
+
     next_offset: int = -1
     clock: int = 0
     pending: dict[str, Pending] = field(default_factory=dict)  # by fragment key, oldest first
@@ -44,7 +48,11 @@ _decode_state = msgpack.Decoder(State).decode
 
 
 def join(parts: dict[int, Message]) -> Message:
-    """The first part speaks for the message, except in what any part may ask for."""
+    """Joins parts into one message.
+
+    Its fields are the first part's, except that any part can ask for a receipt or set an earlier expiry. Parts in
+    different alphabets are all converted to UCS-2, or marked binary if one is not text.
+    """
     ordered = [parts[number] for number in sorted(parts)]
     whole = replace(ordered[0], parts=tuple([m.parts[0] for m in ordered]), segments=len(ordered))
     for m in ordered[1:]:
@@ -66,6 +74,11 @@ def join(parts: dict[int, Message]) -> Message:
 
 
 class Assembler:
+    """Joins the parts in one partition into whole messages, and expires those that stay incomplete.
+
+    Make one from the saved state, `feed` it a batch, take `joined`, `expired` and `dead_letters`, and `save` it.
+    """
+
     def __init__(self, topic: str, partition: int, saved: bytes | None = None) -> None:
         state = State() if saved is None else _decode_state(saved)
         self.joined: list[Message] = []
@@ -98,7 +111,7 @@ class Assembler:
                 continue
             if not isinstance(fragment, Fragment):
                 continue
-            if _is_sound(fragment):
+            if _is_valid_part(fragment):
                 self._add(offset, fragment)
             else:
                 self._set_aside(offset, value or b"", "unreadable: this is not one valid part of a message")
@@ -109,7 +122,7 @@ class Assembler:
         if entry is not None and entry.deadline <= self._clock:
             self._expire(key, "timed out")
         elif entry is not None and number in entry.parts:
-            if _absorb(entry.parts[number], message):
+            if _merge_repeat(entry.parts[number], message):
                 return
             self._expire(key, "another message took its reference")
         entry = self._pending.get(key) or self._open(key, fragment)
@@ -140,21 +153,33 @@ class Assembler:
     def _expire(self, key: str, why: str) -> None:
         entry = self._close(key)
         detail = f"{len(entry.parts)} of {entry.total} parts came; {why}"
-        self.expired.append(Ended(MessageSummary.of(join(entry.parts)), self._clock, "expired", "incomplete", detail))
+        self.expired.append(
+            Ended(
+                summary=MessageSummary.of(join(entry.parts)),
+                at=self._clock,
+                status="expired",
+                error="incomplete",
+                detail=detail,
+            )
+        )
 
     def _set_aside(self, offset: int, value: bytes, reason: str) -> None:
-        self.dead_letters.append(DeadLetter(self._topic, self._partition, offset, value, reason, self._clock))
+        self.dead_letters.append(
+            DeadLetter(
+                topic=self._topic, partition=self._partition, offset=offset, value=value, reason=reason, at=self._clock
+            )
+        )
 
 
-def _is_sound(fragment: Fragment) -> bool:
-    """What `join` relies on. A record that made it raise would stop its partition for good."""
+def _is_valid_part(fragment: Fragment) -> bool:
+    """Checks what `join` relies on. A record that made it raise would stop its partition for good."""
     message, place = fragment.message, fragment.place
     whole = len(message.parts) == 1 and 1 <= place.number <= place.total
     return whole and alphabets.is_valid(message.parts[0].data, message.coding)
 
 
-def _absorb(held: Message, again: Message) -> bool:
-    """A part that was sent again adds its id to the first copy's. False if it is another message's part."""
+def _merge_repeat(held: Message, again: Message) -> bool:
+    """Adds the id of a part that was sent again to its first copy. False if it is another message's part."""
     first, second = held.parts[0], again.parts[0]
     if (first.data, first.elements) != (second.data, second.elements):
         return False

@@ -1,7 +1,7 @@
 """Keeps two drivers on different hosts off one shared checkpoint, by their heartbeats. No I/O, no clock.
 
-A driver first listens. If it has heard no other active driver for a lease and a margin, it declares itself
-active, and goes on to run only if it reads that back with still no rival before it.
+A driver first listens. Once it has heard no other active driver for a lease and a margin, it declares itself active
+in its heartbeat. It has won if it reads that heartbeat back with no other active driver's before it.
 """
 
 import math
@@ -17,6 +17,8 @@ def is_active(beat: SparkBeat) -> bool:
 
 
 class Lease:
+    """One driver's right to use the shared checkpoints. It may start once `won`, and must end once `lapsed`."""
+
     def __init__(self, instance: str) -> None:
         self.claiming = False  # whether our heartbeats are to say that we are active
         self.won = False
@@ -25,10 +27,13 @@ class Lease:
         self._until = -math.inf
 
     def confirm(self, heard: list[SparkBeat], sent_at: float, now: float) -> None:
-        """`heard` is the log since the last call, up to our own heartbeat that was sent at `sent_at`."""
+        """Renews or advances the claim, now that our heartbeat sent at `sent_at` has been read back.
+
+        `heard` holds every heartbeat since the last call, up to that one.
+        """
         rival = any(beat.instance != self._instance and is_active(beat) for beat in heard)
         if self.won:
-            # A rival's claim stands only after a silence that would have ended our lease.
+            # Rivals can be ignored: one can win only after a silence that would have ended our lease.
             self._until = sent_at + LEASE_S if now < self._until else self._until
         elif rival or self._quiet_since == math.inf:
             self.claiming, self._quiet_since = False, now

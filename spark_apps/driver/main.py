@@ -38,6 +38,8 @@ QUERIES: dict[str, Callable[[SparkSession, Settings, str], StreamingQuery]] = {
 
 
 class Driver:
+    """The Python side of the streaming driver. It keeps the queries running, and sends its heartbeats."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._kafka = Kafka(settings, 60)
@@ -67,13 +69,16 @@ class Driver:
         while True:
             with self._beating_meanwhile(queries):
                 for query in queries:
-                    query.tend()
+                    query.check()
             self._beat([query.report for query in queries])
             time.sleep(SPARK_BEAT_S if all(query.report.state == "running" for query in queries) else 0.5)
 
     @contextmanager
     def _beating_meanwhile(self, queries: list[Supervised]) -> Iterator[None]:
-        """Starting a query can outlast the lease on a busy machine. A JVM that hangs still falls silent."""
+        """Sends heartbeats from a thread while the block runs, as starting a query can outlast the lease.
+
+        It does so for _BUSY_S at most, so a JVM that hangs still falls silent.
+        """
 
         def beat() -> None:
             for _ in range(_BUSY_S // SPARK_BEAT_S):
@@ -114,6 +119,7 @@ class Driver:
         self._lease.doubt()
 
     def _guard(self) -> None:
+        """Kills the JVM when the lease lapses, and ends this process when the JVM is gone."""
         while os.getppid() == self._jvm:
             if self._lease.lapsed(monotonic()):
                 self._end("its lease on the shared checkpoints ran out")

@@ -27,6 +27,8 @@ def _positions(progress: dict[str, Any]) -> dict[tuple[str, int], int]:
 
 
 class Supervised:
+    """One streaming query that is restarted when it fails. `report` is its entry in the driver's heartbeat."""
+
     def __init__(self, name: str, start: Callable[[], StreamingQuery], kafka: Kafka) -> None:
         self.report = SparkApp(name, "starting")
         self._start, self._kafka = start, kafka
@@ -34,7 +36,8 @@ class Supervised:
         self._start_at = self._moved_at = monotonic()
         self._read_to: dict[tuple[str, int], int] = {}
 
-    def tend(self) -> None:
+    def check(self) -> None:
+        """Starts the query if that is due, notices a failure, and updates `report`. Call it regularly."""
         try:
             if self._query is None and monotonic() >= self._start_at:
                 self._query = self._start()
@@ -54,11 +57,11 @@ class Supervised:
     def _measure(self, query: StreamingQuery) -> None:
         report, last = self.report, query.lastProgress
         idle = query.status["message"].startswith("Waiting") if last is None else False
-        # A query that fails in every batch starts well each time, so starting is not yet running.
+        # A query that fails in every batch still starts each time, so only a finished batch or idleness counts.
         if last is not None or idle:
             report.state, report.error = "running", ""
         if last is None:
-            # Only an idle query is without a batch for a good reason. A first batch can hang like any other.
+            # With no batch finished, the query counts as stalled unless it is idle: a first batch can hang too.
             self._moved_at = monotonic() if idle else self._moved_at
             return
         progress = json.loads(last.json)
@@ -67,7 +70,7 @@ class Supervised:
         try:
             ends = self._kafka.end_offsets(list(read_to), 1) if read_to else {}
         except KafkaException:
-            self._moved_at = monotonic()  # without Kafka, no driver could do better
+            self._moved_at = monotonic()  # not a stall: with Kafka down, a new driver would do no better
             return
         report.lag = sum(max(0, end - read_to[partition]) for partition, end in ends.items())
         if read_to != self._read_to or not report.lag:

@@ -25,12 +25,12 @@ from spark_apps.report.sources import TRACKED, copy_outcomes, kafka_ends, record
 from spark_apps.report.verdicts import Scope
 
 _CONF = SESSION_CONF | {"spark.sql.adaptive.enabled": "false"}  # the plan sizes its own shuffles
-_BYTES_A_SHARE = 4 * 2**20  # of Parquet: about 100,000 messages
-_MAX_SHARES = 4000
+_BYTES_A_TASK = 4 * 2**20  # of Parquet: about 100,000 messages
+_MAX_TASKS = 4000
 
 
 def report(spark: SparkSession, settings: Settings, first_day: date, last_day: date) -> None:
-    """Days that have left the archive keep what was stored for them."""
+    """Counts and stores each day of the span. Days that have left the archive keep what was stored for them."""
     spark = spark.newSession()
     for key, value in _CONF.items():
         spark.conf.set(key, value)
@@ -40,10 +40,20 @@ def report(spark: SparkSession, settings: Settings, first_day: date, last_day: d
         first_day = max(first_day, oldest, manifest.expired_before)
         last_day = min(last_day, max([*manifest.files, today]))
         if first_day <= last_day:
-            _Run(spark, settings, archive, manifest, scratch, first_day, last_day).run()
+            _Run(
+                spark=spark,
+                settings=settings,
+                archive=archive,
+                manifest=manifest,
+                scratch=scratch,
+                first_day=first_day,
+                last_day=last_day,
+            ).run()
 
 
 class _Run:
+    """One run of the report job, on a fixed manifest of the archive."""
+
     def __init__(
         self,
         spark: SparkSession,
@@ -61,7 +71,7 @@ class _Run:
         # Receipts come on later days, and may name an id that the provider also gave out on earlier ones.
         self._reach_ms = OPEN_DAYS * DAY_MS + self._grace_ms // DAY_MS * DAY_MS
         self._files: dict[str, int] = {}
-        self._troubles: list[tuple[int, int, str]] = []  # from when, until when, what
+        self._warnings: list[tuple[int, int, str]] = []  # from when, until when, what
 
     def run(self) -> None:
         # 1. The tracker's outcomes first, so that the log, read second, holds every event behind them.
@@ -71,20 +81,28 @@ class _Run:
         as_of, caught_up = self._catch_up()
         # 3. Count, and store all days in one transaction.
         tracked_since = wall_ms() - int(self._settings.retention_days * DAY_MS)
-        scope = Scope(self._start_ms, self._end_ms, as_of, self._grace_ms, caught_up, tracked_since, tracker_positions)
+        scope = Scope(
+            start_ms=self._start_ms,
+            end_ms=self._end_ms,
+            as_of=as_of,
+            grace_ms=self._grace_ms,
+            caught_up=caught_up,
+            tracked_since=tracked_since,
+            tracker_positions=tracker_positions,
+        )
         prices = PriceHistory(lists_in_force(self._database, self._start_ms - DAY_MS, self._end_ms + self._reach_ms))
-        shares = max(self._spark.sparkContext.defaultParallelism, sum(self._files.values()) // _BYTES_A_SHARE)
+        tasks = max(self._spark.sparkContext.defaultParallelism, sum(self._files.values()) // _BYTES_A_TASK)
         counted = count_days(
             read_files(self._spark, self._archive.folder, list(self._files)),
             self._spark.read.schema(from_arrow_schema(TRACKED)).parquet(self._archive.folder.url(tracked)),
             scope,
             prices,
-            min(shares, _MAX_SHARES),
+            min(tasks, _MAX_TASKS),
         )
         days = [counted.get(day) or Day(day, as_of) for day in map(day_of, range(self._start_ms, self._end_ms, DAY_MS))]
         for day in days:
             start_ms, end_ms = start_of(day.day), start_of(day.day) + DAY_MS + self._reach_ms
-            day.warnings = [what for since, until, what in self._troubles if since < end_ms and until >= start_ms]
+            day.warnings = [what for since, until, what in self._warnings if since < end_ms and until >= start_ms]
             if not caught_up:
                 day.note_behind()
         save_days(self._database, days)
@@ -106,10 +124,13 @@ class _Run:
                     what = (
                         f"The archive has lost {len(lost)} of the files in {folder}, such as {lost[0]}. Restore them."
                     )
-                    self._troubles.append((start_of(day), start_of(day), what))
+                    self._warnings.append((start_of(day), start_of(day), what))
 
     def _catch_up(self) -> tuple[int, bool]:
-        """Returns the time up to which the files now reach, and whether that is the present."""
+        """Copies what Kafka holds beyond the archive into scratch files.
+
+        Returns the time up to which the files now reach, and whether that is the present.
+        """
         archive, manifest, now_ms = self._archive, self._manifest, wall_ms()
         ends = kafka_ends(self._settings)
         if ends is None and not manifest.files:
@@ -125,7 +146,7 @@ class _Run:
             what = (
                 f"Kafka deleted {gap.records} records of {gap.source}, from before {iso_time(gap.before)}, unarchived."
             )
-            self._troubles.append((gap.after, gap.before, what))
+            self._warnings.append((gap.after, gap.before, what))
         if ends is None:
             return max((position.logged_at for position in manifest.positions.values()), default=0), False
         return now_ms, True

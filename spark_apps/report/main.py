@@ -6,7 +6,7 @@ from datetime import date
 from pyspark.sql import SparkSession
 
 from gateway.model.errors import OperatorError
-from gateway.reports.running import COMPLAINT
+from gateway.reports.running import ERROR_PREFIX
 from gateway.runtime.settings import load_settings
 from spark_apps.report.job import report
 
@@ -18,7 +18,7 @@ def main() -> None:
         with SparkSession.builder.getOrCreate() as spark:
             report(spark, settings, first_day, last_day)
     except OperatorError as error:
-        raise SystemExit("\n".join(COMPLAINT + line for line in str(error).splitlines())) from None
+        raise SystemExit("\n".join(ERROR_PREFIX + line for line in str(error).splitlines())) from None
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from msgspec import msgpack
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as f
 
-from gateway.reports.figures import Day, add_shares
+from gateway.reports.figures import Day, add_partial_days
 from gateway.reports.pricing import PriceHistory
 from spark_apps.report.tally import tally
 from spark_apps.report.verdicts import MIN_GRACE_MS, Row, Scope
@@ -22,8 +22,11 @@ _LOG_ORDER = ("logged_at", "partition", "offset", "place")
 _decode_day = msgpack.Decoder(Day).decode
 
 
-def count_days(rows: DataFrame, tracked: DataFrame, scope: Scope, prices: PriceHistory, shares: int) -> dict[date, Day]:
-    """`rows` has the archive's columns, and `tracked` the tracker's id, status and accepted_at."""
+def count_days(rows: DataFrame, tracked: DataFrame, scope: Scope, prices: PriceHistory, tasks: int) -> dict[date, Day]:
+    """Each day's figures, computed in `tasks` shuffle partitions.
+
+    `rows` has the archive's columns, and `tracked` the tracker's id, status and accepted_at.
+    """
     kind = f.col("kind")
     rows = rows.withColumn("key", f.concat("account", f.lit("/"), "key"))
     in_span = f.col("accepted_at").between(scope.start_ms, scope.end_ms - 1)
@@ -33,7 +36,7 @@ def count_days(rows: DataFrame, tracked: DataFrame, scope: Scope, prices: PriceH
     joined = rows.where(kind.isin("accepted", "ended")).select(f.explode("other_ids").alias("id"))
     together = own.select(*Row.__struct_fields__, "place")
     for more in (
-        _matched_receipts(rows, scope, shares).where(in_span),
+        _matched_receipts(rows, scope, tasks).where(in_span),
         joined.withColumn("kind", f.lit("joined")),
         tracked.withColumn("kind", f.lit("tracked")),
     ):
@@ -42,12 +45,12 @@ def count_days(rows: DataFrame, tracked: DataFrame, scope: Scope, prices: PriceH
     def count(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         yield _pack(tally((row for batch in batches for row in _rows(batch)), scope, prices))
 
-    ordered = together.repartition(shares, "id").sortWithinPartitions(*_grouped("id"), *_LOG_ORDER).drop("place")
+    ordered = together.repartition(tasks, "id").sortWithinPartitions(*_grouped("id"), *_LOG_ORDER).drop("place")
     figures = ordered.mapInArrow(count, "day binary").repartition(1).mapInArrow(_add_up, "day binary")
     return {day.day: day for day in (_decode_day(row.day) for row in figures.collect())}
 
 
-def _matched_receipts(rows: DataFrame, scope: Scope, shares: int) -> DataFrame:
+def _matched_receipts(rows: DataFrame, scope: Scope, tasks: int) -> DataFrame:
     """As in the tracker: a receipt belongs to the latest submit with its key, or else waits for the first."""
     is_submit = f.col("kind") == "submitted"
     submit = f.when(is_submit, f.struct("id", "accepted_at", "logged_at"))
@@ -58,7 +61,7 @@ def _matched_receipts(rows: DataFrame, scope: Scope, shares: int) -> DataFrame:
     return (
         rows.where(is_submit | ((f.col("kind") == "receipt") & f.col("status").isNotNull()))
         .select(*receipt, submit.alias("submit"))
-        .repartition(shares, "key")
+        .repartition(tasks, "key")
         .withColumn("submit", f.coalesce(latest, first))
         .where(~is_submit & (f.col("submit.logged_at") - f.col("logged_at") <= max(scope.grace_ms, MIN_GRACE_MS)))
         .select(*receipt, "submit.id", "submit.accepted_at")
@@ -66,7 +69,11 @@ def _matched_receipts(rows: DataFrame, scope: Scope, shares: int) -> DataFrame:
 
 
 def _grouped(name: str) -> tuple[Column, Column]:
-    """Spark sorts quickly only if the first eight bytes tell rows apart, and ids and keys all begin alike."""
+    """A sort key that groups equal values of a column.
+
+    Spark sorts quickly only if the first eight bytes tell rows apart. Ids and keys all begin alike, so a hash goes
+    first.
+    """
     return f.xxhash64(name), f.col(name)
 
 
@@ -82,8 +89,8 @@ def _values(column: pa.Array) -> Any:
 def _add_up(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     days: dict[date, Day] = {}
     for batch in batches:
-        for share in (_decode_day(value.as_py()) for value in batch["day"]):
-            days[share.day] = add_shares(days[share.day], share) if share.day in days else share
+        for partial in (_decode_day(value.as_py()) for value in batch["day"]):
+            days[partial.day] = add_partial_days(days[partial.day], partial) if partial.day in days else partial
     yield _pack(days.values())
 
 

@@ -34,7 +34,8 @@ def copy_outcomes(database: Database, topics: Topics, start_ms: int, end_ms: int
     c = outcomes.c
     final = sa.select(c.id, c.status, c.accepted_at).where(c.status.in_(get_args(FinalStatus)))
     within = final.where(c.accepted_at >= start_ms, c.accepted_at < end_ms)
-    # The tracker files a key that is used again under its first use. Adding 0 keeps the planner on the ids' index.
+    # The tracker stores a reused idempotency key under the time of its first use, which may be before the span.
+    # Adding 0 keeps the planner on the ids' index.
     earlier = sa.select(c.id, c.status, c.accepted_at).where(
         c.id >= KEYED, c.accepted_at + 0 < start_ms, c.expires_at.is_(None), c.status != "accepted"
     )
@@ -48,7 +49,7 @@ def copy_outcomes(database: Database, topics: Topics, start_ms: int, end_ms: int
 
 
 def kafka_ends(settings: Settings) -> Offsets | None:
-    """None if Kafka does not answer."""
+    """The end offsets of the archived topics, or None if Kafka does not answer."""
     ends: Offsets = {}
     try:
         kafka = Kafka(settings, _KAFKA_TIMEOUT_S)
@@ -61,14 +62,14 @@ def kafka_ends(settings: Settings) -> Offsets | None:
 
 
 def records_beyond(spark: SparkSession, settings: Settings, manifest: Manifest, ends: Offsets) -> DataFrame | None:
-    """None if the archive has them all."""
+    """The records from the archive's positions up to `ends`, or None if the archive has them all."""
     starts: dict[str, dict[int, int]] = {}
     stops: dict[str, dict[int, int]] = {}
     for (topic, partition), end in ends.items():
         position = manifest.positions.get(f"{topic}/{partition}")
         archived = position.next_offset if position else 0
         if end and end != archived:
-            # An end below the archive's position belongs to a topic that was made anew.
+            # An end below the archive's position belongs to a topic that was deleted and created again.
             starts.setdefault(topic, {})[partition] = archived if archived < end else 0
             stops.setdefault(topic, {})[partition] = end
     if not starts:

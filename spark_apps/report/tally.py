@@ -38,6 +38,8 @@ def tally(rows: Iterable[Row], scope: Scope, prices: PriceHistory) -> list[Day]:
 
 
 class _Counts:
+    """The running totals of one day, within one Spark task."""
+
     def __init__(self, prices: PriceHistory) -> None:
         self._prices = prices
         self._exception_count = 0
@@ -68,7 +70,18 @@ class _Counts:
         usage = [Usage(*key[:3], messages=count) for key, count in self._messages.items()]
         for (customer, provider, country, price, resent), count in self._segments.items():
             cost = EXACT.multiply(price or 0, count)
-            usage.append(Usage(customer, provider, country, 0, count, cost, count * resent, count * (price is None)))
+            usage.append(
+                Usage(
+                    customer=customer,
+                    provider=provider,
+                    country=country,
+                    messages=0,
+                    segments=count,
+                    cost=cost,
+                    resent_segments=count * resent,
+                    unpriced_segments=count * (price is None),
+                )
+            )
         results = [Results(*key, delivery_ms=times) for key, times in self._times.items()]
         for (_, provider, country, status, error), count in self._messages.items():
             results.append(Results(provider, country, {status: count}, {error: count} if error else {}))

@@ -41,6 +41,8 @@ class Row(Struct, gc=False):
 
 
 class Scope(Struct, frozen=True):
+    """The span that a report covers, and how far the log and the tracker had got when it ran."""
+
     start_ms: int
     end_ms: int  # not included
     as_of: int
@@ -51,6 +53,8 @@ class Scope(Struct, frozen=True):
 
 
 class Verdict(Struct, gc=False):
+    """What became of one message, according to the log."""
+
     message: Row
     submits: list[Row]  # each that a provider accepted, once
     provider: str = ""
@@ -60,7 +64,10 @@ class Verdict(Struct, gc=False):
 
 
 def judge(rows: Iterable[Row], scope: Scope) -> Iterator[Verdict | tuple[int, Discrepancy]]:
-    """`rows` share an id, and are in the log's order. An exception comes with its message's time of acceptance."""
+    """Yields the verdicts and discrepancies of one id. `rows` are all of its rows, in the log's order.
+
+    A discrepancy comes with its message's time of acceptance, which decides its day.
+    """
     acceptances: list[Row] = []
     events: dict[int, list[Row]] = {}
     tracked = None
@@ -97,7 +104,10 @@ def judge(rows: Iterable[Row], scope: Scope) -> Iterator[Verdict | tuple[int, Di
 
 
 def _sends(acceptances: list[Row], events: Mapping[int, list[Row]]) -> dict[int, Row]:
-    """By time of acceptance. A repeated Idempotency-Key has a time of its own, and the router drops it."""
+    """The acceptances of one id that are messages of their own, by time of acceptance.
+
+    A request that repeats an Idempotency-Key has the same id and a later time. It is left out if the router dropped it.
+    """
     sends: dict[int, Row] = {}
     previous = None
     for row in acceptances:
@@ -116,9 +126,19 @@ def _sends(acceptances: list[Row], events: Mapping[int, list[Row]]) -> dict[int,
 
 
 def _fold(message: Row, events: list[Row], scope: Scope) -> tuple[Verdict, MessageHistory]:
+    """Replays one message's events through the tracker's correlator."""
     m = message
     summary = MessageSummary(
-        m.id, m.customer, "", m.destination, (), m.accepted_at, m.expires_at, NO_RECEIPT, False, ""
+        id=m.id,
+        customer=m.customer,
+        source="",
+        destination=m.destination,
+        ids=(),
+        accepted_at=m.accepted_at,
+        expires_at=m.expires_at,
+        receipt=NO_RECEIPT,
+        over_http=False,
+        callback="",
     )
     history = MessageHistory(summary)
     correlator, deadline = Correlator({m.id: history}, {}, {}), m.expires_at + scope.grace_ms
@@ -128,12 +148,28 @@ def _fold(message: Row, events: list[Row], scope: Scope) -> tuple[Verdict, Messa
             correlator.give_up(history, deadline)
         if row.kind == "submitted":
             submits[row.key, row.segment, row.at] = row
-            event = Submitted(summary, row.at, row.provider, "", "", row.key, row.segment, row.segments, row.decisive)
+            event = Submitted(
+                summary=summary,
+                at=row.at,
+                provider=row.provider,
+                account="",
+                provider_id="",
+                key=row.key,
+                segment=row.segment,
+                segments=row.segments,
+                decisive=row.decisive,
+            )
             correlator.apply(event, row.partition)
         elif row.kind == "receipt":
-            correlator.apply(Reported(row.at, "", row.key, row.status or None, row.error, ""), row.partition)
+            correlator.apply(
+                Reported(at=row.at, account="", key=row.key, status=row.status or None, error=row.error, original=""),
+                row.partition,
+            )
         else:
-            correlator.apply(Ended(summary, row.at, row.status, row.error, "", row.provider), row.partition)
+            correlator.apply(
+                Ended(summary=summary, at=row.at, status=row.status, error=row.error, detail="", provider=row.provider),
+                row.partition,
+            )
     if scope.as_of > deadline and history.awaits_receipt:
         correlator.give_up(history, deadline)
 
@@ -148,7 +184,10 @@ def _fold(message: Row, events: list[Row], scope: Scope) -> tuple[Verdict, Messa
 def _compare(
     verdict: Verdict, history: MessageHistory, events: list[Row], tracked: Row | None, scope: Scope
 ) -> Discrepancy | None:
-    """Takes the outcome away from a verdict that lacks the tracker's."""
+    """The discrepancy between a verdict and the tracker's outcome, if there is one.
+
+    If the tracker has an outcome that the log lacks, this also sets the verdict to unresolved.
+    """
     message, ours = verdict.message, verdict.status
     if tracked is not None and tracked.status == ours:
         return None

@@ -7,18 +7,19 @@ from gateway.audit.facts import Brokers, Drift, Partition, Scrape
 from gateway.audit.findings import BrokerLoad, Finding, Rates, Severity
 from gateway.audit.wording import count, some
 
-# A broker is overloaded with this many times the mean, and this many partitions more than it.
+# A broker's load is uneven if it differs from the mean by this factor, and by this many partitions.
 SKEW, SKEW_PARTITIONS = 1.5, 5
 
 # Any other value of these can lose acknowledged messages, or stop the cluster.
 _VITAL = ("topic", "cleanup.policy", "message.timestamp.type", "unclean.leader.election.enable", "retention.bytes")
+# A lower value of these can, and a higher one cannot.
 _NEVER_LESS = ("partitions", "retention.ms", "min.insync.replicas", "max.message.bytes")
 _REASSIGN = "Move replicas with Kafka's kafka-reassign-partitions tool."
 
 
 def _is_dangerous(drift: Drift) -> bool:
     if drift.setting in _NEVER_LESS:
-        return 0 <= int(drift.found) < int(drift.expected)  # -1 is for ever
+        return 0 <= int(drift.found) < int(drift.expected)  # -1 means no limit
     return drift.setting in _VITAL
 
 
@@ -33,7 +34,9 @@ def check_drift(drifts: Sequence[Drift]) -> Iterator[Finding]:
         elif setting == "partitions" and not dangerous:
             action = "Nodes ignore the extra partitions, so make sure that nothing else writes to them."
         severity: Severity = "critical" if dangerous else "warning"
-        yield Finding(severity, "topics", f"Topic drift: {some(group)}.", action, group[0].topic * (len(group) == 1))
+        yield Finding(
+            severity, "topics", f"Topic drift: {some(group)}.", action, subject=group[0].topic * (len(group) == 1)
+        )
 
 
 def check_partitions(brokers: Brokers) -> Iterator[Finding]:
@@ -87,7 +90,7 @@ def check_balance(loads: Sequence[BrokerLoad]) -> Iterator[Finding]:
 
 
 def leader_changes(before: Mapping[str, int], after: Mapping[str, int]) -> int:
-    """A topic that was made anew counts from zero again."""
+    """The elections between two results of `leader_epochs`. A re-created topic's epochs restart at zero."""
     return sum(max(0, epochs - before.get(topic, 0)) for topic, epochs in after.items())
 
 
@@ -103,18 +106,18 @@ def check_exporters(scrapes: Sequence[Scrape], brokers: int) -> Iterator[Finding
     for scrape in scrapes:
         if scrape.problem:
             summary = f"The JMX exporter at {scrape.url} is missing ({scrape.problem}), so its rates are unknown."
-            yield Finding("warning", "exporter", summary, action, scrape.url)
+            yield Finding("warning", "exporter", summary, action, subject=scrape.url)
     if len(scrapes) < brokers:
         summary = f"A JMX exporter is missing for {brokers - len(scrapes)} of {count(brokers, 'broker')}."
         yield Finding("warning", "exporter", summary, action)
 
 
 def traffic(before: Sequence[Scrape], after: Sequence[Scrape]) -> dict[str, Rates]:
-    """By topic, and under "" in all. Empty if no exporter answered twice."""
+    """The rates between two scrapes, by topic, with the total under "". Empty if no exporter answered twice."""
     sums: dict[str, dict[str, float]] = {}
     for first, second in zip(before, after, strict=True):
         for (topic, name), total in second.totals.items() if first.totals else ():
-            # A counter appears with its topic's first record, and starts again with its broker.
+            # A counter appears with its topic's first record, and resets when its broker restarts.
             grown = max(0, total - first.totals.get((topic, name), 0))
             if grown or not topic:
                 rates = sums.setdefault(topic, {})

@@ -18,7 +18,10 @@ def timings(result: CanaryResult) -> dict[str, int]:
 
 
 def departed(earlier: Cluster, later: Cluster) -> set[str]:
-    """Nodes that drained or died between the looks. They may turn the canary away; the nodes check speaks of them."""
+    """The nodes that drained or died during the audit.
+
+    They may refuse the canary. That is no finding here, because the nodes check reports them.
+    """
     stayed = {beat.instance for beat in later.nodes if beat.phase == "ready"}
     return {beat.node for beat in earlier.nodes if beat.instance not in stayed}
 
@@ -31,7 +34,7 @@ def check_canary(result: CanaryResult, excused: Collection[str] = ()) -> Iterato
     for node in sorted(result.turned_away.keys() - excused):
         why = result.turned_away[node]
         action = "Read its log. If customers do get in, set HELIOGRAPH_CANARY_GATEWAY to the address that they use."
-        yield Finding("critical", "canary", f"{node} did not take the canary: {why}.", action, node)
+        yield Finding("critical", "canary", f"{node} did not take the canary: {why}.", action, subject=node)
     if not result.bound:
         summary = f"No node bound to the canary's provider at {result.address}."
         action = "Check that nodes reach that address (HELIOGRAPH_CANARY_ADDRESS), and that they bind to others."

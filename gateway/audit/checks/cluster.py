@@ -1,4 +1,4 @@
-"""Judges the nodes, the rebalancer, who holds what, and the Spark apps."""
+"""Judges the nodes, the rebalancer, the ownership of units, and the Spark apps."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -41,10 +41,10 @@ def check_nodes(cluster: Cluster, wanted: int | None, named: Collection[str] = (
         if not gone.left:
             severity: Severity = "warning" if wanted and not missing else "critical"
             summary = f"{gone.node} is dead: it never handed over, and was last heard {span(gone.silent_s)} ago."
-            yield Finding(severity, "nodes", summary, _START_NODES, gone.node)
+            yield Finding(severity, "nodes", summary, _START_NODES, subject=gone.node)
         elif missing:
             summary = f"{gone.node} handed over {span(gone.silent_s)} ago, and is not back."
-            yield Finding("warning", "nodes", summary, _START_NODES, gone.node)
+            yield Finding("warning", "nodes", summary, _START_NODES, subject=gone.node)
     if missing > len(cluster.gone):
         absent = sorted(set(named) - live - {gone.node for gone in cluster.gone})
         summary = f"{len(live)} of {count(wanted or 0, 'node')} run" + f"; missing: {some(absent)}" * bool(absent)
@@ -57,14 +57,19 @@ def _check_node(beat: Heartbeat, cluster: Cluster) -> Iterator[Finding]:
     node, about = beat.node, beat.about
     if about.problems:
         summary = f"{node} is not ready: {some(about.problems)}."
-        yield Finding("warning", "nodes", summary, "Read its log. If it stays so, drain and restart it.", node)
+        yield Finding("warning", "nodes", summary, "Read its log. If it stays so, drain and restart it.", subject=node)
     if (pause_s := cluster.pauses.get(node, 0)) > LATE_BEAT_S:
         summary = f"{node} sent no heartbeat for {pause_s:.1f} s; at {LEASE_S:g} s a node gives up its connections."
-        yield Finding("warning", "nodes", summary, "Look for a busy host, swapping, or a slow way to Kafka.", node)
+        yield Finding(
+            "warning", "nodes", summary, "Look for a busy host, swapping, or a slow way to Kafka.", subject=node
+        )
 
 
 def check_ownership(earlier: Cluster, later: Cluster) -> list[Finding]:
-    """Only what is wrong at both looks: for a moment, any handover leaves a unit without an owner."""
+    """The faults of ownership that both snapshots show.
+
+    One snapshot is not enough, because any handover leaves a unit without an owner for a moment.
+    """
     before = {(finding.check, finding.subject) for finding in _check_ownership(earlier)}
     return [finding for finding in _check_ownership(later) if (finding.check, finding.subject) in before]
 
@@ -81,7 +86,7 @@ def _check_ownership(cluster: Cluster) -> Iterator[Finding]:
     for beat in cluster.nodes:
         if beat.about.config_version < cluster.config.version:
             summary = f"{beat.node} runs configuration {beat.about.config_version}, not {cluster.config.version}."
-            yield Finding("warning", "nodes", summary, "Read its log, then drain and restart it.", beat.node)
+            yield Finding("warning", "nodes", summary, "Read its log, then drain and restart it.", subject=beat.node)
         for unit, status in beat.units().items():
             if status.state.is_owned:
                 owners.setdefault(unit, []).append(_Owner(beat.node, status))
@@ -97,15 +102,15 @@ def _check_provider(provider: Provider, owners: _Owners) -> Iterator[Finding]:
     slots = [owners.get(Unit("provider", name, slot, provider.binds), []) for slot in range(provider.binds)]
     if doubled := [node for holders in slots if len(holders) > 1 for node, _ in holders]:
         summary = f"A connection of {name} is held more than once, by {some(doubled)}."
-        yield Finding("critical", "connections", summary, "Drain one of them, and keep their logs.", name)
+        yield Finding("critical", "connections", summary, "Drain one of them, and keep their logs.", subject=name)
     statuses = [holders[0].status if holders else _UNOWNED for holders in slots]
     if unbound := [status.reason or status.state for status in statuses if not status.state.is_up]:
         action = "Check its address, its login and its own status. Its messages wait, or fail over by their route."
         if len(unbound) == provider.binds:
-            yield Finding("critical", "connections", f"Provider {name} is down: {some(unbound)}.", action, name)
+            yield Finding("critical", "connections", f"Provider {name} is down: {some(unbound)}.", action, subject=name)
         else:
             summary = f"Provider {name} has {len(unbound)} of {provider.binds} binds down: {some(unbound)}."
-            yield Finding("warning", "connections", summary, action, name)
+            yield Finding("warning", "connections", summary, action, subject=name)
 
 
 def _check_stages(cluster: Cluster, owners: _Owners) -> Iterator[Finding]:
@@ -118,7 +123,7 @@ def _check_stages(cluster: Cluster, owners: _Owners) -> Iterator[Finding]:
         ]
         if trouble:
             action = "Read the nodes' logs. What it has not read waits in Kafka."
-            yield Finding("critical", "nodes", f"Part of the {stage} is {some(trouble)}.", action, stage)
+            yield Finding("critical", "nodes", f"Part of the {stage} is {some(trouble)}.", action, subject=stage)
 
 
 def _check_spread(cluster: Cluster, owners: _Owners) -> Iterator[Finding]:
@@ -129,7 +134,7 @@ def _check_spread(cluster: Cluster, owners: _Owners) -> Iterator[Finding]:
         held = Counter(node for holders in units for node, _ in holders)
         return {beat.node: held[beat.node] for beat in cluster.nodes if beat.phase == "ready"}
 
-    # Either count may be the one that the rebalancer evens out.
+    # The rebalancer may or may not have counted the canary's connection, so an even spread either way is right.
     real, with_canary = loads(enabled - {CANARY}), loads(enabled)
     if real and all(max(load.values()) - min(load.values()) > 1 for load in (real, with_canary)):
         spread = some(f"{node} has {held}" for node, held in sorted(real.items(), key=lambda item: -item[1]))
@@ -144,15 +149,15 @@ def assembly_runs(cluster: Cluster) -> bool:
 def check_spark(cluster: Cluster, archive_interval_s: float) -> Iterator[Finding]:
     for name in sorted({"assembly"} | {app.app for _, app in cluster.spark}):
         active = [(host, app) for host, app in cluster.spark if app.app == name and app.state != "standby"]
-        # Customers wait for assembly. Any other app catches up from Kafka.
+        # Multipart messages wait while assembly is down. Any other app delays no message, and catches up later.
         severity: Severity = "critical" if name == "assembly" else "warning"
         if not active:
             harm = ", so multipart messages wait" * (name == "assembly")
-            yield Finding(severity, "spark", f"Spark's {name} is not running{harm}.", _START_SPARK, name)
+            yield Finding(severity, "spark", f"Spark's {name} is not running{harm}.", _START_SPARK, subject=name)
         elif len(active) > 1:
             summary = f"{len(active)} drivers run Spark's {name}, on {some(host for host, _ in active)}."
             action = "Stop all but one. Drivers on several hosts must share HELIOGRAPH_SPARK_CHECKPOINTS."
-            yield Finding("critical", "spark", summary, action, name)
+            yield Finding("critical", "spark", summary, action, subject=name)
         else:
             patience_s = STUCK_ASSEMBLY_S + (0 if name == "assembly" else 3 * archive_interval_s)
             yield from _check_app(active[0][1], severity, patience_s)
@@ -161,12 +166,18 @@ def check_spark(cluster: Cluster, archive_interval_s: float) -> Iterator[Finding
 def _check_app(app: SparkApp, severity: Severity, patience_s: float) -> Iterator[Finding]:
     name, read_log = app.app, "Read the driver's log. The supervise_spark DAG restarts a driver that stays so."
     if app.state == "starting":
-        yield Finding("warning", "spark", f"Spark's {name} is still starting.", "Audit again in a minute.", name)
+        yield Finding(
+            "warning", "spark", f"Spark's {name} is still starting.", "Audit again in a minute.", subject=name
+        )
     elif app.state == "restarting":
-        yield Finding(severity, "spark", f"Spark's {name} failed, and is restarting: {app.error}", read_log, name)
+        yield Finding(
+            severity, "spark", f"Spark's {name} failed, and is restarting: {app.error}", read_log, subject=name
+        )
     elif app.stalled_s > patience_s:
         summary = f"Spark's {name} is stuck: {count(app.lag, 'record')} waiting, none read for {span(app.stalled_s)}."
-        yield Finding(severity, "spark", summary, read_log, name)
+        yield Finding(severity, "spark", summary, read_log, subject=name)
     elif name == "assembly" and app.lag > SPARK_LAG:
         summary = f"Spark's {name} is {count(app.lag, 'record')} behind, with {app.rate:,.0f} a second coming in."
-        yield Finding("warning", "spark", summary, "If it grows, give it more cores: HELIOGRAPH_SPARK_MASTER.", name)
+        yield Finding(
+            "warning", "spark", summary, "If it grows, give it more cores: HELIOGRAPH_SPARK_MASTER.", subject=name
+        )

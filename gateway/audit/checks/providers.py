@@ -13,11 +13,14 @@ ERRORS_WARNING, ERRORS_CRITICAL = 0.1, 0.5
 DELIVERY_WARNING, DELIVERY_CRITICAL = 0.8, 0.5
 RECEIPT_PATIENCE_S = 300
 
-Submits = Mapping[str, tuple[int, int]]  # sent, failed
+Submits = Mapping[str, tuple[int, int]]  # the counts of submits sent and failed
 
 
 def submits_between(before: Submits, after: Submits) -> dict[str, tuple[int, int]]:
-    """By provider, from two audits' counters. A node that the first did not know counts from its start."""
+    """The submits sent and failed between two audits' counters, by provider.
+
+    A node that the first audit did not see is counted from its start.
+    """
     sent, failed = Counter[str](), Counter[str]()
     for key, (sent_now, failed_now) in after.items():
         provider, (sent_then, failed_then) = key.partition("/")[2], before.get(key, (0, 0))
@@ -27,12 +30,12 @@ def submits_between(before: Submits, after: Submits) -> dict[str, tuple[int, int
 
 
 def refusals(statuses: Mapping[str, int]) -> tuple[int, int]:
-    """Those that it rejected, and all that it answered for."""
+    """How many messages a provider rejected, and how many it answered for in all."""
     return statuses.get("rejected", 0), sum(statuses.values()) - statuses.get("accepted", 0)
 
 
 def deliveries(statuses: Mapping[str, int]) -> tuple[int, int]:
-    """Those that it delivered, and all that ended otherwise than by its refusal."""
+    """How many messages a provider delivered, and how many have any final status but rejected."""
     ended = sum(statuses.get(status, 0) for status in ("delivered", "undelivered", "expired", "unknown"))
     return statuses.get("delivered", 0), ended
 
@@ -51,7 +54,15 @@ def provider_rates(config: Config, results: Mapping[str, Results], submits: Subm
         statuses, (sent, failed) = results.get(provider.name, Results({})).statuses, submits.get(provider.name, (0, 0))
         delivered = None if provider.receipts == "none" else _share(*deliveries(statuses))
         refused = _share(*refusals(statuses))
-        found.append(ProviderRates(provider.name, sum(statuses.values()), refused, delivered, _share(failed, sent)))
+        found.append(
+            ProviderRates(
+                name=provider.name,
+                messages=sum(statuses.values()),
+                refusal_rate=refused,
+                delivery_rate=delivered,
+                submit_error_rate=_share(failed, sent),
+            )
+        )
     return found
 
 
@@ -70,11 +81,11 @@ def _check_errors(name: str, results: Results, sent: int, failed: int) -> Iterat
         severity: Severity = "critical" if refused / answered >= ERRORS_CRITICAL else "warning"
         summary = f"Provider {name} refused {refused / answered:.0%} of its last {answered:,} messages."
         action = "See its reasons with `heliograph messages --status rejected`; check the account's credit and senders."
-        yield Finding(severity, "providers", summary, action, name)
+        yield Finding(severity, "providers", summary, action, subject=name)
     elif sent >= MIN_SAMPLE and failed / sent >= ERRORS_WARNING:
         summary = f"Provider {name} failed {failed / sent:.0%} of {sent:,} submits since the last audit."
         action = "See the statuses in the nodes' heliograph_submit_errors metric. If it throttles, lower its rate."
-        yield Finding("warning", "providers", summary, action, name)
+        yield Finding("warning", "providers", summary, action, subject=name)
 
 
 def _check_delivery(name: str, results: Results) -> Iterator[Finding]:
@@ -83,8 +94,8 @@ def _check_delivery(name: str, results: Results) -> Iterator[Finding]:
         severity: Severity = "critical" if delivered / ended < DELIVERY_CRITICAL else "warning"
         summary = f"Provider {name} delivered {delivered / ended:.0%} of its last {ended:,} finished messages."
         action = "See the errors with `heliograph messages --status undelivered`; prefer another provider meanwhile."
-        yield Finding(severity, "providers", summary, action, name)
+        yield Finding(severity, "providers", summary, action, subject=name)
     elif not ended and waiting >= MIN_SAMPLE and results.longest_wait_s > RECEIPT_PATIENCE_S:
         summary = f"No receipt from {name} has matched any of {count(waiting, 'message')} in "
         action = "Check its receipt_ids setting; the onboard_provider DAG learns it from a test message."
-        yield Finding("warning", "providers", f"{summary}{span(results.longest_wait_s)}.", action, name)
+        yield Finding("warning", "providers", f"{summary}{span(results.longest_wait_s)}.", action, subject=name)

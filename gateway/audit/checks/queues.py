@@ -1,4 +1,4 @@
-"""Judges what waits in Kafka: by its age, since a count means nothing without a rate."""
+"""Judges the backlogs in Kafka by their age, since a count of records means nothing without a rate."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +10,7 @@ from gateway.audit.wording import count, span
 RETENTION_WARNING, RETENTION_CRITICAL = 0.5, 0.8
 
 # kind of consumer -> (seconds for a warning, seconds for a critical finding, what to do)
-_PATIENCE: dict[str, tuple[float, float | None, str]] = {
+_LAG_LIMITS: dict[str, tuple[float, float | None, str]] = {
     "router": (30, 300, "Check the nodes' load and logs; add nodes if they are busy."),
     "tracker": (60, 1800, "Check the database. Statuses and receipts are late until it catches up."),
     "provider": (900, None, "Check that it is bound, then raise its rate, window or binds, or route around it."),
@@ -35,31 +35,31 @@ def consumers(backlogs: Sequence[Backlog], cluster: Cluster) -> list[Consumer]:
 def check_lag(found: Sequence[Consumer]) -> Iterator[Finding]:
     for consumer in found:
         kind, oldest_s = consumer.name.partition("/")[0], consumer.oldest_s or 0
-        if kind not in _PATIENCE:
+        if kind not in _LAG_LIMITS:
             continue
-        warning_s, critical_s, action = _PATIENCE[kind]
+        warning_s, critical_s, action = _LAG_LIMITS[kind]
         if oldest_s > warning_s:
             severity: Severity = "critical" if critical_s and oldest_s > critical_s else "warning"
             summary = (
                 f"{consumer.name} is {span(oldest_s)} behind: {count(consumer.lag, 'record')} waiting, "
                 f"{consumer.rate:,.0f} read a second."
             )
-            yield Finding(severity, "lag", summary, action, consumer.name)
+            yield Finding(severity, "lag", summary, action, subject=consumer.name)
 
 
 def check_retention(backlogs: Sequence[Backlog]) -> Iterator[Finding]:
     for b in backlogs:
-        action = f"{_PATIENCE[b.consumer.partition('/')[0]][2]} To gain time, raise the topic's retention.ms."
+        action = f"{_LAG_LIMITS[b.consumer.partition('/')[0]][2]} To gain time, raise the topic's retention.ms."
         if b.lost:
             summary = f"Kafka deleted {count(b.lost, 'record')} of {b.topic} before {b.consumer} had finished them."
-            yield Finding("critical", "retention", summary, action, b.topic)
+            yield Finding("critical", "retention", summary, action, subject=b.topic)
         elif b.oldest_s and b.retention_s and (share := b.oldest_s / b.retention_s) >= RETENTION_WARNING:
             summary = (
                 f"The backlog of {b.consumer} in {b.topic} is {span(b.oldest_s)} old, "
                 f"and the topic's retention is {span(b.retention_s)}."
             )
             yield Finding(
-                "critical" if share >= RETENTION_CRITICAL else "warning", "retention", summary, action, b.topic
+                "critical" if share >= RETENTION_CRITICAL else "warning", "retention", summary, action, subject=b.topic
             )
 
 

@@ -29,9 +29,9 @@ function currentView() {
 }
 
 function kafkaTrouble() {
-  const { picture, problem, age_s } = cluster.data ?? {};
+  const { picture: snapshot, problem, age_s } = cluster.data ?? {};
   if (!problem && !(age_s > STALE_S)) return "";
-  return `${problem} ${picture ? `The nodes, connections and queues shown are ${duration(1000 * age_s)} old.` : ""}`;
+  return `${problem} ${snapshot ? `The nodes, connections and queues shown are ${duration(1000 * age_s)} old.` : ""}`;
 }
 
 function render() {
@@ -41,16 +41,16 @@ function render() {
   if (trouble && !cluster.failure) outages.unshift(["Kafka is not answering.", trouble]);
   show(byId("outages"), outages.map(([title, detail]) => h("p.banner.bad", h("strong", title), " ", detail)));
 
-  const picture = cluster.data?.picture;
+  const snapshot = cluster.data?.picture;
   const state = (down, known) => (cluster.failure ? "connecting" : down ? "down" : known ? "live" : "connecting");
   show(
     byId("links"),
-    badge(state(trouble, picture), "Kafka"),
+    badge(state(trouble, snapshot), "Kafka"),
     badge(state(failures.has("database"), audits.data), "Database"),
   );
   document.body.classList.toggle("stale", Boolean(trouble || cluster.failure));
-  offerCustomers(picture?.customers ?? []);
-  if (currentView() === "overview") showOverview(picture, traffic.failure ? null : traffic.data, audits.data);
+  offerCustomers(snapshot?.customers ?? []);
+  if (currentView() === "overview") showOverview(snapshot, traffic.failure ? null : traffic.data, audits.data);
   if (currentView() === "audit") showAudit(audits.data);
 }
 

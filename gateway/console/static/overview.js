@@ -8,13 +8,13 @@ import { badge, dagLink, empty, table, tile, toneOf } from "./parts.js";
 
 const URGENCY = ["down", "degraded", "bound", "disabled"];
 
-export function showOverview(picture, traffic, audits) {
-  show(byId("vitals"), picture && clusterTiles(picture), traffic && deliveryTile(traffic), audits && auditTile(audits));
+export function showOverview(cluster, traffic, audits) {
+  show(byId("vitals"), cluster && clusterTiles(cluster), traffic && deliveryTile(traffic), audits && auditTile(audits));
   show(byId("audit-brief"), auditBrief(audits));
   const waiting = () => empty("Waiting for Kafka…");
-  show(byId("providers"), picture ? providers(picture.providers, traffic) : waiting());
-  show(byId("nodes"), picture ? nodes(picture) : waiting());
-  show(byId("stages"), picture ? stages(picture) : waiting());
+  show(byId("providers"), cluster ? providers(cluster.providers, traffic) : waiting());
+  show(byId("nodes"), cluster ? nodes(cluster) : waiting());
+  show(byId("stages"), cluster ? stages(cluster) : waiting());
 }
 
 function clusterTiles({ nodes, gone, providers }) {

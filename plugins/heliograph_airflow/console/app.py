@@ -9,7 +9,7 @@ from gateway.console.sources import Sources
 
 def create_app() -> FastAPI:
     """Touches neither Kafka nor the database, so Airflow starts while they are down."""
-    # Airflow asks no login for a plugin's app, and a dependency would not cover FastAPI's own schema pages.
+    # Airflow requires no login for a plugin's app, so we do. That would not cover FastAPI's schema pages: they are off.
     app = FastAPI(openapi_url=None, dependencies=[Depends(requires_authenticated())])
     app.include_router(routes(Sources()))
     return app

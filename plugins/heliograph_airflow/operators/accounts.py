@@ -1,4 +1,4 @@
-"""Providers and customers come and go."""
+"""The operators that onboard providers and customers, and retire providers."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -26,25 +26,29 @@ def _retirement(settings: Settings, form: Form) -> Retirement:
 
 
 class CheckProviderOperator(HeliographOperator):
+    """Validates the onboard_provider form, and returns the provider's state before any change."""
+
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
         return _onboarding(settings, form).check()
 
 
 class OnboardProviderOperator(HeliographOperator):
-    """Follows a CheckProviderOperator."""
+    """Tries, registers and routes to a provider. It must follow a CheckProviderOperator."""
 
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
         return _onboarding(settings, form).run(upstream_result(context))
 
 
 class OnboardCustomerOperator(HeliographOperator):
+    """Adds or updates a customer, and waits until every node knows it."""
+
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
         typed = entry_keys(form, "name", "numbers", "webhook", "rate", "max_binds")
         return onboard_customer(settings, typed, SmppHook(form["connection_id"]).customer_secrets(), say)
 
 
 class StopRoutingOperator(HeliographOperator):
-    """Returns the time until which the queue and the receipts are waited for."""
+    """Takes a provider out of the routes. Returns the deadline for its queue and receipts."""
 
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
         _retirement(settings, form).stop_routing()
@@ -52,7 +56,10 @@ class StopRoutingOperator(HeliographOperator):
 
 
 class ProviderSettledSensor(BaseSensorOperator):
-    """Follows a StopRoutingOperator. It succeeds at the time limit too: the next task decides what that means."""
+    """Waits until a provider's queue is empty and its receipts are in.
+
+    It must follow a StopRoutingOperator. It succeeds at the deadline too: the next task decides what that means.
+    """
 
     def poke(self, context: Context) -> bool:
         with failing_plainly():
@@ -61,5 +68,7 @@ class ProviderSettledSensor(BaseSensorOperator):
 
 
 class RemoveProviderOperator(HeliographOperator):
+    """Removes a provider, and waits until it is unbound."""
+
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
         return _retirement(settings, form).finish()

@@ -1,4 +1,4 @@
-"""How an operation's outcome becomes a task's."""
+"""What the operators share: the base class, logging, and how an error fails a task."""
 
 import logging
 from collections.abc import Iterator
@@ -24,7 +24,10 @@ def say(sentence: str) -> None:
 
 @contextmanager
 def failing_plainly() -> Iterator[None]:
-    """What an operator must mend fails the task at once: a wrong password, tried again, can lock an account."""
+    """Makes an OperatorError fail the task without retries: a wrong password, tried again, can lock an account.
+
+    DatabaseDown is retried as usual.
+    """
     try:
         yield
     except DatabaseDown:
@@ -41,6 +44,8 @@ def upstream_result(context: Context) -> Any:
 
 
 class HeliographOperator(BaseOperator):
+    """The base of our operators. A subclass implements `operate`, and is given the settings and the form."""
+
     def execute(self, context: Context) -> Any:
         with failing_plainly():
             return self.operate(load_settings(), read_form(context), context)

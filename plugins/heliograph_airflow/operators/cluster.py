@@ -1,4 +1,4 @@
-"""Topics, nodes and their health."""
+"""The operators for topics, nodes and the health audit."""
 
 from collections import Counter
 from typing import Any
@@ -14,28 +14,36 @@ from heliograph_airflow.operators.base import Form, HeliographOperator, say, ups
 
 
 class ProvisionTopicsOperator(HeliographOperator):
+    """Creates, grows and corrects the topics, and returns the drift that it found."""
+
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
         return provision_topics(settings, form.get("partitions"), say, dry_run=form["dry_run"])
 
 
 class SuperviseNodesOperator(HeliographOperator):
+    """Starts dead local nodes, and fails if too few nodes run."""
+
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
         return supervise_nodes(settings, say)
 
 
 class PlanRestartOperator(HeliographOperator):
+    """Returns the nodes and their present instances, in the order to restart them."""
+
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
         return list(plan_restart(settings).items())  # PostgreSQL would not keep the order of an object's keys
 
 
 class RestartNodesOperator(HeliographOperator):
-    """Follows a PlanRestartOperator."""
+    """Drains and restarts the nodes one at a time. It must follow a PlanRestartOperator."""
 
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
         return restart_nodes(settings, dict(upstream_result(context)), form["wait_seconds"], say)
 
 
 class HealthAuditOperator(HeliographOperator):
+    """Runs the health audit, and fails on a critical finding."""
+
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
         audit = run_audit(settings)
         for finding in audit.findings:

@@ -22,6 +22,8 @@ _LATE = timedelta(days=4)
 
 
 class SuperviseSparkOperator(HeliographOperator):
+    """Launches the streaming driver, or replaces one that is dead or stuck."""
+
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
         def command() -> list[str]:
             return SubmissionHook(submission(settings, STREAMING)).command()
@@ -37,7 +39,10 @@ def report_span(form: Form, run_day: date, *, manual: bool) -> tuple[date, date]
 
 
 class ReportOperator(SparkSubmitOperator):
-    """Returns the first and the last day. The job is put together here, since parsing a DAG must not need Java."""
+    """Runs the report job on Spark, and returns its first and last day.
+
+    The job is built in `execute`, since parsing a DAG must not need Java.
+    """
 
     def execute(self, context: Context) -> Any:
         run = context["dag_run"]
@@ -51,7 +56,7 @@ class ReportOperator(SparkSubmitOperator):
 
 
 class ReconcileOperator(HeliographOperator):
-    """Follows a ReportOperator, and fails if any message does not reconcile."""
+    """Fails if any message of the report does not reconcile. It must follow a ReportOperator."""
 
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
         report = stored_report(Database(settings.database), *map(date.fromisoformat, upstream_result(context)))

@@ -71,8 +71,8 @@ async def test_a_healthy_platform_passes_and_its_canary_stays_out_of_real_traffi
     smsc = await scene.start()
     await scene.apply(scene.route(smsc, name="-all").model_copy(update={"customer": None, "prefix": "9"}))
     sent = [f"real {number}" for number in range(30)]
+    await asyncio.to_thread(run_audit, platform.settings)  # leader changes and submits count from the audit before
     await asyncio.gather(*map(scene.status, await scene.send_many(sent)))
-    await asyncio.to_thread(run_audit, platform.settings)  # leader changes are counted from the audit before
 
     audit = json.loads((await scene.cli("audit", "--json")).stdout)
 

@@ -59,14 +59,14 @@ def test_small_files_merge_and_old_days_expire_but_not_under_a_reader(mounted, r
         pipeline.run_archive()
         assert len(pipeline.files()) == 3
     rows = pipeline.archived()
-    pipeline.archive.tidy(TODAY, TODAY - timedelta(days=30))
+    pipeline.archive.maintain(TODAY, TODAY - timedelta(days=30))
     assert len(pipeline.files()) == 2
     assert sorted(map(str, pipeline.archived())) == sorted(map(str, rows))
 
     with pipeline.archive.reading():
-        pipeline.archive.tidy(TODAY, YESTERDAY)
+        pipeline.archive.maintain(TODAY, YESTERDAY)
         assert len(pipeline.files()) == 2
-    pipeline.archive.tidy(TODAY, YESTERDAY)
+    pipeline.archive.maintain(TODAY, YESTERDAY)
     assert {row["day"] for row in pipeline.archived()} == {str(TODAY)}
     assert pipeline.report(day_of(old), day_of(old)) == before, "an expired day keeps its stored report"
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from gateway.audit.canary import entrances, entries, password_in_force
+from gateway.audit.canary import entries, gateway_addresses, password_in_force
 from gateway.audit.checks.canary import check_canary, departed, timings
 from gateway.audit.facts import CANARY, CanaryResult, Cluster
 from gateway.cluster.signals import About, Heartbeat
@@ -56,18 +56,18 @@ def test_a_node_that_left_during_the_audit_may_turn_it_away():
 def test_it_enters_at_every_node_that_can_be_reached(tmp_path):
     here = socket.gethostname()
     places = (here, "0.0.0.0:1"), ("far", "0.0.0.0:2"), ("far", "192.0.2.1:3"), ("far", "127.0.0.1:4"), (here, "[::]:5")
-    found = entrances(Settings(home=tmp_path, canary_address=ADDRESS), cluster(*places))
+    found = gateway_addresses(Settings(home=tmp_path, canary_address=ADDRESS), cluster(*places))
     assert found == {"node-1": "127.0.0.1:1", "node-2": "far:2", "node-3": "192.0.2.1:3", "node-5": "[::1]:5"}
 
 
 def test_a_gateway_address_replaces_the_nodes_own(tmp_path):
     settings = Settings(home=tmp_path, canary_address=ADDRESS, canary_gateway="front.example:2775")
-    assert list(entrances(settings, cluster(("far", "0.0.0.0:2"))).values()) == ["front.example:2775"]
+    assert list(gateway_addresses(settings, cluster(("far", "0.0.0.0:2"))).values()) == ["front.example:2775"]
 
 
 def test_nodes_on_other_hosts_are_not_sent_to_their_own_loopback(tmp_path):
     with pytest.raises(OperatorError, match="HELIOGRAPH_CANARY_ADDRESS"):
-        entrances(Settings(home=tmp_path), cluster(("far", "0.0.0.0:2")))
+        gateway_addresses(Settings(home=tmp_path), cluster(("far", "0.0.0.0:2")))
 
 
 def test_its_entries_are_reused_only_while_all_are_intact(tmp_path):

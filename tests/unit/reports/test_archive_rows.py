@@ -6,7 +6,7 @@ from gateway.kafka.topics import Topics
 from gateway.model.records import Events, Fragment, MessageSummary, Noted, Part, Tick, encode
 from gateway.reports.figures import DAY_MS
 from gateway.text.udh import Concatenation
-from spark_apps.archive.manifest import Gap, Manifest, Position, Stretch
+from spark_apps.archive.manifest import Gap, Manifest, OffsetRange, Position
 from spark_apps.archive.rows import Decoder
 from tests.unit.builders import NOW_MS, message
 from tests.unit.reports.events import ended, receipt, submitted
@@ -58,7 +58,7 @@ def test_archived_records_are_dropped_unless_their_topic_was_made_anew():
 
 def test_a_jump_in_the_offsets_is_remembered_as_a_gap():
     manifest = Manifest()
-    for stretch in (Stretch(0, 10, 4, 20), Stretch(5, 30, 6, 40), Stretch(9, 50, 9, 50)):
+    for stretch in (OffsetRange(0, 10, 4, 20), OffsetRange(5, 30, 6, 40), OffsetRange(9, 50, 9, 50)):
         manifest.advance({"topic/0": stretch})
     assert manifest.gaps == [Gap("topic/0", 2, 40, 50)]
 

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from gateway.registry.prices import PriceList
-from gateway.reports.figures import DAY_MS, MAX_LISTED, Usage, add_shares, day_of, summarise
+from gateway.reports.figures import DAY_MS, MAX_LISTED, Usage, add_partial_days, day_of, summarise
 from gateway.reports.pricing import PriceHistory
 from spark_apps.report.tally import tally
 from spark_apps.report.verdicts import Row, Scope
@@ -101,5 +101,5 @@ def test_only_what_lag_retention_and_order_cannot_explain_is_an_exception(rows, 
 def test_the_same_exceptions_are_listed_however_the_messages_are_shared_out():
     stuck, scope = [row("accepted", id=f"{n:04}") for n in reversed(range(1500))], replace(SCOPE, as_of=DEADLINE + 1)
     (whole,), (odd,), (even,) = (tally(rows, scope, PRICES) for rows in (stuck, stuck[::2], stuck[1::2]))
-    assert add_shares(odd, even) == whole
+    assert add_partial_days(odd, even) == whole
     assert (whole.exception_count, len(whole.exceptions), whole.exceptions[0].id) == (1500, MAX_LISTED, "0000")

@@ -3,7 +3,7 @@ import pytest
 from gateway.audit.facts import CANARY, Cluster, Position
 from gateway.cluster.signals import About, Heartbeat
 from gateway.console.cache import Cache
-from gateway.console.overview import Sample, picture
+from gateway.console.overview import Sample, overview
 from gateway.model.errors import OperatorError
 from tests.unit.builders import config, provider
 
@@ -13,7 +13,7 @@ UNIT = "provider/acme/0/1"
 def seen(holds, depth=0):
     beat = Heartbeat("node-1", "i", 1, 1, "ready", holds, About(depths={UNIT: depth}))
     samples = [Sample(at, [Position("provider/acme", "queue", 0, 0, 50 * at, 50 * at + 9000)]) for at in (0, 4, 8)]
-    return picture(Cluster(0, config(provider(), provider(CANARY)), [beat]), samples)
+    return overview(Cluster(0, config(provider(), provider(CANARY)), [beat]), samples)
 
 
 @pytest.mark.parametrize(
