@@ -1,4 +1,4 @@
-"""Registers or updates a customer with its queue, and waits until every node lets it in.
+"""Registers or updates a customer, and waits until every node accepts its login.
 
 Add an Airflow Connection of the type SMPP first, with the customer's password.
 """
