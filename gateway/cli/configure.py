@@ -1,6 +1,7 @@
 """Commands that change or explain the configuration."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -37,6 +38,8 @@ def apply(
     else:
         behind = f" It has not reached {', '.join(applied.behind)} yet." if applied.behind else ""
         typer.echo(f"Applied as version {applied.version}.{behind}")
+    if applied.switched_format:
+        typer.echo("The cluster has switched to configuration format 2. Earlier releases can no longer run on it.")
 
 
 def route(
@@ -45,14 +48,17 @@ def route(
     sender: Annotated[str, typer.Option("--from", help="Its sender.")] = "",
 ) -> None:
     """Explain which route and provider a message to a number gets."""
+    from gateway.database.engine import Database
     from gateway.kafka.blocking import Kafka
     from gateway.operations.messages import explain
     from gateway.operations.status import connection_rows, running_nodes
+    from gateway.registry.price_topic import find_lists
     from gateway.registry.store import published_config
 
-    kafka = Kafka(running_settings())
+    settings = running_settings()
+    kafka = Kafka(settings)
     config = published_config(kafka)
-    way = explain(config, number, customer, sender)
+    way = explain(config, number, customer, sender, partial(find_lists, kafka, Database(settings.database)))
     for place, found in enumerate(way.routes):
         conditions = [f"{key} {v}" for key in ("customer", "sender", "country", "prefix") if (v := getattr(found, key))]
         lead = "It beats" if place else f"+{way.number} ({way.country or 'unknown country'}) takes"

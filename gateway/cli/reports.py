@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class DecimalMark(StrEnum):
+    """The choices of `--decimal`."""
+
     POINT = "point"
     COMMA = "comma"
 

@@ -1,5 +1,6 @@
 """Every topic's name, partition count and settings, and the code that creates them."""
 
+from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 
@@ -34,16 +35,24 @@ _COMPACTED = {
     "min.cleanable.dirty.ratio": 0.1,
     "delete.retention.ms": 3_600_000,
 }
+# Kafka's controller refuses a request that makes over 10,000 metadata records. A topic makes one for each partition,
+# and about ten for itself and its settings. Smaller requests also keep the controller free for other work.
+_RECORDS_PER_REQUEST = 2000
+_RECORDS_PER_TOPIC = 10
 
 
 @dataclass(frozen=True)
 class TopicSpec:
+    """A topic as it should be."""
+
     name: str
     partitions: int
     settings: dict[str, object]
 
 
 class Topics:
+    """The names and specifications of one cluster's topics, which all begin with `prefix`."""
+
     def __init__(self, prefix: str = "") -> None:
         self.prefix = prefix
         self.parts = prefix + "customer-incoming-message-parts"
@@ -58,6 +67,7 @@ class Topics:
         self.deployment = prefix + "supplier-connection-deployment"
         self.spark_heartbeats = prefix + "spark-heart-beats"
         self.config = prefix + "gateway-config"
+        self.prices = prefix + "gateway-prices"
         self.checkpoints = prefix + "queue-checkpoints"
         self.dead_letters = prefix + "dead-letters"
         self.whole = (self.messages, self.keyed_messages, self.replies)
@@ -72,6 +82,9 @@ class Topics:
     def group(self, stage: str) -> str:
         return f"{self.prefix}heliograph-{stage}"
 
+    def prices_spec(self) -> TopicSpec:
+        return TopicSpec(self.prices, 1, _COMPACTED)
+
     def shared(self, partitions: int) -> list[TopicSpec]:
         return [
             *(TopicSpec(name, partitions, _TRAFFIC) for name in (*self.whole, *self.fragments, self.events)),
@@ -79,6 +92,7 @@ class Topics:
             TopicSpec(self.relay, 1, _SIGNALS),
             *(TopicSpec(name, 1, _SIGNALS) for name in (self.heartbeats, self.deployment, self.spark_heartbeats)),
             *(TopicSpec(name, 1, _COMPACTED) for name in (self.config, self.checkpoints, self.dead_letters)),
+            self.prices_spec(),
         ]
 
     def needed(self, config: Config) -> list[TopicSpec]:
@@ -109,13 +123,27 @@ def ensure(admin: AdminClient, specs: list[TopicSpec], *, grow: bool = True) -> 
     have = {name: len(topic.partitions) for name, topic in metadata.topics.items()}
     missing = [spec for spec in specs if spec.name not in have]
     short = [spec for spec in specs if grow and have.get(spec.name, spec.partitions) < spec.partitions]
-    if missing:
-        brokers = len(metadata.brokers)
-        _await(admin.create_topics([new_topic(spec, brokers) for spec in missing], request_timeout=120))
-    if short:
-        _await(admin.create_partitions([NewPartitions(spec.name, spec.partitions) for spec in short]))
+    for batch in in_batches(missing):
+        _await(admin.create_topics([new_topic(spec, len(metadata.brokers)) for spec in batch], request_timeout=120))
+    for batch in in_batches(short):
+        _await(admin.create_partitions([NewPartitions(spec.name, spec.partitions) for spec in batch]))
     if missing or short:
         _await_leaders(admin, missing + short)
+
+
+def in_batches(specs: list[TopicSpec]) -> Iterator[list[TopicSpec]]:
+    """Groups that Kafka accepts in one request."""
+    batch: list[TopicSpec] = []
+    records = 0
+    for spec in specs:
+        cost = _RECORDS_PER_TOPIC + spec.partitions
+        if batch and records + cost > _RECORDS_PER_REQUEST:
+            yield batch
+            batch, records = [], 0
+        batch.append(spec)
+        records += cost
+    if batch:
+        yield batch
 
 
 def _await(futures: dict[str, Future[None]]) -> None:

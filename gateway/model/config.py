@@ -5,7 +5,7 @@ In a snapshot, a customer's password is a hash, and other secrets are encrypted.
 
 import re
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 from urllib.parse import urlsplit
 
 import phonenumbers
@@ -18,7 +18,7 @@ from gateway.text.alphabets import AlphabetName
 # The name of the audit's own customer, provider and route. That provider is down except during an audit.
 CANARY = "heliograph-canary"
 # The newest `Config.format` that this release runs on.
-CONFIG_FORMAT = 2
+CONFIG_FORMAT: Final = 2
 
 
 def _name(value: str) -> str:
@@ -89,12 +89,16 @@ ConcatenationName = Literal["udh", "udh16", "sar", "payload"]
 
 
 class Entry(BaseModel):
+    """A customer, provider or route. It is immutable, and refuses keys that it does not know."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     name: Name
 
 
 class Peer(Entry):
+    """The settings that customers and providers share."""
+
     password: Secret
     enabled: bool = True
     rate: Positive | None = None
@@ -106,6 +110,8 @@ class Peer(Entry):
 
 
 class Customer(Peer):
+    """An account that sends messages, and gets their receipts and its replies."""
+
     max_binds: Positive | None = None
     max_segments: Annotated[int, Field(ge=1, le=255)] = 255
     traffic_class: TrafficClass = "normal"
@@ -126,6 +132,8 @@ class Customer(Peer):
 
 
 class Provider(Peer):
+    """An account at a carrier or aggregator, through which messages leave."""
+
     host: Annotated[str, AfterValidator(_host)]
     port: Annotated[int, Field(ge=1, le=65535)]
     system_id: CString
@@ -147,6 +155,7 @@ class Provider(Peer):
     receipts: Literal["all", "first", "last", "none"] = "all"
     receipt_ids: Literal["same", "hex-to-decimal", "decimal-to-hex"] = "same"
     errors: dict[Annotated[str, AfterValidator(_error_code)], ErrorName] = {}
+    # In a snapshot of format 2 this is empty, and `Config.price_lists` names the list.
     prices: dict[Digits, Annotated[Decimal, Field(ge=0)]] = {}
 
     @model_validator(mode="after")
@@ -157,6 +166,8 @@ class Provider(Peer):
 
 
 class Route(Entry):
+    """Which messages go to which providers, and how one of those is chosen."""
+
     providers: Annotated[tuple[Name, ...], Field(min_length=1)]
     prefix: Annotated[str, AfterValidator(lambda value: value and _digits(value))] = ""
     country: Country | None = None
@@ -185,6 +196,9 @@ class Route(Entry):
         return self
 
 
+SECTIONS: dict[str, type[Entry]] = {"customers": Customer, "providers": Provider, "routes": Route}
+
+
 class Retired(BaseModel):
     """What remains of a removed provider: its queues keep an owner, who hands their messages on."""
 
@@ -192,10 +206,23 @@ class Retired(BaseModel):
     at: int
 
 
+class PriceListRef(BaseModel):
+    """Names one immutable price list, which is in the database's price history and on `gateway-prices`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    version: int  # of the configuration that first named it
+    digest: str
+    count: int
+
+
 class Config(BaseModel):
+    """One version of the whole configuration."""
+
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    # In format 1 each customer has a delivery topic of its own. In format 2 all share `customer-deliveries`.
+    # In format 1 each customer has a delivery topic of its own, and prices are in the providers' entries.
+    # In format 2 all customers share `customer-deliveries`, and prices are published apart.
     format: Literal[1, 2] = 1
     version: int = 0
     partitions: int = 0  # of the shared topics; every writer and reader must agree on it
@@ -207,3 +234,8 @@ class Config(BaseModel):
     routes: dict[str, Route] = {}
     queue_partitions: dict[str, int] = {}  # by provider: its highest bind count ever
     retired: dict[str, Retired] = {}
+    price_lists: dict[str, PriceListRef] = {}  # by provider; in format 2 only
+
+    def pricing(self, provider: str) -> PriceListRef | dict[str, Decimal]:
+        """What to compare to see whether a provider's prices have changed, in either format."""
+        return self.price_lists.get(provider) or self.providers[provider].prices

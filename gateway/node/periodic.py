@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Collection
+from contextlib import suppress
 
 from confluent_kafka import KafkaException
 
 from gateway.cluster.agent import Agent
-from gateway.database.engine import Database
+from gateway.cluster.signals import Drain
+from gateway.database.engine import Database, DatabaseDown
 from gateway.kafka.blocking import Kafka
 from gateway.kafka.reader import Reader
 from gateway.kafka.writer import WriteFailed, Writer
@@ -14,24 +16,73 @@ from gateway.model.errors import OperatorError
 from gateway.model.records import Tick, encode
 from gateway.node.config_follower import ConfigFollower
 from gateway.registry import store
+from gateway.registry.price_topic import publish_lists
 from gateway.routing.live import LiveConfig
 from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
 
+_MEND_S = 1
+
 
 async def republish_forever(agent: Agent, kafka: Kafka, database: Database, follower: ConfigFollower) -> None:
-    """Completes an `apply` that died between the database and Kafka."""
+    """Keeps every node able to run on the stored configuration."""
+    await asyncio.gather(
+        _complete_changes_forever(agent, kafka, database, follower),
+        _restore_prices_forever(kafka, database, follower),
+        _drain_outdated_forever(agent, kafka, follower),
+    )
+
+
+async def _complete_changes_forever(agent: Agent, kafka: Kafka, database: Database, follower: ConfigFollower) -> None:
+    """Publishes a change whose `apply` died between the database and Kafka."""
+
+    def publish_stored() -> int:
+        config = store.load(database)
+        store.publish(kafka, database, config, store.published_header(kafka))
+        return config.version
+
+    unpublished = None
     while True:
-        await asyncio.sleep(1)
+        await asyncio.sleep(_MEND_S)
         if not agent.member.leads(monotonic()):
             continue
         try:
-            if await asyncio.to_thread(store.stored_version, database) > follower.published_version:
-                config = await asyncio.to_thread(store.load, database)
-                await asyncio.to_thread(kafka.write, [store.config_record(kafka.topics.config, config)])
-                log.info("published the stored configuration", version=config.version)
-        except (OperatorError, KafkaException):
-            continue  # the tracker reports a database that is down
+            stored = await asyncio.to_thread(store.stored_version, database)
+            # Only at the second look: at the first, the `apply` is most likely still at work.
+            if stored > follower.published_version and stored == unpublished:
+                log.info("published the stored configuration", version=await asyncio.to_thread(publish_stored))
+                unpublished = None
+            else:
+                unpublished = stored if stored > follower.published_version else None
+        except DatabaseDown:
+            continue  # the tracker reports it
+        except (OperatorError, KafkaException) as error:
+            log.error("cannot publish the stored configuration", reason=str(error))
+
+
+async def _restore_prices_forever(kafka: Kafka, database: Database, follower: ConfigFollower) -> None:
+    """On every node, because one that is starting may be the only one that misses a list."""
+    while True:
+        await asyncio.sleep(_MEND_S)
+        if missing := follower.missing_lists:
+            try:
+                await asyncio.to_thread(publish_lists, kafka, database, missing)
+                log.info("published missing prices again", providers=sorted(missing))
+                follower.missing_lists = {}
+            except (OperatorError, KafkaException) as error:
+                log.error("cannot publish missing prices", providers=sorted(missing), reason=str(error))
+
+
+async def _drain_outdated_forever(agent: Agent, kafka: Kafka, follower: ConfigFollower) -> None:
+    """Ends a node whose release cannot read the configuration. It would be given work that it never takes up."""
+    while True:
+        await asyncio.sleep(_MEND_S)
+        for beat in agent.others() if agent.member.leads(monotonic()) else ():
+            if beat.about.config_format < follower.published_format and beat.phase != "draining":
+                log.error("draining a node whose release cannot read the configuration; upgrade it", peer=beat.node)
+                drain = (kafka.topics.heartbeats, 0, encode(Drain(instance=beat.instance)), None)
+                with suppress(OperatorError, KafkaException):
+                    await asyncio.to_thread(kafka.write, [drain])
 
 
 async def measure_queues_forever(kafka: Kafka, readers: Collection[Reader]) -> None:

@@ -6,18 +6,21 @@ from typing import NamedTuple
 
 from gateway.cluster.survey import live_nodes
 from gateway.kafka.blocking import Kafka
-from gateway.model.config import Config, Entry
+from gateway.model.config import SECTIONS, Config, Entry
 from gateway.registry.changes import Change, settle
-from gateway.registry.document import SECTIONS, Document
+from gateway.registry.document import Document
 from gateway.registry.store import Registry
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.settings import Settings
 
 
 class Applied(NamedTuple):
+    """The result of a change to the configuration."""
+
     changes: list[Change]
     version: int
     behind: list[str]  # nodes that do not run it yet
+    switched_format: bool = False  # the change also moved the cluster to the newest configuration format
 
 
 def document_of(*entries: Entry) -> Document:
@@ -28,7 +31,9 @@ def document_of(*entries: Entry) -> Document:
 def apply(settings: Settings, document: Document, *, prune: bool = False, dry_run: bool = False) -> Applied:
     registry = Registry(settings)
     changes, version = registry.apply(document, prune=prune, dry_run=dry_run)
-    return Applied(changes, version, await_nodes(registry.kafka, version) if changes and not dry_run else [])
+    is_new = (changes or registry.switched_format) and not dry_run
+    behind = await_nodes(registry.kafka, version) if is_new else []
+    return Applied(changes=changes, version=version, behind=behind, switched_format=registry.switched_format)
 
 
 def remove(settings: Settings, **names: Collection[str]) -> Applied:
@@ -40,7 +45,8 @@ def remove(settings: Settings, **names: Collection[str]) -> Applied:
 
     registry = Registry(settings)
     changes, version = registry.change(without)
-    return Applied(changes, version, await_nodes(registry.kafka, version))
+    behind = await_nodes(registry.kafka, version)
+    return Applied(changes=changes, version=version, behind=behind, switched_format=registry.switched_format)
 
 
 def await_nodes(kafka: Kafka, version: int, timeout_s: float = 5) -> list[str]:

@@ -1,19 +1,21 @@
 """Sends a message in a customer's name, and explains the way that one would take."""
 
 import random
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
 from gateway.ingress.http.bodies import Problem, Submit, build_message
 from gateway.kafka.blocking import Kafka
-from gateway.model.config import CANARY, Config, Customer, Route
+from gateway.model.config import CANARY, Config, Customer, PriceListRef, Route
 from gateway.model.errors import OperatorError
 from gateway.model.ids import new_id
 from gateway.model.numbers import BadNumber, country_of, normalise
+from gateway.model.prices import PriceIndex
 from gateway.model.records import NO_RECEIPT, Message, encode
 from gateway.registry.document import suggest
 from gateway.registry.store import published_config
-from gateway.routing.table import Table, price_of
+from gateway.routing.table import Table
 from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import Settings
 
@@ -55,7 +57,13 @@ def send(settings: Settings, kafka: Kafka, customer_name: str | None, submit: Su
     return message
 
 
-def explain(config: Config, typed: str, customer_name: str | None, sender: str) -> Way:
+def explain(
+    config: Config,
+    typed: str,
+    customer_name: str | None,
+    sender: str,
+    find_lists: Callable[[Mapping[str, PriceListRef]], Mapping[str, PriceIndex]],
+) -> Way:
     customer = customer_named(config, customer_name) if customer_name else None
     try:
         number = normalise(typed, customer.country if customer else None)
@@ -66,7 +74,9 @@ def explain(config: Config, typed: str, customer_name: str | None, sender: str) 
     if not routes:
         hint = "" if customer else " Routes for one customer or sender count only with --customer or --from."
         raise OperatorError(f"No route matches +{number}, so a message to it is refused.{hint}")
+    lists = {name: ref for name, ref in config.price_lists.items() if name in routes[0].providers}
+    table = Table(config, find_lists(lists), former=table)
     order = table.order(routes[0], "", number)
     if routes[0].strategy == "weights":
         order.sort(key=lambda provider: (not provider.enabled, -routes[0].weights[provider.name]))
-    return Way(number, country_of(number), routes, [(p.name, p.enabled, price_of(p, number)) for p in order])
+    return Way(number, country_of(number), routes, [(p.name, p.enabled, table.price(p, number)) for p in order])

@@ -1,25 +1,39 @@
 """Works out the configuration that a document leads to, and the difference. No I/O."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from gateway.kafka.topics import RETENTION_MS
-from gateway.model.config import CANARY, Config, Customer, Entry, Provider, Retired
+from gateway.model.config import CANARY, SECTIONS, Config, Customer, Entry, PriceListRef, Provider, Retired
 from gateway.model.errors import OperatorError
 from gateway.model.numbers import digits_of
-from gateway.registry.document import SECRET_KEYS, SECTIONS, Document, refuse, suggest
-from gateway.registry.secrets import Vault, hash_password, password_matches
+from gateway.model.prices import Prices, digest_of
+from gateway.registry.document import MAX_PROBLEMS, SECRET_KEYS, Document, refuse, suggest
+from gateway.registry.limits import check_limits
+from gateway.registry.passwords import PasswordSealer
+from gateway.registry.secrets import HASH_LENGTH, Vault
 
 
 class Change(NamedTuple):
+    """What happens to one entry."""
+
     action: str  # create, update or remove
     section: str
     name: str
     details: tuple[str, ...] = ()  # never a secret
 
 
-def merge(old: Config, document: Document, vault: Vault, now_ms: int, *, prune: bool = False) -> Config:
+def merge(
+    old: Config,
+    document: Document,
+    vault: Vault,
+    now_ms: int,
+    *,
+    prune: bool = False,
+    sealer: PasswordSealer | None = None,
+) -> Config:
+    """The configuration with the document's entries. Every refusal comes before any password is hashed."""
     sections: dict[str, dict[str, Any]] = {}
     for section in SECTIONS:
         before = getattr(old, section)
@@ -28,7 +42,45 @@ def merge(old: Config, document: Document, vault: Vault, now_ms: int, *, prune: 
         # The audit's entries are in nobody's file. They go only with the key that encrypted them.
         spared = {CANARY: before[CANARY]} if CANARY in before and old.key_fingerprint == vault.fingerprint else {}
         sections[section] = (spared if prune else before) | given
-    return settle(old, old.model_copy(update=sections | {"key_fingerprint": vault.fingerprint}), document, now_ms)
+    cleared = {n for n, e in document.entries["providers"].items() if "prices" in e.model_fields_set and not e.prices}
+    lists = {name: ref for name, ref in old.price_lists.items() if name not in cleared}
+    new = old.model_copy(update=sections | {"key_fingerprint": vault.fingerprint, "price_lists": lists})
+    new = settle(old, new, document, now_ms)
+    check_limits(old, new)
+
+    passwords = {name: customer.password for name, customer in document.entries["customers"].items()}
+    stored = {name: customer.password for name, customer in old.customers.items()}
+    hashed = {
+        name: new.customers[name].model_copy(update={"password": password})
+        for name, password in (sealer or PasswordSealer(vault)).seal(passwords, stored).items()
+        if password != new.customers[name].password
+    }
+    return new.model_copy(update={"customers": new.customers | hashed})
+
+
+def with_prices(config: Config, provider: str, prices: Prices) -> Config:
+    """The configuration with another list for the provider, as an edit for `Registry.change`."""
+    entry = config.providers[provider].model_copy(update={"prices": prices})
+    lists = {name: ref for name, ref in config.price_lists.items() if prices or name != provider}
+    return config.model_copy(update={"providers": config.providers | {provider: entry}, "price_lists": lists})
+
+
+def detach_prices(config: Config, version: int) -> tuple[Config, dict[str, Prices]]:
+    """In format 2, replaces the prices in providers' entries by references. Also returns the lists that are new.
+
+    `version` is the one that the configuration will be stored as.
+    """
+    if config.format == 1:
+        return config, {}
+    providers, refs, new_lists = dict(config.providers), dict(config.price_lists), {}
+    for name, provider in config.providers.items():
+        if provider.prices:
+            providers[name] = provider.model_copy(update={"prices": {}})
+            digest = digest_of(provider.prices)
+            if name not in refs or refs[name].digest != digest:
+                refs[name] = PriceListRef(version=version, digest=digest, count=len(provider.prices))
+                new_lists[name] = provider.prices
+    return config.model_copy(update={"providers": providers, "price_lists": refs}), new_lists
 
 
 def settle(old: Config, new: Config, document: Document, now_ms: int) -> Config:
@@ -40,6 +92,7 @@ def settle(old: Config, new: Config, document: Document, now_ms: int) -> Config:
     derived = {
         "retired": {name: entry for name, entry in retired.items() if name not in new.providers},
         "queue_partitions": old.queue_partitions | partitions,
+        "price_lists": {name: ref for name, ref in new.price_lists.items() if name in new.providers},
     }
     return new.model_copy(update=derived)
 
@@ -51,10 +104,18 @@ def differences(old: Config, new: Config) -> list[Change]:
         for name, entry in after.items():
             if name not in before:
                 changes.append(Change("create", section, name))
-            elif entry != before[name]:
-                changes.append(Change("update", section, name, _details(before[name], entry)))
+                continue
+            details = () if entry is before[name] or entry == before[name] else _details(before[name], entry)
+            if section == "providers" and _digest(old, name) != _digest(new, name):
+                details += ("prices changed",)
+            if details:
+                changes.append(Change("update", section, name, details))
         changes += [Change("remove", section, name) for name in before if name not in after]
     return changes
+
+
+def _digest(config: Config, provider: str) -> str | None:
+    return ref.digest if (ref := config.price_lists.get(provider)) else None
 
 
 def _details(before: Entry, after: Entry) -> tuple[str, ...]:
@@ -76,14 +137,17 @@ def _keep_prices(entry: Entry, stored: Entry | None) -> Entry:
 
 
 def _seal(entry: Entry, stored: Entry | None, vault: Vault) -> Entry:
-    """A secret that has not changed keeps its stored form, or every apply would rebind every provider."""
+    """A secret that has not changed keeps its stored form, or every apply would rebind every provider.
+
+    A customer's password is not hashed yet: it gets the stored hash, or a placeholder of a hash's size.
+    """
     sealed = {}
     for key in SECRET_KEYS:
         clear, before = getattr(entry, key, None), getattr(stored, key, None)
         if clear is None:
             continue
         if isinstance(entry, Customer) and key == "password":
-            sealed[key] = before if before and password_matches(before, clear.encode()) else hash_password(clear)
+            sealed[key] = before or "?" * HASH_LENGTH
         else:
             sealed[key] = before if before and _opens_to(vault.decrypt, before, clear) else vault.encrypt(clear)
     return entry.model_copy(update=sealed)
@@ -99,17 +163,22 @@ def _opens_to(decrypt: Callable[[str], str], token: str, clear: str) -> bool:
 def _route_problems(config: Config, document: Document) -> list[str]:
     problems: list[str] = []
     matches: dict[tuple[str | None, ...], str] = {}
+
+    def hint(word: str, choices: Iterable[str]) -> str:
+        # Comparing a name with thousands is slow, and only the first problems are shown.
+        return suggest(word, choices) if len(problems) < MAX_PROBLEMS else ""
+
     for name, route in config.routes.items():
         for provider in route.providers:
             if provider not in config.providers:
-                why = f"there is no provider {provider}; {suggest(provider, config.providers)}"
+                why = f"there is no provider {provider}; {hint(provider, config.providers)}"
             elif config.providers[provider].bind_type == "receiver":
                 why = f"{provider} binds as a receiver, so it cannot send; list a transmitter or transceiver"
             else:
                 continue
             problems.append(document.locate(("routes", name, "providers"), why))
         if route.customer and route.customer not in config.customers:
-            why = f"there is no customer {route.customer}; {suggest(route.customer, config.customers)}"
+            why = f"there is no customer {route.customer}; {hint(route.customer, config.customers)}"
             problems.append(document.locate(("routes", name, "customer"), why))
         sender = route.sender and digits_of(route.sender).casefold()
         twin = matches.setdefault((route.customer, sender, route.prefix, route.country), name)

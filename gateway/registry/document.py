@@ -4,6 +4,7 @@ YAML's own typing is not used: every scalar stays the text that was typed until 
 So `prefix: 044` is not octal, `+44` keeps its digits, and a password of `0123` or `no` is just that.
 """
 
+import contextlib
 import difflib
 import re
 from collections.abc import Iterable, Mapping
@@ -15,15 +16,16 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gateway.model.config import Customer, Entry, Provider, Route
+from gateway.model.config import SECTIONS, Entry
 from gateway.model.errors import OperatorError
 
-SECTIONS: dict[str, type[Entry]] = {"customers": Customer, "providers": Provider, "routes": Route}
+MAX_PROBLEMS = 20  # that one refusal shows
 SECRET_KEYS = ("password", "webhook_secret")
 
 Place = tuple[str | int, ...]
 
 _VARIABLE = re.compile(r"\$(\$?)\{([^}]*)\}")
+_MAX_CHOICES = 40  # that a suggestion lists
 _MAX_VALUES = 2_000_000
 # Text from a web page or a word processor brings characters that look like YAML's punctuation and are not.
 _NO_BREAK_SPACE = re.compile(r"[ -]*(?:\w+:)?\xa0")
@@ -51,13 +53,14 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     choices = sorted(choices)
     if close := difflib.get_close_matches(word.lower().replace("-", "_"), choices, 1):
         return f"did you mean {close[0]}?"
-    return f"choose from {', '.join(choices)}" if choices else "there are none"
+    more = f" and {len(choices) - _MAX_CHOICES:,} more" if len(choices) > _MAX_CHOICES else ""
+    return f"choose from {', '.join(choices[:_MAX_CHOICES])}{more}" if choices else "there are none"
 
 
 def refuse(problems: list[str]) -> None:
     if problems:
-        more = [f"... and {len(problems) - 20} more."] if len(problems) > 20 else []
-        raise OperatorError("\n".join([*problems[:20], *more, "Nothing was changed."]))
+        more = [f"... and {len(problems) - MAX_PROBLEMS} more."] if len(problems) > MAX_PROBLEMS else []
+        raise OperatorError("\n".join([*problems[:MAX_PROBLEMS], *more, "Nothing was changed."]))
 
 
 def read_document(path: Path, environment: Mapping[str, str]) -> Document:
@@ -71,7 +74,7 @@ def read_document(path: Path, environment: Mapping[str, str]) -> Document:
 def parse_document(data: bytes, source: str, environment: Mapping[str, str]) -> Document:
     reader = _Reader(Document(source), environment)
     try:
-        for root in list(yaml.compose_all(data, yaml.BaseLoader)):
+        for root in _compose(data):
             reader.read_root(root)
     except yaml.MarkedYAMLError as error:
         raise OperatorError(_explain_syntax(error, source)) from None
@@ -83,6 +86,22 @@ def parse_document(data: bytes, source: str, environment: Mapping[str, str]) -> 
         reader.problems.append(f"{source}: it is empty; add customers, providers or routes")
     refuse(reader.problems)
     return reader.document
+
+
+def _compose(data: bytes) -> list[yaml.Node]:
+    """libyaml is several times faster. A file with a mistake is read again by PyYAML, which says more."""
+    if yaml.__with_libyaml__:
+
+        class Loader(yaml.composer.Composer, yaml.CBaseLoader):
+            """libyaml's parser under PyYAML's composer. The one in C overflows the stack on deep nesting."""
+
+            def __init__(self, stream: bytes) -> None:
+                yaml.CBaseLoader.__init__(self, stream)
+                yaml.composer.Composer.__init__(self)
+
+        with contextlib.suppress(yaml.YAMLError):
+            return list(yaml.compose_all(data, Loader))
+    return list(yaml.compose_all(data, yaml.BaseLoader))
 
 
 def _explain_syntax(error: yaml.MarkedYAMLError, source: str) -> str:
@@ -122,6 +141,8 @@ def explain(error: ErrorDetails, model: type[Entry]) -> str:
 
 
 class _Reader:
+    """Walks a file's YAML nodes, filling `document` and collecting `problems`."""
+
     def __init__(self, document: Document, environment: Mapping[str, str]) -> None:
         self.document = document
         self.problems: list[str] = []

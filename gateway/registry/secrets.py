@@ -21,6 +21,7 @@ from gateway.runtime.settings import Settings
 _MIN_KEY_LENGTH = 32
 # Argon2id at a cost that lets hundreds of customers rebind at once after a node dies.
 _hasher = PasswordHasher(time_cost=2, memory_cost=19_456, parallelism=1)
+HASH_LENGTH = 97  # characters, with these parameters
 
 
 def hash_password(password: str) -> str:
@@ -47,6 +48,8 @@ def generated_secret(path: Path) -> str:
 
 
 class Vault:
+    """The cluster's key, and all that is encrypted or derived with it."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
@@ -79,6 +82,10 @@ class Vault:
         if customer.webhook_secret:
             return self.decrypt(customer.webhook_secret)
         return "whsec_" + base64.b64encode(self._derive(f"webhook/{customer.name}")).decode()
+
+    def password_check(self, hashed: str, password: str) -> str:
+        """A value that shows quickly, to a holder of the key, that `hashed` was made from `password`."""
+        return hmac.digest(self._derive("password check"), f"{hashed}\0{password}".encode(), "sha256").hex()
 
     def _derive(self, purpose: str) -> bytes:
         return hmac.digest(self._key, purpose.encode(), "sha256")

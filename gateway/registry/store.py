@@ -1,120 +1,154 @@
-"""The registry in SQL, and its copy on `gateway-config`, which is all that nodes read."""
+"""Changes the registry in SQL, and keeps its copy in Kafka, which is all that nodes read, in step."""
 
-import zlib
 from collections.abc import Callable
 
-import sqlalchemy as sa
-
 from gateway.database.engine import Database
-from gateway.database.schema import registry_entries, registry_state
 from gateway.kafka import topics
 from gateway.kafka.blocking import Kafka
-from gateway.model.config import Config
+from gateway.model.config import CONFIG_FORMAT, Config
 from gateway.model.errors import OperatorError
-from gateway.model.records import Outgoing
-from gateway.registry.changes import Change, differences, merge
-from gateway.registry.document import SECTIONS, Document
-from gateway.registry.prices import record_prices
+from gateway.registry.changes import Change, detach_prices, differences, merge
+from gateway.registry.config_record import (
+    ConfigDecoder,
+    ParsedRecord,
+    config_record,
+    config_records,
+    decode_config,
+    newest_first,
+    recency,
+)
+from gateway.registry.document import Document
+from gateway.registry.format_switch import outdated_nodes
+from gateway.registry.limits import check_limits
+from gateway.registry.passwords import PasswordSealer
+from gateway.registry.price_topic import publish_lists, read_lists, remove_unused_lists
 from gateway.registry.secrets import Vault
+from gateway.registry.tables import load, load_password_checks, save, save_password_checks, stored_version
 from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import Settings
 
+__all__ = [
+    "Registry",
+    "config_record",
+    "decode_config",
+    "load",
+    "publish",
+    "published_config",
+    "published_header",
+    "save",
+    "stored_version",
+]
 
-def config_record(topic: str, config: Config) -> Outgoing:
-    """One record for the whole configuration, so that a node never runs on half of a change."""
-    return topic, 0, zlib.compress(config.model_dump_json(exclude_defaults=True).encode()), b"config/1"
+SWITCHES_FORMAT = False  # until nodes deliver receipts in format 2
 
 
-def decode_config(value: bytes) -> Config:
-    """Raises ValueError."""
-    try:
-        # Keys from a newer release are ignored, so that old nodes keep running through an upgrade.
-        return Config.model_validate_json(zlib.decompress(value), extra="ignore")
-    except zlib.error as error:
-        raise ValueError(str(error)) from None
+def _published_records(kafka: Kafka) -> list[ParsedRecord]:
+    return newest_first(record.value() or b"" for record in kafka.read(kafka.topics.config, last=6))
 
 
 def published_config(kafka: Kafka) -> Config:
-    newest = Config()
-    for record in kafka.read(kafka.topics.config, last=3):
+    for record in _published_records(kafka):
         try:
-            config = decode_config(record.value() or b"")
+            return ConfigDecoder().decode(record)
         except ValueError:
             continue
-        newest = config if config.version >= newest.version else newest
-    return newest
+    return Config()
 
 
-def stored_version(database: Database) -> int:
-    with database.transaction() as connection:
-        return int(connection.execute(sa.select(registry_state.c.version)).scalar_one())
+def published_header(kafka: Kafka) -> Config:
+    """The published configuration without its customers, providers and routes, which is quicker to get."""
+    return next((record.header for record in _published_records(kafka)), Config())
 
 
-def load(database: Database) -> Config:
-    with database.transaction() as connection:
-        while True:
-            state = connection.execute(sa.select(registry_state)).one()
-            rows = connection.execute(sa.select(registry_entries).order_by(registry_entries.c.name)).all()
-            if connection.scalar(sa.select(registry_state.c.version)) == state.version:
-                break
-    sections = {s: {row.name: row.settings for row in rows if row.section == s} for s in SECTIONS}
-    return Config.model_validate({**state.layout, **sections, "version": state.version})
-
-
-def save(database: Database, config: Config, expected_version: int) -> bool:
-    """False if another change came first."""
-    layout = config.model_dump(mode="json", exclude={*SECTIONS, "version"})
-    rows = [
-        {"section": section, "name": name, "settings": entry.model_dump(mode="json", exclude_defaults=True)}
-        for section in SECTIONS
-        for name, entry in getattr(config, section).items()
-    ]
-    with database.transaction(write=True) as connection:
-        claim = registry_state.update().where(registry_state.c.version == expected_version)
-        if not connection.execute(claim.values(version=config.version, layout=layout)).rowcount:
-            return False
-        connection.execute(registry_entries.delete())
-        if rows:
-            connection.execute(registry_entries.insert(), rows)
-        record_prices(connection, config, wall_ms())
-    return True
+def publish(kafka: Kafka, database: Database, config: Config, former: Config) -> None:
+    """Copies a stored configuration to Kafka. `former` is the one that is there; its header is enough."""
+    # 1. New price lists. No node looks for them yet.
+    publish_lists(
+        kafka, database, {n: ref for n, ref in config.price_lists.items() if ref != former.price_lists.get(n)}
+    )
+    # 2. The record, with which the whole change takes effect.
+    kafka.write(config_records(kafka.topics.config, config))
+    # 3. Lists that it no longer names. After a crash they stay until the next list is replaced.
+    if any(ref != config.price_lists.get(name) for name, ref in former.price_lists.items()):
+        remove_unused_lists(kafka, config)
 
 
 class Registry:
+    """The one way to change the configuration. A change is whole or not at all, also beside another process's."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.kafka = Kafka(settings)
         self.database = Database(settings.database)
         self.vault = Vault(settings)
+        self.switched_format = False  # whether a change made here moved an existing cluster to the newest format
 
     def apply(self, document: Document, *, prune: bool = False, dry_run: bool = False) -> tuple[list[Change], int]:
         """Returns the changes, and the version that has them."""
-        return self.change(lambda old: merge(old, document, self.vault, wall_ms(), prune=prune), prune, dry_run)
+        sealer = PasswordSealer(self.vault, load_password_checks(self.database))
+        result = self.change(
+            lambda old: merge(old, document, self.vault, wall_ms(), prune=prune, sealer=sealer), prune, dry_run
+        )
+        if not dry_run:
+            save_password_checks(self.database, sealer.new_checks)
+        return result
 
     def change(
         self, edit: Callable[[Config], Config], replaces_all: bool = False, dry_run: bool = False
     ) -> tuple[list[Change], int]:
+        """Calls `edit` again if another change came first. Moves to the newest format once every node reads it.
+
+        To replace a provider's prices, `edit` uses `changes.with_prices`.
+        """
         while True:
             # Kafka first: read second, it could be ahead only because of another apply in between.
-            published, old = published_config(self.kafka), load(self.database)
+            published, stored = published_header(self.kafka), load(self.database)
             if not replaces_all:
-                self._check_provenance(old, published)
-            base = published if published.version > old.version else old
-            new = edit(base)
+                self._check_provenance(stored, published)
+            current = published_config(self.kafka) if published.version > stored.version else stored
+            version = current.version + 1
+            base, moved_lists = detach_prices(self._in_newest_format(current, published), version)
+            edited = edit(base)
+            if current is not stored:
+                edited = self._with_published_prices(edited, current)
+            check_limits(base, edited)
+            new, given_lists = detach_prices(edited, version)
             changes = differences(base, new)
             if dry_run:
-                return changes, base.version
+                return changes, current.version
             # 1. Topics. A crash after this leaves only empty topics.
             new = self._provision(new)
             # 2. The database. After a crash from here on, the rebalancer's node does step 3.
-            if new != old:
-                new = new.model_copy(update={"version": base.version + 1})
-                if not save(self.database, new, old.version):
+            if new != stored:
+                new = new.model_copy(update={"version": version})
+                if not save(self.database, new, stored.version, stored=stored, new_lists=moved_lists | given_lists):
                     continue
+                self.switched_format |= current.version > 0 and new.format > current.format
             # 3. The copy that nodes read.
-            if new.version > published.version:
-                self.kafka.write([config_record(self.kafka.topics.config, new)])
+            if recency(new) > recency(published):
+                publish(self.kafka, self.database, new, published)
             return changes, new.version
+
+    def _in_newest_format(self, config: Config, published: Config) -> Config:
+        if not SWITCHES_FORMAT:
+            return config
+        if config.format == CONFIG_FORMAT or (published.format < CONFIG_FORMAT and outdated_nodes(self.kafka)):
+            return config
+        return config.model_copy(update={"format": CONFIG_FORMAT})
+
+    def _with_published_prices(self, config: Config, published: Config) -> Config:
+        """For a database that is behind Kafka: takes the lists that only Kafka has back into the entries."""
+        kept = {name: ref for name, ref in config.price_lists.items() if name in published.price_lists}
+        wanted = {name: ref for name, ref in kept.items() if not config.providers[name].prices}
+        found = read_lists(self.kafka, wanted)
+        if lost := sorted(wanted.keys() - found.keys()):
+            raise OperatorError(
+                f"Neither this database nor Kafka has the prices of {', '.join(lost)}. "
+                "Put `prices: {}` in each of these entries, and import their prices afterwards."
+            )
+        priced = {name: config.providers[name].model_copy(update={"prices": found[name].as_dict()}) for name in found}
+        others = {name: ref for name, ref in config.price_lists.items() if name not in kept}
+        return config.model_copy(update={"providers": config.providers | priced, "price_lists": others})
 
     def _provision(self, config: Config) -> Config:
         names = self.kafka.topics

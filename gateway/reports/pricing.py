@@ -6,8 +6,9 @@ from decimal import Decimal
 
 from gateway.model.config import Config
 from gateway.model.errors import OperatorError
+from gateway.registry.changes import with_prices
 from gateway.registry.document import suggest
-from gateway.registry.prices import PriceList
+from gateway.registry.prices import PriceList, stored_prices
 from gateway.registry.store import Registry
 
 
@@ -21,15 +22,17 @@ def replace_prices(
         nonlocal before
         if provider not in config.providers:
             raise OperatorError(f"There is no provider {provider}; {suggest(provider, config.providers)}")
-        before = config.providers[provider].prices
-        priced = config.providers[provider].model_copy(update={"prices": prices})
-        return config.model_copy(update={"providers": config.providers | {provider: priced}})
+        ref = config.price_lists.get(provider)
+        before = stored_prices(registry.database, provider, ref) if ref else config.providers[provider].prices
+        return with_prices(config, provider, prices)
 
     registry.change(edit, dry_run=dry_run)
     return before
 
 
 class PriceHistory:
+    """Providers' successive price lists, for look-up by number and time."""
+
     def __init__(self, lists: Iterable[PriceList]) -> None:
         """`lists` are oldest first."""
         self._times: dict[str, list[int]] = {}

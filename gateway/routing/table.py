@@ -2,23 +2,30 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
 import phonenumbers
 
-from gateway.model.config import Config, Provider, Route
+from gateway.model.config import Config, PriceListRef, Provider, Route
 from gateway.model.numbers import country_of, digits_of
+from gateway.model.prices import PriceIndex
 from gateway.model.records import Message
 
 
-def price_of(provider: Provider, digits: str) -> Decimal | None:
-    prefixes = (digits[:length] for length in range(len(digits), 0, -1))
-    return next((provider.prices[prefix] for prefix in prefixes if prefix in provider.prices), None)
+def lists_for_routing(config: Config) -> dict[str, PriceListRef]:
+    """The published price lists that can decide where a message goes, by provider."""
+    compared = (r.providers for r in config.routes.values() if r.strategy == "least-cost" and len(r.providers) > 1)
+    return {name: config.price_lists[name] for names in compared for name in names if name in config.price_lists}
 
 
 class _Prefixes:
+    """The routes of one customer and sender, by the prefix that each matches."""
+
+    __slots__ = ("_lengths", "_routes", "source")
+
     def __init__(self, routes: list[Route]) -> None:
+        self.source = routes
         self._routes: dict[str, list[Route]] = {}
         for route in sorted(routes, key=lambda route: route.country is None):
             prefix = str(phonenumbers.country_code_for_region(route.country)) if route.country else route.prefix
@@ -40,12 +47,23 @@ class _Prefixes:
 
 
 class Table:
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    """One configuration's routes and reply numbers. It never changes."""
+
+    def __init__(
+        self, config: Config, prices: Mapping[str, PriceIndex] | None = None, *, former: "Table | None" = None
+    ) -> None:
+        """To order providers, `prices` needs the lists that `lists_for_routing` names. Finding a route needs none.
+
+        What `former` has compiled from the same routes is used again.
+        """
+        self.config, self._prices = config, prices or {}
         scopes: dict[tuple[str | None, str | None], list[Route]] = {}
         for route in config.routes.values():
             scopes.setdefault((route.customer, route.sender and _sender(route.sender)), []).append(route)
-        self._scopes = {scope: _Prefixes(routes) for scope, routes in scopes.items()}
+        self._scopes: dict[tuple[str | None, str | None], _Prefixes] = {}
+        for scope, routes in scopes.items():
+            known = former._scopes.get(scope) if former else None
+            self._scopes[scope] = known if known and known.source == routes else _Prefixes(routes)
         self._general = self._scopes.get((None, None)) if len(self._scopes) == 1 else None
         self._owners = {number: c.name for c in config.customers.values() for number in c.numbers}
         self._with_fallback = {name for r in config.routes.values() if len(r.providers) > 1 for name in r.providers}
@@ -74,8 +92,15 @@ class Table:
             providers.sort(key=lambda p: _draw(message_id, p.name, route.weights[p.name]))
         elif route.strategy == "least-cost":
             digits = digits_of(destination)
-            providers.sort(key=lambda p: math.inf if (price := price_of(p, digits)) is None else price)
+            providers.sort(key=lambda p: math.inf if (price := self.price(p, digits)) is None else price)
         return sorted(providers, key=lambda provider: not provider.enabled)
+
+    def price(self, provider: Provider, digits: str) -> Decimal | None:
+        """Of one segment, by the longest prefix. Raises KeyError if the table was not given the provider's list."""
+        if provider.name in self.config.price_lists:
+            return self._prices[provider.name].price(digits)
+        prefixes = (digits[:length] for length in range(len(digits), 0, -1))
+        return next((provider.prices[prefix] for prefix in prefixes if prefix in provider.prices), None)
 
     def has_fallback(self, provider: str) -> bool:
         return provider in self._with_fallback

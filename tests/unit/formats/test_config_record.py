@@ -1,12 +1,16 @@
 import json
 import zlib
+from decimal import Decimal
 
 import pytest
 
 from gateway.model.config import Retired
-from gateway.registry.store import config_record, decode_config
+from gateway.model.prices import CHUNK_PRICES, PriceChunk, decode_chunk, encode_chunk
+from gateway.registry.changes import detach_prices
+from gateway.registry.config_record import Superseded, config_record, config_records, decode_config
 from tests.unit.builders import NOW_MS, config, customer, provider, route
 from tests.unit.formats.golden import GOLDEN
+from tests.unit.formats.golden_config import GOLDEN as GOLDEN_2
 
 CONFIG = config(
     customer(password="hash", rate=5, numbers=["60123"], country="GB", webhook="https://c.example", tlvs=[0x1400]),
@@ -60,3 +64,21 @@ def test_a_key_from_a_later_release_is_ignored():
 def test_junk_or_another_format_is_unreadable(value):
     with pytest.raises(ValueError, match=r"decompressing|format"):
         decode_config(value)
+
+
+def test_format_2_names_its_price_lists_by_a_digest_that_never_changes():
+    detached, lists = detach_prices(CONFIG.model_copy(update={"format": 2}), 7)
+    assert (decode_config(GOLDEN_2["config/2"]), lists) == (detached, {"acme": {"44": Decimal("0.035")}})
+    (_, _, empty, old_key), (_, _, value, key) = config_records("gateway-config", detached)
+    assert (old_key, key, decode_config(value)) == (b"config/1", b"config/2", detached)
+    for superseded in (empty, GOLDEN_2["config/1, superseded"]):
+        with pytest.raises(Superseded):
+            decode_config(superseded)
+
+
+def test_a_chunk_of_prices_is_read_with_the_same_meaning():
+    chunk = PriceChunk(prefixes=["33", "44"], prices=["0.10", "0.035"])
+    assert decode_chunk(GOLDEN_2["prices/1"]) == decode_chunk(encode_chunk(chunk)) == chunk
+    assert CHUNK_PRICES == 20_000
+    with pytest.raises(ValueError, match="prices/9"):
+        decode_chunk(zlib.compress(zlib.decompress(GOLDEN_2["prices/1"]).replace(b"prices/1", b"prices/9")))

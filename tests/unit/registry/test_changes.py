@@ -3,10 +3,10 @@ import zlib
 import pytest
 
 from gateway.kafka.topics import RETENTION_MS
-from gateway.model.config import CANARY, Config
+from gateway.model.config import CANARY, SECTIONS, Config
 from gateway.model.errors import OperatorError
 from gateway.registry.changes import Change, differences, merge
-from gateway.registry.document import SECTIONS, Document
+from gateway.registry.document import Document
 from gateway.registry.secrets import Vault, password_matches
 from gateway.registry.store import config_record
 from gateway.runtime.settings import Settings
