@@ -40,7 +40,8 @@ def send(
     settings = running_settings()
     if any("\ud800" <= char <= "\udfff" for char in text):
         raise OperatorError("The text is not valid in this terminal's encoding. Use a UTF-8 locale.")
-    message = messages.send(settings, Kafka(settings), customer, Submit(sender, to, text, traffic_class=traffic_class))
+    submit = Submit(source=sender, to=to, text=text, traffic_class=traffic_class)
+    message = messages.send(settings, Kafka(settings), customer, submit)
     if wait:
         database = Database(settings.database)
         failure = f"{message.id} has no final status yet. Follow it with `heliograph messages {message.id}`."
@@ -79,7 +80,14 @@ def messages(
         return
     if status not in (None, *STATUSES):
         raise OperatorError(f"There is no status {status}; choose from {', '.join(STATUSES)}.")
-    query = Query(customer, number and searchable(number), status, _instant(since), _instant(until), limit=limit)
+    query = Query(
+        customer=customer,
+        number=number and searchable(number),
+        status=status,
+        since_ms=_instant(since),
+        until_ms=_instant(until),
+        limit=limit,
+    )
     page = search(Database(settings.database), query)
     if as_json:
         print_json(page.messages)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from gateway.model.config import Customer
 from gateway.registry.secrets import hash_password, password_matches
+from gateway.routing.live import LiveConfig
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
@@ -22,11 +23,13 @@ _MAX_HASHING = 200
 
 
 class TooManyLogins(Exception):
-    pass
+    """A login is refused unchecked, because too many are waiting already."""
 
 
 @dataclass
 class _Record:
+    """The recent failures under one name from one address."""
+
     failed_at: float = 0
     failures: int = 0
     guesses: set[bytes] = field(default_factory=set)
@@ -34,7 +37,7 @@ class _Record:
 
 
 class Penalties:
-    """By address and name. No I/O, no clock.
+    """How long a login must wait after failures, by address and name. No I/O, no clock.
 
     A client that repeats one stale password is slowed alone. Different passwords mean guessing, and then
     every try waits its turn, the right password too: a quick answer would give it away.
@@ -72,7 +75,10 @@ def _delay_s(failures: int) -> float:
 
 
 class Logins:
-    def __init__(self) -> None:
+    """Authenticates customers for every protocol. A right password is hashed once, and then remembered."""
+
+    def __init__(self, live: LiveConfig) -> None:
+        self._live = live
         self._penalties = Penalties()
         self._key = secrets.token_bytes(32)
         self._pool = ThreadPoolExecutor(2, "logins")
@@ -80,8 +86,9 @@ class Logins:
         self._hashing: dict[bytes, asyncio.Future[bool]] = {}
         self._decoy = hash_password(secrets.token_hex())  # an unknown name takes as long as a known one
 
-    async def check(self, name: str, customer: Customer | None, password: bytes, address: str) -> bool:
-        """Raises TooManyLogins."""
+    async def authenticate(self, name: str, password: bytes, address: str) -> Customer | None:
+        """None for a wrong name or password, or a disabled customer. Raises TooManyLogins."""
+        customer = self._live.config.customers.get(name)
         who = address, name[:64]
         if wait_s := self._penalties.wait_before(who, monotonic()):
             await asyncio.sleep(wait_s)
@@ -90,13 +97,13 @@ class Logins:
         right = self._known.get(name) == digest or await self._verify(digest, hashed, password)
         if right and customer and customer.enabled:
             self._known[name] = digest
-            return True
+            return customer
         metrics.FAILED_LOGINS.inc()
         # An unknown name is not logged, because people type passwords there.
         why = "unknown name" if customer is None else "disabled" if right else "wrong password"
         log.warning("login refused", customer=customer and name, address=address, reason=why)
         await asyncio.sleep(self._penalties.wait_after_failure(who, digest, monotonic()))
-        return False
+        return None
 
     async def _verify(self, digest: bytes, hashed: str, password: bytes) -> bool:
         if digest not in self._hashing:

@@ -6,16 +6,19 @@ from collections.abc import Coroutine
 from datetime import datetime
 from typing import Any
 
+from gateway.cluster.agent import Agent
 from gateway.delivery.binds import Receivers
+from gateway.ingress.admission import Known, Reason, Refusal, Submission, admit
 from gateway.ingress.intake import Intake
-from gateway.ingress.logins import TooManyLogins
+from gateway.ingress.logins import Logins, TooManyLogins
+from gateway.ingress.lookups import Lookups
 from gateway.kafka.writer import Batch
 from gateway.model.config import Customer
-from gateway.model.conversion import check_submit, read_message
+from gateway.model.conversion import read_submit_sm
 from gateway.model.errors import OperatorError
 from gateway.model.ids import new_id
 from gateway.model.outcomes import ERROR_NUMBERS, RECEIPT_STATES
-from gateway.model.records import Outgoing, encode
+from gateway.model.records import Outgoing
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.link import Link
@@ -39,11 +42,24 @@ MAX_UNANSWERED = 2000  # for each bind; beyond it we stop reading
 MAX_UNBOUND = 1000  # for each node; beyond it the oldest is closed
 MAX_QUERIES = 16
 TIMERS = Timers(bind_s=10, enquire_link_s=30, response_s=30)
+# reason -> the command_status, and a template for the log
+REFUSALS = {
+    Reason.DISABLED: (Status.QUEUE_FULL, "{} is disabled"),  # temporary, as for any bind that is being ended
+    Reason.TOO_LONG: (Status.INVALID_MESSAGE_LENGTH, "{}"),
+    Reason.TOO_MANY_SEGMENTS: (Status.INVALID_MESSAGE_LENGTH, "the message needs {}"),
+    Reason.BAD_CALLBACK: (Status.SUBMIT_FAILED, "the callback is not usable: {}"),
+    Reason.NO_ROUTE: (Status.INVALID_DESTINATION, "no route matches the destination"),
+    Reason.UNAVAILABLE: (Status.QUEUE_FULL, "{}"),
+    Reason.RATE_EXCEEDED: (Status.THROTTLED, "the customer's rate is exceeded"),
+}
 
 
 class SmppServer:
-    def __init__(self, intake: Intake, receivers: Receivers) -> None:
-        self.intake, self.receivers = intake, receivers
+    """A node's SMPP connections from customers, and the count of each customer's binds."""
+
+    def __init__(self, intake: Intake, logins: Logins, lookups: Lookups, agent: Agent, receivers: Receivers) -> None:
+        self.intake, self.logins, self.lookups = intake, logins, lookups
+        self.agent, self.receivers = agent, receivers
         self.links: set[CustomerLink] = set()
         self.unbound: dict[CustomerLink, None] = {}  # oldest first
         self.binds: Counter[str] = Counter()
@@ -53,7 +69,7 @@ class SmppServer:
 
     def config_changed(self) -> None:
         """Ends the binds that a customer could not make now."""
-        customers = self.intake.context.config.customers
+        customers = self.intake.live.config.customers
         for link in list(self.links):
             if link.customer is not None:
                 latest = customers.get(link.customer.name)
@@ -65,9 +81,9 @@ class SmppServer:
     async def close(self) -> None:
         await asyncio.gather(*(link.dismiss() for link in list(self.links)))
 
-    async def admit(self, customer: Customer) -> bool:
+    async def reserve_bind(self, customer: Customer) -> bool:
         """Counts one more bind, if the limit allows it. Heartbeats settle a race between nodes."""
-        agent, name = self.intake.context.agent, customer.name
+        agent, name = self.agent, customer.name
         if customer.max_binds is not None and self.binds[name] >= customer.max_binds:
             return False
         self.count(name, 1)
@@ -92,10 +108,12 @@ class SmppServer:
         metrics.CUSTOMER_BINDS.labels(name).set(self.binds[name])
         if not self.binds[name]:
             del self.binds[name]
-        self.intake.context.agent.announce()
+        self.agent.announce()
 
 
 class CustomerLink(Link):
+    """One customer's SMPP connection. It answers a submit once Kafka has stored it, so not always in order."""
+
     def __init__(self, server: SmppServer) -> None:
         super().__init__(server=True, timers=TIMERS)
         self.customer: Customer | None = None
@@ -163,7 +181,7 @@ class CustomerLink(Link):
         try:
             bind = decode_bind(pdu.body)
             customer = await self._authenticate(bind.system_id, bind.password)
-            if not await self._server.admit(customer):
+            if not await self._server.reserve_bind(customer):
                 log.warning("bind refused: max_binds is reached", customer=customer.name)
                 raise PeerError(Status.BIND_FAILED, "too many binds")
         except PeerError as error:
@@ -182,36 +200,38 @@ class CustomerLink(Link):
         self._server.unbound.pop(self, None)
         if pdu.command != c.BIND_TRANSMITTER:
             self._server.receivers.add(customer.name, self)
-            self._intake.context.agent.announce()
+            self._server.agent.announce()
         log.info("customer bound", customer=customer.name, address=self.peer)
-        if self._intake.context.config.customers.get(customer.name) is not customer:
+        if self._intake.live.config.customers.get(customer.name) is not customer:
             self._server.config_changed()
 
     async def _authenticate(self, name: str, password: str) -> Customer:
-        customer = self._intake.context.config.customers.get(name)
         try:
-            right = await self._intake.logins.check(name, customer, password.encode("latin-1"), self.peer)
+            customer = await self._server.logins.authenticate(name, password.encode("latin-1"), self.peer)
         except TooManyLogins:
             raise PeerError(Status.THROTTLED, "too many failed logins") from None
-        if not right or customer is None:
+        if customer is None:
             raise PeerError(Status.INVALID_PASSWORD, "wrong name or password")
         return customer
 
     def _submit(self, customer: Customer, requests: list[Pdu]) -> None:
-        intake, now_ms = self._intake, wall_ms()
-        unavailable = "this bind is ending" if self._dismissed else intake.unavailable
-        partition = intake.partition(now_ms)
+        intake, now_ms, now_s = self._intake, wall_ms(), monotonic()
+        known = intake.known()
+        # Asked first, so that a node that can take nothing spends no time on decoding.
+        closed = admit(customer, (), known, now_s)
         taken: list[tuple[Pdu, str]] = []
         records: list[Outgoing] = []
         for pdu in requests:
             if pdu.command == c.QUERY_SM:
                 self._query(customer, pdu)
-            elif unavailable:
-                self._refuse(customer, pdu, PeerError(Status.QUEUE_FULL, unavailable))
+            elif self._dismissed:
+                self._refuse(customer, pdu, PeerError(Status.QUEUE_FULL, "this bind is ending"))
+            elif isinstance(closed, Refusal):
+                self._refuse(customer, pdu, _peer_error(closed))
             else:
                 id_ = new_id(now_ms)
                 try:
-                    records.append(self._record(customer, pdu, id_, now_ms, partition))
+                    records.append(self._record(customer, pdu, id_, known, now_ms, now_s))
                     taken.append((pdu, id_))
                 except PeerError as error:
                     self._refuse(customer, pdu, error)
@@ -220,19 +240,15 @@ class CustomerLink(Link):
             self.hold_input("unanswered", self.session.unanswered >= MAX_UNANSWERED)
             intake.store(records, lambda batch: self._answer(customer, taken, batch))
 
-    def _record(self, customer: Customer, pdu: Pdu, id_: str, now_ms: int, partition: int) -> Outgoing:
-        intake = self._intake
+    def _record(self, customer: Customer, pdu: Pdu, id_: str, known: Known, now_ms: int, now_s: float) -> Outgoing:
+        """Raises PeerError."""
         m = decode_short_message(pdu.body, data_sm=pdu.command == c.DATA_SM)
-        message, place = read_message(m, customer, id_, now_ms, intake.validity_ms)
-        check_submit(m, message, place, customer.max_segments)
-        message.traffic_class = "priority" if m.priority else customer.traffic_class
-        if not intake.has_route(message):
-            raise PeerError(Status.INVALID_DESTINATION, "no route matches the destination")
-        if customer.rate and intake.throttle(customer, message.segments):
-            raise PeerError(Status.THROTTLED, "the customer's rate is exceeded")
-        if place is None:
-            return intake.context.topics.messages, partition, encode(message), None
-        return intake.context.fragment_record(intake.context.topics.parts, message, place)
+        message, place = read_submit_sm(m, customer, id_, now_ms)
+        submission = Submission(message=message, traffic_class="priority" if m.priority else None, place=place)
+        admitted = admit(customer, (submission,), known, now_s)
+        if isinstance(admitted, Refusal):
+            raise _peer_error(admitted)
+        return self._intake.placement.record(admitted[0], known.table.config, place)
 
     def _answer(self, customer: Customer, taken: list[tuple[Pdu, str]], batch: Batch) -> None:
         respond, failed = self.session.respond, batch.failed
@@ -258,7 +274,7 @@ class CustomerLink(Link):
         async def answer() -> None:
             id_ = decode_string(pdu.body)
             try:
-                found = await self._intake.look_up(customer.name, id_)
+                found = await self._server.lookups.look_up(customer.name, id_)
             except OperatorError:
                 self.session.respond(pdu, Status.SYSTEM_ERROR)
             else:
@@ -279,3 +295,8 @@ class CustomerLink(Link):
             self.session.respond(pdu, Status.THROTTLED)
         else:
             self.spawn(answer())
+
+
+def _peer_error(refusal: Refusal) -> PeerError:
+    status, template = REFUSALS[refusal.reason]
+    return PeerError(status, template.format(refusal.detail))

@@ -3,7 +3,7 @@
 import re
 
 from gateway.model.config import Peer
-from gateway.model.records import MAX_VALIDITY_MS, Message, Part
+from gateway.model.records import Message, Part
 from gateway.smpp import constants as c
 from gateway.smpp.codec import ShortMessage, Tlvs, encode_short_message
 from gateway.smpp.constants import PeerError, Status
@@ -48,16 +48,33 @@ def read_message(
     if peer.packed and coding == alphabets.GSM:
         data = gsm.unpack(data, header_octets)
     message = Message(
-        id_, peer.name, m.source, m.destination, (Part((id_,), data, elements),), now_ms, now_ms + validity_ms,
-        coding, 1, m.source_ton, m.source_npi, m.destination_ton, m.destination_npi, m.registered_delivery & 3,
-        message_class=message_class, protocol_id=m.protocol_id, priority=m.priority,
-        reply_path=bool(m.esm_class & c.ESM_REPLY_PATH), service_type=m.service_type[:5], tlvs=tlvs,
-    )  # fmt: skip
+        id=id_,
+        customer=peer.name,
+        source=m.source,
+        destination=m.destination,
+        parts=(Part(ids=(id_,), data=data, elements=elements),),
+        accepted_at=now_ms,
+        expires_at=now_ms + validity_ms,
+        coding=coding,
+        source_ton=m.source_ton,
+        source_npi=m.source_npi,
+        destination_ton=m.destination_ton,
+        destination_npi=m.destination_npi,
+        receipt=m.registered_delivery & 3,
+    )
+    # Set apart, because CPython passes more than 15 keywords through a dict, which is slow.
+    message.message_class, message.protocol_id, message.priority = message_class, m.protocol_id, m.priority
+    message.reply_path, message.service_type = bool(m.esm_class & c.ESM_REPLY_PATH), m.service_type[:5]
+    message.tlvs = tlvs
     return message, None if place is not None and place.total <= 1 else place
 
 
-def check_submit(m: ShortMessage, message: Message, place: udh.Concatenation | None, max_segments: int) -> None:
-    """Refuses what could not be sent on. Sets the message's times and segment count."""
+def read_submit_sm(m: ShortMessage, peer: Peer, id_: str, now_ms: int) -> tuple[Message, udh.Concatenation | None]:
+    """Like `read_message`, for a customer: a field that could not be sent on raises PeerError.
+
+    Only a schedule or validity that the PDU gives is set. Defaults and limits are left to admission.
+    """
+    message, place = read_message(m, peer, id_, now_ms, 0)
     part = message.parts[0]
     if not _DESTINATION.fullmatch(m.destination):
         raise PeerError(Status.INVALID_DESTINATION, f"the destination must be 1 to {MAX_ADDRESS} digits")
@@ -69,19 +86,9 @@ def check_submit(m: ShortMessage, message: Message, place: udh.Concatenation | N
         raise PeerError(Status.INVALID_TLV_VALUE, f"the TLVs exceed {MAX_TLV_OCTETS} octets")
     if m.schedule or m.validity:
         _read_times(m, message)
-    if place is not None:
-        if not 1 <= place.number <= place.total or len(part.data) > MAX_PART_OCTETS:
-            raise PeerError(Status.INVALID_MESSAGE_LENGTH, "the part's number or length is out of range")
-        segments = place.total
-    elif len(part.data) <= 70 and not part.elements:
-        return
-    else:
-        try:
-            segments = message.segments = len(splitting.split(part.data, message.coding, len(part.elements)))
-        except splitting.TooLong as error:
-            raise PeerError(Status.INVALID_MESSAGE_LENGTH, str(error)) from None
-    if segments > max_segments:
-        raise PeerError(Status.INVALID_MESSAGE_LENGTH, f"{segments} segments exceed the limit of {max_segments}")
+    if place is not None and (not 1 <= place.number <= place.total or len(part.data) > MAX_PART_OCTETS):
+        raise PeerError(Status.INVALID_MESSAGE_LENGTH, "the part's number or length is out of range")
+    return message, place
 
 
 def _read_times(m: ShortMessage, message: Message) -> None:
@@ -89,14 +96,12 @@ def _read_times(m: ShortMessage, message: Message) -> None:
     try:
         if m.schedule and (scheduled_at := parse_time(m.schedule, now_ms)) > now_ms:
             message.scheduled_at = scheduled_at
-            message.expires_at += scheduled_at - now_ms
         status = Status.INVALID_VALIDITY
         # A relative period of zero asks for the default.
         if m.validity and (expires_at := parse_time(m.validity, now_ms)) != now_ms:
-            start = message.scheduled_at or now_ms
-            if expires_at <= start:
+            if expires_at <= (message.scheduled_at or now_ms):
                 raise ValueError("the validity ends before the message could be sent")
-            message.expires_at, message.explicit_validity = min(expires_at, start + MAX_VALIDITY_MS), True
+            message.expires_at, message.explicit_validity = expires_at, True
     except ValueError as error:
         raise PeerError(status, str(error)) from None
 
@@ -113,10 +118,21 @@ def write_message(
     """The bodies of submit_sm or deliver_sm. Of the sender's TLVs, `tags` go on each. Raises TooLong."""
     part = message.parts[0]
     m = ShortMessage(
-        message.source, message.destination, part.data, message.source_ton, message.source_npi,
-        message.destination_ton, message.destination_npi, c.ESM_REPLY_PATH if message.reply_path else 0,
-        message.protocol_id, message.priority, registered_delivery, 0, schedule, validity, message.service_type,
-    )  # fmt: skip
+        source=message.source,
+        destination=message.destination,
+        data=part.data,
+        source_ton=message.source_ton,
+        source_npi=message.source_npi,
+        destination_ton=message.destination_ton,
+        destination_npi=message.destination_npi,
+        esm_class=c.ESM_REPLY_PATH if message.reply_path else 0,
+        protocol_id=message.protocol_id,
+        priority=message.priority,
+        registered_delivery=registered_delivery,
+        schedule=schedule,
+        validity=validity,
+        service_type=message.service_type,
+    )
     if message.tlvs:
         m.tlvs = tuple(tlv for tlv in message.tlvs if tlv[0] in tags or tlv[0] in _ALWAYS_FORWARDED)
     plain = len(message.parts) == 1 and not part.elements and message.message_class == alphabets.NO_CLASS

@@ -17,9 +17,13 @@ from gateway.cluster.signals import About
 from gateway.database.engine import Database
 from gateway.delivery.binds import Receivers, run_receiver
 from gateway.delivery.webhooks import Webhooks, run_webhook
-from gateway.ingress.http.native import Api
+from gateway.ingress.http.gatherer import Gatherer
+from gateway.ingress.http.native import NativeApi
+from gateway.ingress.http.operators import OperatorRoutes
 from gateway.ingress.http.server import HttpServer
 from gateway.ingress.intake import STORE_TIMEOUT_S, Intake
+from gateway.ingress.logins import Logins
+from gateway.ingress.lookups import Lookups
 from gateway.ingress.smpp_server import SmppServer
 from gateway.kafka import topics
 from gateway.kafka.blocking import Kafka
@@ -81,9 +85,11 @@ class Node:
         self._database = Database(settings.database)
         self._receivers, self._store = Receivers(), StoreProcess()
         self._webhooks = Webhooks(settings.callback_networks)
-        self._intake = Intake(context, kafka, self._database)
-        self._smpp = SmppServer(self._intake, self._receivers)
-        self._http = HttpServer(Api(self._intake, self._health))
+        self._intake = Intake(context.live, settings, names, self._agent, Writer(kafka.settings, STORE_TIMEOUT_S))
+        logins, self._lookups = Logins(context.live), Lookups(self._database, kafka, context.live)
+        self._smpp = SmppServer(self._intake, logins, self._lookups, self._agent, self._receivers)
+        native = NativeApi(self._intake, Gatherer(self._intake), logins, self._lookups)
+        self._http = HttpServer([native, OperatorRoutes(self._health)])
         self._supervisor = Supervisor(
             context,
             {
@@ -175,6 +181,7 @@ class Node:
         await self._store.close()
         await self._webhooks.close()
         self._intake.close()
+        self._lookups.close()
         self._context.writer.close()
         for reader in self._context.readers.values():
             reader.close()
@@ -237,7 +244,7 @@ class Node:
         return About(
             socket.gethostname(), os.getpid(), settings.smpp_listen, settings.http_listen,
             self._context.config.version, problems[:10], dict(self._smpp.binds), sorted(self._receivers.links),
-            self._intake.rates.spent, by_unit,
+            self._intake.rates.report(monotonic()), by_unit,
         )  # fmt: skip
 
 

@@ -1,27 +1,44 @@
 """Sends a message in a customer's name, and explains the way that one would take."""
 
-import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 
-from gateway.ingress.http.bodies import Problem, Submit, build_message
+from gateway.delivery.callback_guard import check_callback
+from gateway.ingress.admission import Known, Reason, Refusal, admit
+from gateway.ingress.http.bodies import Submit, read_submit
+from gateway.ingress.http.dialect import Problem
+from gateway.ingress.placement import Placement
 from gateway.kafka.blocking import Kafka
 from gateway.model.config import CANARY, Config, Customer, PriceListRef, Route
 from gateway.model.errors import OperatorError
 from gateway.model.ids import new_id
 from gateway.model.numbers import BadNumber, country_of, normalise
 from gateway.model.prices import PriceIndex
-from gateway.model.records import NO_RECEIPT, Message, encode
+from gateway.model.records import NO_RECEIPT, Message
 from gateway.registry.document import suggest
 from gateway.registry.store import published_config
 from gateway.routing.table import Table
-from gateway.runtime.clock import wall_ms
+from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.settings import Settings
+
+# reason -> a template for the error
+REFUSALS = {
+    Reason.DISABLED: "{} is disabled. Set `enabled: true` for it, or choose another --customer.",
+    Reason.TOO_LONG: "`text` is too long: {}.",
+    Reason.TOO_MANY_SEGMENTS: "`text` needs {}.",
+    Reason.BAD_CALLBACK: "`callback` is not usable: {}.",
+    Reason.NO_ROUTE: "No route matches +{}. Add one with `heliograph apply FILE`.",
+    Reason.UNAVAILABLE: "Nothing was stored: {}.",
+    Reason.RATE_EXCEEDED: "The limit is {}.",
+}
 
 
 @dataclass(frozen=True)
 class Way:
+    """The routes and providers that a message to one number would be offered to."""
+
     number: str
     country: str | None
     routes: list[Route]  # all that match, the winner first
@@ -40,21 +57,24 @@ def customer_named(config: Config, name: str | None) -> Customer:
 
 
 def send(settings: Settings, kafka: Kafka, customer_name: str | None, submit: Submit) -> Message:
-    """Straight into Kafka, so it needs no password. The customer gets no receipt for an id that it never saw."""
+    """Stores one message straight into Kafka, so it needs no password and passes the customer's rate."""
     config, now_ms = published_config(kafka), wall_ms()
     customer = customer_named(config, customer_name)
-    if not customer.enabled:
-        raise OperatorError(f"{customer.name} is disabled. Set `enabled: true` for it, or choose another --customer.")
     try:
-        validity_ms = int(settings.default_validity_hours * 3_600_000)
-        message = build_message(submit, customer, new_id(now_ms), now_ms, validity_ms, ())
+        submission = read_submit(submit, customer, new_id(now_ms), now_ms)
     except Problem as problem:
         raise OperatorError(f"{problem.detail}.") from None
-    if Table(config).route(customer.name, message.source, message.destination) is None:
-        raise OperatorError(f"No route matches +{message.destination}. Add one with `heliograph apply FILE`.")
-    message.receipt = NO_RECEIPT
-    kafka.write([(kafka.topics.messages, random.randrange(config.partitions), encode(message), None)])
-    return message
+    submission.message.receipt = NO_RECEIPT  # the customer never saw this id
+    known = Known(
+        table=Table(config),
+        default_validity_ms=int(settings.default_validity_hours * 3_600_000),
+        check_callback=partial(check_callback, allowed=settings.callback_networks),
+    )
+    admitted = admit(customer, (submission,), known, monotonic())
+    if isinstance(admitted, Refusal):
+        raise OperatorError(REFUSALS[admitted.reason].format(admitted.detail))
+    kafka.write([Placement(kafka.topics, settings).record(admitted[0], config)])
+    return admitted[0]
 
 
 def explain(
@@ -79,4 +99,5 @@ def explain(
     order = table.order(routes[0], "", number)
     if routes[0].strategy == "weights":
         order.sort(key=lambda provider: (not provider.enabled, -routes[0].weights[provider.name]))
-    return Way(number, country_of(number), routes, [(p.name, p.enabled, table.price(p, number)) for p in order])
+    providers = [(p.name, p.enabled, table.price(p, number)) for p in order]
+    return Way(number=number, country=country_of(number), routes=routes, providers=providers)

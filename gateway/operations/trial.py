@@ -5,7 +5,8 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from gateway.ingress.http.bodies import Problem, Submit, build_message
+from gateway.ingress.http.bodies import Submit, read_submit
+from gateway.ingress.http.dialect import Problem
 from gateway.model.config import Customer, Provider
 from gateway.model.conversion import style_of, write_message
 from gateway.model.errors import OperatorError
@@ -43,9 +44,9 @@ def trial_message(provider: Provider, sender: str, number: str) -> bytes:
     """The submit_sm that a node would write."""
     if provider.bind_type == "receiver":
         raise OperatorError("A receiver cannot send. Leave test_number empty.")
-    submit, now_ms = Submit(sender, number, "Heliograph test message"), wall_ms()
+    submit, now_ms = Submit(source=sender, to=number, text="Heliograph test message"), wall_ms()
     try:
-        message = build_message(submit, Customer(name="trial", password="none"), new_id(now_ms), now_ms, 3_600_000, ())
+        message = read_submit(submit, Customer(name="trial", password="none"), new_id(now_ms), now_ms).message
     except Problem as problem:
         raise OperatorError(problem.detail.replace("`to`", "test_number").replace("`from`", "test_sender")) from None
     return write_message(message, style_of(provider), (), 0, int(provider.receipts != "none"))[0]
@@ -103,7 +104,10 @@ def _verdict(link: "_TrialLink", patience_s: float) -> str:
 
 
 class _TrialLink(Link):
-    """Acknowledges only its own receipt. The provider keeps every other delivery for the cluster's bind."""
+    """The trial's SMPP connection.
+
+    It acknowledges only its own receipt, so the provider keeps every other delivery for the cluster's bind.
+    """
 
     def __init__(self, provider: Provider) -> None:
         super().__init__(server=False, timers=Timers(10, provider.enquire_link_seconds, provider.response_seconds))

@@ -1,4 +1,4 @@
-"""The HTTP API's bodies, and how one becomes a message. No I/O, no clock."""
+"""The native API's bodies, and how one becomes a submission. No I/O, no clock."""
 
 import re
 from typing import Annotated, Literal
@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
-from gateway.delivery.callback_guard import Networks, check_callback
+from gateway.ingress.admission import Submission
+from gateway.ingress.http.dialect import Problem
 from gateway.model.config import Customer
 from gateway.model.numbers import BadNumber, normalise
-from gateway.model.records import ANY_OUTCOME, MAX_VALIDITY_MS, NO_RECEIPT, Message, Part, TrafficClass
-from gateway.text import alphabets, splitting
+from gateway.model.records import ANY_OUTCOME, MAX_VALIDITY_MS, Message, Part, TrafficClass
+from gateway.text import alphabets
 
-MAX_BODY_BYTES = 1_000_000
 MAX_BATCH = 1000
 
 _INTERNATIONAL, _ALPHANUMERIC, _ISDN = 1, 5, 1
@@ -20,23 +20,9 @@ _INTERNATIONAL, _ALPHANUMERIC, _ISDN = 1, 5, 1
 _SENDER_NAME = re.compile(r"[A-Za-z0-9 !\"#%&'()*+,./:;<=>?_@$-]{1,11}")
 
 
-class Problem(Exception):
-    """An answer in the form of RFC 9457. `code` is stable; `detail` is for people."""
-
-    def __init__(self, status: int, code: str, detail: str, retry_after_s: int | None = None) -> None:
-        super().__init__(detail)
-        self.status, self.code, self.detail, self.retry_after_s = status, code, detail, retry_after_s
-
-
-class ProblemBody(Struct):
-    type: str
-    title: str
-    status: int
-    code: str
-    detail: str
-
-
 class Submit(Struct, forbid_unknown_fields=True, gc=False):
+    """One message to send."""
+
     source: Annotated[str, Meta(description="A number, or a name of up to 11 characters")] = field(name="from")
     to: Annotated[str, Meta(description="An international number, in any usual notation")]
     text: str
@@ -47,16 +33,22 @@ class Submit(Struct, forbid_unknown_fields=True, gc=False):
 
 
 class SubmitBatch(Struct, forbid_unknown_fields=True):
+    """Several messages, which are accepted or refused together."""
+
     messages: Annotated[list[Submit], Meta(min_length=1, max_length=MAX_BATCH)]
 
 
 class Accepted(Struct, gc=False):
+    """A message that has been stored, and will be sent."""
+
     id: str
     segments: int
     status: Literal["accepted"] = "accepted"
 
 
 class AcceptedBatch(Struct):
+    """The stored messages, in the order of the request."""
+
     messages: list[Accepted]
 
 
@@ -86,10 +78,8 @@ def _sender(typed: str, country: str | None) -> tuple[str, int, int]:
         raise Problem(422, "invalid_sender", f"`from` is not usable: {error}") from None
 
 
-def build_message(
-    submit: Submit, customer: Customer, id_: str, now_ms: int, validity_ms: int, allowed: Networks
-) -> Message:
-    """Raises Problem."""
+def read_submit(submit: Submit, customer: Customer, id_: str, now_ms: int) -> Submission:
+    """Reads the addresses and encodes the text. Raises Problem."""
     try:
         destination = normalise(submit.to, customer.country)
     except BadNumber as error:
@@ -98,25 +88,24 @@ def build_message(
     if not submit.text:
         raise Problem(422, "invalid_request", "`text` is empty")
     data, coding = alphabets.encode(submit.text)
-    try:
-        segments = 1 if len(data) <= 140 else len(splitting.split(data, coding))
-    except splitting.TooLong as error:
-        raise Problem(422, "too_long", f"`text` is too long: {error}") from None
-    if segments > customer.max_segments:
-        raise Problem(422, "too_long", f"`text` needs {segments} segments; the limit is {customer.max_segments}")
-    if submit.callback is not None:
-        try:
-            check_callback(submit.callback, allowed)
-        except ValueError as error:
-            raise Problem(422, "invalid_callback", f"`callback` is not usable: {error}") from None
     message = Message(
-        id_, customer.name, source, destination, (Part((id_,), data),), now_ms, now_ms + validity_ms, coding,
-        segments, ton, npi, _INTERNATIONAL, _ISDN,
-        ANY_OUTCOME if submit.callback or customer.webhook or customer.deliver_by == "smpp" else NO_RECEIPT,
-        submit.traffic_class or customer.traffic_class, True, submit.callback or "",
-    )  # fmt: skip
+        id=id_,
+        customer=customer.name,
+        source=source,
+        destination=destination,
+        parts=(Part(ids=(id_,), data=data),),
+        accepted_at=now_ms,
+        expires_at=now_ms,
+        coding=coding,
+        source_ton=ton,
+        source_npi=npi,
+        destination_ton=_INTERNATIONAL,
+        destination_npi=_ISDN,
+        receipt=ANY_OUTCOME,
+        over_http=True,
+    )
     if submit.validity is not None:
         message.expires_at, message.explicit_validity = now_ms + 1000 * submit.validity, True
     if submit.flash:
         message.message_class = 0
-    return message
+    return Submission(message=message, traffic_class=submit.traffic_class, callback=submit.callback)

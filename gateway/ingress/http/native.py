@@ -1,59 +1,53 @@
-"""The HTTP API's routes, as functions from a request to an answer. `http_server` speaks the protocol."""
+"""Heliograph's own HTTP API, under /v1/messages: its routes, Basic authentication and answers."""
 
-import asyncio
 import base64
 import math
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from http import HTTPStatus
-from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 import msgspec
-import prometheus_client
 
+from gateway.ingress.admission import Reason, Refusal, Submission, admit
 from gateway.ingress.http import openapi
-from gateway.ingress.http.bodies import (
-    Accepted,
-    AcceptedBatch,
-    Problem,
-    ProblemBody,
-    build_message,
-    parse_submits,
-)
+from gateway.ingress.http.bodies import Accepted, AcceptedBatch, Submit, parse_submits, read_submit
+from gateway.ingress.http.dialect import Answer, Pending, Problem, Reply, Request
+from gateway.ingress.http.gatherer import Gatherer
+from gateway.ingress.http.problems import SEE_ROUTES, problem_answer
 from gateway.ingress.intake import Intake
-from gateway.ingress.logins import TooManyLogins
-from gateway.kafka.writer import Batch
+from gateway.ingress.logins import Logins, TooManyLogins
+from gateway.ingress.lookups import Lookups
 from gateway.model.config import Customer
 from gateway.model.errors import OperatorError
 from gateway.model.ids import keyed_id, new_id
 from gateway.model.numbers import searchable
 from gateway.model.outcomes import STATUSES
-from gateway.model.records import Message, Outgoing, encode
 from gateway.runtime import metrics
-from gateway.runtime.clock import wall_ms
+from gateway.runtime.clock import monotonic, wall_ms
 from gateway.tracking.search import MAX_PAGE, Query
 
-SUBMIT_PATHS = {b"/v1/messages": False, b"/v1/messages/batch": True}  # -> is a batch
-_GATHER_S = 0.02
+_MESSAGES, _BATCH = b"/v1/messages", b"/v1/messages/batch"
+_WRONG_LOGIN = "The name or password is wrong, or the customer is disabled."
+# reason -> the status, the code, and a template for the detail
+REFUSALS = {
+    Reason.DISABLED: (401, "unauthorized", _WRONG_LOGIN),
+    Reason.TOO_LONG: (422, "too_long", "`text` is too long: {}"),
+    Reason.TOO_MANY_SEGMENTS: (422, "too_long", "`text` needs {}"),
+    Reason.BAD_CALLBACK: (422, "invalid_callback", "`callback` is not usable: {}"),
+    Reason.NO_ROUTE: (422, "no_route", "No route matches +{}"),
+    Reason.UNAVAILABLE: (503, "unavailable", "Nothing was stored: {}."),
+    Reason.RATE_EXCEEDED: (429, "rate_exceeded", "The limit is {}."),
+}
+_UNCONFIRMED = problem_answer(
+    Problem(
+        503,
+        "unavailable",
+        "Kafka did not confirm the write. It may still be sent; retry with an Idempotency-Key.",
+        retry_after_s=1,
+    )
+)
 _json = msgspec.json.Encoder().encode
-
-
-class Answer(NamedTuple):
-    status: int
-    body: bytes
-    headers: bytes = b"content-type: application/json\r\n"
-
-
-def problem_answer(problem: Problem) -> Answer:
-    body = ProblemBody("about:blank", HTTPStatus(problem.status).phrase, problem.status, problem.code, problem.detail)
-    headers = b"content-type: application/problem+json\r\n"
-    if problem.retry_after_s is not None:
-        headers += b"retry-after: %d\r\n" % problem.retry_after_s
-    if problem.status == HTTPStatus.UNAUTHORIZED:
-        headers += b'www-authenticate: Basic realm="heliograph", charset="UTF-8"\r\n'
-    return Answer(problem.status, _json(body), headers)
 
 
 def parse_instant(text: str) -> int:
@@ -63,17 +57,51 @@ def parse_instant(text: str) -> int:
     return round((at if at.tzinfo else at.replace(tzinfo=UTC)).timestamp() * 1000)
 
 
-class Api:
-    def __init__(self, intake: Intake, health: Callable[[], tuple[list[str], list[str]]]) -> None:
-        """`health` gives the reasons why the node is not alive, and why it is not ready."""
-        self.intake = intake
-        self._health = health
-        self._records: list[Outgoing] = []
-        self._writes = 0
-        self._due: asyncio.Handle | None = None
-        self._waiting: list[tuple[Callable[[Answer], None], Answer, str, int]] = []
+class NativeApi:
+    """The dialect that docs/http.md and /openapi.json describe."""
 
-    async def authenticate(self, authorization: bytes, address: str) -> Customer:
+    prefixes = (_MESSAGES, b"/openapi.json")
+    headers = (b"authorization", b"idempotency-key")
+    spell = staticmethod(problem_answer)
+
+    def __init__(self, intake: Intake, gatherer: Gatherer, logins: Logins, lookups: Lookups) -> None:
+        self._intake, self._gatherer, self._logins, self._lookups = intake, gatherer, logins, lookups
+
+    def handle(self, request: Request, reply: Reply) -> Pending | None:
+        """A submit on a connection that has logged in needs no task."""
+        if request.method == b"POST" and request.url in (_MESSAGES, _BATCH) and (customer := self._logged_in(request)):
+            self._submit(customer, request, request.url == _BATCH, reply)
+            return None
+        return self._route(request, reply)
+
+    async def _route(self, request: Request, reply: Reply) -> None:
+        path, _, query = request.url.partition(b"?")
+        reads, takes_submits = request.method in (b"GET", b"HEAD"), path in (_MESSAGES, _BATCH)
+        if request.method == b"POST" and takes_submits:
+            self._submit(await self._authenticate(request), request, path == _BATCH, reply)
+        elif reads and path == b"/openapi.json":
+            reply(Answer(status=200, body=_json(openapi.document())))
+        elif reads and _MESSAGES in (path, path.rpartition(b"/")[0]):
+            reply(await self._read(await self._authenticate(request), path, query))
+        elif not reads and path.startswith(_MESSAGES):
+            answer = problem_answer(Problem(405, "wrong_method", SEE_ROUTES))
+            allowed = b"allow: GET, POST\r\n" if takes_submits else b"allow: GET\r\n"
+            reply(answer._replace(headers=answer.headers + allowed))
+        else:
+            raise Problem(404, "no_such_route", SEE_ROUTES)
+
+    def _logged_in(self, request: Request) -> Customer | None:
+        """The customer that these credentials gave before on this connection, unless it has changed since."""
+        login = request.client.login
+        if login is None or login[0] != request.headers.get(b"authorization"):
+            return None
+        customer = login[1]
+        return customer if self._intake.live.config.customers.get(customer.name) is customer else None
+
+    async def _authenticate(self, request: Request) -> Customer:
+        if customer := self._logged_in(request):
+            return customer
+        authorization = request.headers.get(b"authorization", b"")
         scheme, _, token = authorization.partition(b" ")
         try:
             name, colon, password = base64.b64decode(token).partition(b":")
@@ -81,115 +109,70 @@ class Api:
             colon = b""
         if scheme.lower() != b"basic" or not colon:
             raise Problem(401, "unauthorized", "Send the customer's name and password by Basic authentication.")
-        user = name.decode(errors="replace")
-        customer = self.intake.context.config.customers.get(user)
         try:
-            right = await self.intake.logins.check(user, customer, password, address)
+            customer = await self._logins.authenticate(name.decode(errors="replace"), password, request.client.address)
         except TooManyLogins:
-            raise Problem(429, "too_many_logins", "Too many logins have failed.", 5) from None
-        if not right or customer is None:
-            raise Problem(401, "unauthorized", "The name or password is wrong, or the customer is disabled.")
+            raise Problem(429, "too_many_logins", "Too many logins have failed.", retry_after_s=5) from None
+        if customer is None:
+            raise Problem(401, "unauthorized", _WRONG_LOGIN)
+        request.client.login = authorization, customer
         return customer
 
-    def submit(
-        self, customer: Customer, body: bytes, batch: bool, key: bytes | None, reply: Callable[[Answer], None]
-    ) -> None:
+    def _submit(self, customer: Customer, request: Request, batch: bool, reply: Reply) -> None:
         """Calls `reply` once Kafka has answered. Raises Problem, having stored nothing."""
-        intake, now_ms = self.intake, wall_ms()
+        key, now_ms = request.headers.get(b"idempotency-key"), wall_ms()
         try:
-            messages = self._messages(customer, body, batch, key, now_ms)
-            if reason := intake.unavailable:
-                raise Problem(503, "unavailable", f"Nothing was stored: {reason}.", 1)
-            if customer.rate and (wait_s := intake.throttle(customer, sum(m.segments for m in messages))):
-                raise Problem(
-                    429,
-                    "rate_exceeded",
-                    f"The limit is {customer.rate} segments a second.",
-                    math.ceil(wait_s),
-                )
+            if key is not None and not 1 <= len(key) <= 255:
+                raise Problem(422, "invalid_request", "Idempotency-Key must have 1 to 255 characters.")
+            submits = parse_submits(b"".join(request.chunks), batch=batch)
+            submissions: Iterable[Submission]
+            if batch:
+                submissions = _read_batch(submits, customer, key, now_ms)
+            else:
+                id_ = new_id(now_ms) if key is None else keyed_id(customer.name, key, None)
+                submissions = (read_submit(submits[0], customer, id_, now_ms),)
+            admitted = admit(customer, submissions, self._intake.known(), monotonic())
+            if isinstance(admitted, Refusal):
+                raise _problem(admitted, batch)
         except Problem as problem:
             metrics.REFUSED.labels(customer.name, problem.code).inc()
             raise
-        # Requests share one write: those of one turn of the loop, and those that come while Kafka is busy.
-        if not self._records:
-            self._due = asyncio.get_running_loop().call_later(_GATHER_S if self._writes else 0, self._store)
-        if key is None:
-            topic, partition = intake.context.topics.messages, intake.partition(now_ms)
-            self._records += [(topic, partition, encode(message), None) for message in messages]
-        else:
-            self._records += [intake.keyed_record(message) for message in messages]
-        accepted = [Accepted(message.id, message.segments) for message in messages]
-        answer = Answer(202, _json(AcceptedBatch(accepted) if batch else accepted[0]))
-        self._waiting.append((reply, answer, customer.name, len(messages)))
+        accepted = [Accepted(id=message.id, segments=message.segments) for message in admitted]
+        answer = Answer(202, _json(AcceptedBatch(messages=accepted) if batch else accepted[0]))
+        self._gatherer.store(admitted, key is not None, reply, answer, _UNCONFIRMED)
 
-    async def get(self, path: str, query: str, authenticate: Callable[[], Awaitable[Customer]]) -> Answer:
-        """Raises Problem."""
-        if path in ("/healthz", "/readyz"):
-            if reasons := self._health()[path == "/readyz"]:
-                raise Problem(503, "unavailable", "; ".join(reasons), 1)
-            return Answer(200, b'{"status":"ok"}')
-        if path == "/metrics":
-            media = f"content-type: {prometheus_client.CONTENT_TYPE_PLAIN_0_0_4}\r\n"
-            return Answer(200, prometheus_client.generate_latest(), media.encode())
-        if path == "/openapi.json":
-            return Answer(200, _json(openapi.document()))
-        if path != "/v1/messages" and path.rpartition("/")[0] != "/v1/messages":
-            raise Problem(404, "no_such_route", "The routes are listed at /openapi.json.")
-        customer = await authenticate()
+    async def _read(self, customer: Customer, path: bytes, query: bytes) -> Answer:
         try:
-            if path == "/v1/messages":
-                return Answer(200, _json(await self.intake.search(_query(customer, query))))
-            found = await self.intake.look_up(customer.name, path.rpartition("/")[2])
+            if path == _MESSAGES:
+                page = await self._lookups.search(_query(customer, query.decode("latin-1")))
+                return Answer(status=200, body=_json(page))
+            found = await self._lookups.look_up(customer.name, path.rpartition(b"/")[2].decode("latin-1"))
         except ValueError as error:
             raise Problem(422, "invalid_request", str(error)) from None
         except OperatorError:
-            raise Problem(503, "tracking_behind", "Tracking is behind or unavailable. Try again shortly.", 1) from None
+            detail = "Tracking is behind or unavailable. Try again shortly."
+            raise Problem(503, "tracking_behind", detail, retry_after_s=1) from None
         if found is None:
             raise Problem(404, "no_such_message", "You have no message with this id, or it is past retention.")
-        return Answer(200, _json(found))
+        return Answer(status=200, body=_json(found))
 
-    def _messages(self, customer: Customer, body: bytes, batch: bool, key: bytes | None, now_ms: int) -> list[Message]:
-        if key is not None and not 1 <= len(key) <= 255:
-            raise Problem(422, "invalid_request", "Idempotency-Key must have 1 to 255 characters.")
-        intake, messages = self.intake, []
-        allowed = intake.context.settings.callback_networks
-        for index, submit in enumerate(parse_submits(body, batch=batch)):
-            id_ = new_id(now_ms) if key is None else keyed_id(customer.name, key, index if batch else None)
-            try:
-                message = build_message(submit, customer, id_, now_ms, intake.validity_ms, allowed)
-                if not intake.has_route(message):
-                    raise Problem(422, "no_route", f"No route matches +{message.destination}")
-            except Problem as problem:
-                problem.detail = f"messages[{index}]: {problem.detail}" if batch else problem.detail
-                raise
-            messages.append(message)
-        return messages
 
-    def _store(self) -> None:
-        records, waiting = self._records, self._waiting
-        self._records, self._waiting = [], []
-        self._writes += 1
-        if self._due:
-            self._due.cancel()
+def _read_batch(submits: list[Submit], customer: Customer, key: bytes | None, now_ms: int) -> Iterator[Submission]:
+    """Reads each only when admission asks for it, so that the first bad message is named, whoever finds the fault."""
+    for index, submit in enumerate(submits):
+        id_ = new_id(now_ms) if key is None else keyed_id(customer.name, key, index)
+        try:
+            yield read_submit(submit, customer, id_, now_ms)
+        except Problem as problem:
+            problem.detail = f"messages[{index}]: {problem.detail}"
+            raise
 
-        def stored(batch: Batch) -> None:
-            self._writes -= 1
-            if self._records and not self._writes:
-                self._store()
-            at, counts = 0, dict[str, int]()
-            for reply, answer, customer, count in waiting:
-                at += count
-                if batch.failed and any(record[2] in batch.failed for record in records[at - count : at]):
-                    detail = "Kafka did not confirm the write. It may still be sent; retry with an Idempotency-Key."
-                    metrics.REFUSED.labels(customer, "unavailable").inc()
-                    reply(problem_answer(Problem(503, "unavailable", detail, 1)))
-                else:
-                    counts[customer] = counts.get(customer, 0) + count
-                    reply(answer)
-            for customer, count in counts.items():
-                metrics.ACCEPTED.labels(customer, "http").inc(count)
 
-        self.intake.store(records, stored)
+def _problem(refusal: Refusal, batch: bool) -> Problem:
+    status, code, template = REFUSALS[refusal.reason]
+    where = f"messages[{refusal.index}]: " if batch and refusal.index is not None else ""
+    retry_after_s = None if refusal.retry_after_s is None else math.ceil(refusal.retry_after_s)
+    return Problem(status, code, where + template.format(refusal.detail), retry_after_s)
 
 
 def _query(customer: Customer, text: str) -> Query:
@@ -208,4 +191,12 @@ def _query(customer: Customer, text: str) -> Query:
     except ValueError:
         raise ValueError("`since` and `until` must be ISO 8601 times, such as 2026-01-31T12:00:00Z") from None
     number = searchable(given["number"], customer.country) if "number" in given else None
-    return Query(customer.name, number, given.get("status"), since, until, given.get("cursor"), int(limit))
+    return Query(
+        customer=customer.name,
+        number=number,
+        status=given.get("status"),
+        since_ms=since,
+        until_ms=until,
+        cursor=given.get("cursor"),
+        limit=int(limit),
+    )

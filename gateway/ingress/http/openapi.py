@@ -5,7 +5,8 @@ from typing import Any
 
 import msgspec
 
-from gateway.ingress.http.bodies import Accepted, AcceptedBatch, ProblemBody, Submit, SubmitBatch
+from gateway.ingress.http.bodies import Accepted, AcceptedBatch, Submit, SubmitBatch
+from gateway.ingress.http.problems import ProblemBody
 from gateway.model.outcomes import STATUSES
 from gateway.tracking.search import MAX_PAGE, MessageView, Page
 

@@ -1,4 +1,4 @@
-"""HTTP/1.1 on the event loop, parsed by httptools (llhttp).
+"""HTTP/1.1 on the event loop, parsed by httptools (llhttp). The routes and their answers are the dialects'.
 
 A submit on an authenticated connection goes from the parser to Kafka's producer without a task or a
 coroutine. An ASGI server and framework would cost several times what the rest of a message's way does.
@@ -6,18 +6,18 @@ coroutine. An ASGI server and framework would cost several times what the rest o
 
 import asyncio
 from collections import deque
+from collections.abc import Sequence
 from http import HTTPStatus
 from typing import cast
 
 import httptools
 
-from gateway.ingress.http.bodies import MAX_BODY_BYTES, Problem
-from gateway.ingress.http.native import SUBMIT_PATHS, Answer, Api, problem_answer
-from gateway.model.config import Customer
+from gateway.ingress.http.dialect import Answer, Client, Dialect, Pending, Problem, Request
 from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
 
 MAX_CONNECTIONS = 10_000
+MAX_BODY_BYTES = 1_000_000
 MAX_HEAD_BYTES = 16_384
 REQUEST_S = 30  # to send one whole request
 IDLE_S = 75  # longer than the minute for which load balancers keep a connection
@@ -25,21 +25,15 @@ _MAX_PIPELINED = 16
 _STATUS_LINES = {s.value: f"HTTP/1.1 {s.value} {s.phrase}\r\n".encode() for s in HTTPStatus}
 
 
-class _Request:
-    __slots__ = ("authorization", "body", "keep_alive", "key", "method", "problem", "size", "url")
-
-    def __init__(self) -> None:
-        self.method = self.url = self.authorization = b""
-        self.key: bytes | None = None
-        self.body: list[bytes] = []
-        self.size = 0
-        self.keep_alive = False
-        self.problem: Problem | None = None
-
-
 class HttpServer:
-    def __init__(self, api: Api) -> None:
-        self.api = api
+    """A node's HTTP connections, and the dialects that answer on them.
+
+    A request goes to the first dialect with a prefix that fits. The first of all also takes what fits none.
+    """
+
+    def __init__(self, dialects: Sequence[Dialect]) -> None:
+        self.dialects = dialects
+        self.headers = frozenset(name for dialect in dialects for name in dialect.headers)
         self.connections: set[HttpConnection] = set()
         self.closing = False
 
@@ -62,24 +56,26 @@ class HttpServer:
 
 
 class HttpConnection(asyncio.Protocol):
+    """One client's connection. It answers pipelined requests one at a time, in their order."""
+
     _transport: asyncio.Transport
 
     def __init__(self, server: HttpServer) -> None:
-        self._server, self._api = server, server.api
+        self._server, self._client = server, Client("unknown")
         self._parser = httptools.HttpRequestParser(self)
-        self._reading = _Request()
-        self._queue: deque[_Request] = deque()  # whole requests; the first is being answered
+        self._reading = Request(self._client)
+        self._queue: deque[Request] = deque()  # whole requests; the first is being answered
         self._head_bytes = 0  # read since the last head ended, or -1 inside a body
         self._deadline = monotonic() + REQUEST_S
-        self._login: tuple[bytes, Customer] | None = None
         self._task: asyncio.Task[None] | None = None
         self._broken = self._writable = self._paused = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport, self._writable = cast(asyncio.Transport, transport), True
+        self._client.address = (transport.get_extra_info("peername") or ("unknown",))[0]
         self._server.connections.add(self)
         if len(self._server.connections) > MAX_CONNECTIONS:
-            self._fail(Problem(503, "unavailable", "This node has too many connections.", 1))
+            self._fail(Problem(503, "unavailable", "This node has too many connections.", retry_after_s=1))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._server.connections.discard(self)
@@ -124,10 +120,8 @@ class HttpConnection(asyncio.Protocol):
 
     def on_header(self, name: bytes, value: bytes) -> None:
         name = name.lower()
-        if name == b"authorization":
-            self._reading.authorization = value
-        elif name == b"idempotency-key":
-            self._reading.key = value
+        if name in self._server.headers:
+            self._reading.headers[name] = value
         elif name == b"expect" and not self._queue:
             self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
@@ -138,13 +132,13 @@ class HttpConnection(asyncio.Protocol):
         request = self._reading
         request.size += len(body)
         if request.size <= MAX_BODY_BYTES:
-            request.body.append(body)
+            request.chunks.append(body)
         elif request.problem is None:
             # The rest is read and dropped: closing now would reset the connection before our answer is read.
             request.problem = Problem(413, "too_large", f"The body exceeds {MAX_BODY_BYTES} bytes.")
 
     def on_message_complete(self) -> None:
-        request, self._reading, self._head_bytes = self._reading, _Request(), 0
+        request, self._reading, self._head_bytes = self._reading, Request(self._client), 0
         if not self._parser.should_upgrade():
             request.method, request.keep_alive = self._parser.get_method(), self._parser.should_keep_alive()
             self._enqueue(request)
@@ -154,11 +148,11 @@ class HttpConnection(asyncio.Protocol):
     def _fail(self, problem: Problem) -> None:
         if not self._broken:
             self._broken = True
-            request = _Request()
+            request = Request(self._client)
             request.problem = problem
             self._enqueue(request)
 
-    def _enqueue(self, request: _Request) -> None:
+    def _enqueue(self, request: Request) -> None:
         self._queue.append(request)
         if len(self._queue) == 1:
             self._start()
@@ -173,53 +167,30 @@ class HttpConnection(asyncio.Protocol):
 
     def _start(self) -> None:
         request = self._queue[0]
-        customer = self._known_customer(request)
-        if customer and request.method == b"POST" and request.url in SUBMIT_PATHS and not request.problem:
-            try:
-                self._submit(customer, request, request.url)
-            except Problem as problem:
-                self._reply(problem_answer(problem))
+        for dialect in self._server.dialects:
+            if request.url.startswith(dialect.prefixes):
+                break
         else:
-            self._task = asyncio.get_running_loop().create_task(self._answer_slowly(request))
-
-    def _known_customer(self, request: _Request) -> Customer | None:
-        if self._login is None or self._login[0] != request.authorization:
-            return None
-        customer = self._login[1]
-        return customer if self._api.intake.context.config.customers.get(customer.name) is customer else None
-
-    async def _authenticate(self, request: _Request) -> Customer:
-        if customer := self._known_customer(request):
-            return customer
-        address = (self._transport.get_extra_info("peername") or ("unknown",))[0]
-        customer = await self._api.authenticate(request.authorization, address)
-        self._login = request.authorization, customer
-        return customer
-
-    def _submit(self, customer: Customer, request: _Request, path: bytes) -> None:
-        self._api.submit(customer, b"".join(request.body), SUBMIT_PATHS[path], request.key, self._reply)
-
-    async def _answer_slowly(self, request: _Request) -> None:
-        path, _, query = request.url.partition(b"?")
+            dialect = self._server.dialects[0]
         try:
-            if request.problem:
-                raise request.problem
-            if request.method == b"POST" and path in SUBMIT_PATHS:
-                self._submit(await self._authenticate(request), request, path)
-            elif request.method in (b"GET", b"HEAD"):
-                parts = path.decode("latin-1"), query.decode("latin-1")
-                self._reply(await self._api.get(*parts, lambda: self._authenticate(request)))
-            elif path.startswith(b"/v1/messages"):
-                answer = problem_answer(Problem(405, "wrong_method", "The routes are listed at /openapi.json."))
-                allowed = b"allow: GET, POST\r\n" if path in SUBMIT_PATHS else b"allow: GET\r\n"
-                self._reply(answer._replace(headers=answer.headers + allowed))
-            else:
-                raise Problem(404, "no_such_route", "The routes are listed at /openapi.json.")
-        except Problem as problem:
-            self._reply(problem_answer(problem))
-        except Exception:  # noqa: BLE001 (a bug in one route must not leave its client waiting)
+            pending = _raise(request.problem) if request.problem else dialect.handle(request, self._reply)
+        except Exception as error:  # noqa: BLE001 (a bug in one route must not leave its client waiting)
+            self._reply_failure(dialect, error)
+        else:
+            if pending is not None:
+                self._task = asyncio.get_running_loop().create_task(self._finish(dialect, pending))
+
+    async def _finish(self, dialect: Dialect, pending: Pending) -> None:
+        try:
+            await pending
+        except Exception as error:  # noqa: BLE001 (as in _start)
+            self._reply_failure(dialect, error)
+
+    def _reply_failure(self, dialect: Dialect, error: Exception) -> None:
+        if not isinstance(error, Problem):
             log.exception("an HTTP request failed")
-            self._reply(problem_answer(Problem(500, "internal_error", "The node's log has the cause.")))
+            error = Problem(500, "internal_error", "The node's log has the cause.")
+        self._reply(dialect.spell(error))
 
     def _reply(self, answer: Answer) -> None:
         request = self._queue.popleft()
@@ -247,3 +218,8 @@ class HttpConnection(asyncio.Protocol):
             asyncio.get_running_loop().call_soon(self._start)
         if self._paused or not self._writable:
             self._regulate()
+
+
+async def _raise(problem: Problem) -> None:
+    """Refuses in a later turn of the loop, so that the connection is not closed while it is being set up or read."""
+    raise problem

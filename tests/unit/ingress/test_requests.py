@@ -2,18 +2,23 @@ import json
 
 import pytest
 
-from gateway.ingress.http.bodies import MAX_BATCH, Problem, build_message, parse_submits
+from gateway.ingress.admission import admit
+from gateway.ingress.http.bodies import MAX_BATCH, parse_submits, read_submit
+from gateway.ingress.http.dialect import Problem
 from gateway.model.conversion import text_of
 from gateway.model.records import ANY_OUTCOME, NO_RECEIPT
 from gateway.text.alphabets import GSM, UCS2
 from tests.unit.builders import HANDSET, HOUR_MS, NOW_MS, customer
+from tests.unit.ingress.known import known
 
 USUAL = {"from": "Clinic", "to": "+44 7700 900123", "text": "hello"}
 
 
 def build(fields, **settings):
     [submit] = parse_submits(json.dumps(USUAL | fields).encode(), batch=False)
-    return build_message(submit, customer(**settings), "m1", NOW_MS, HOUR_MS, ())
+    clinic = customer(**settings)
+    [message] = admit(clinic, [read_submit(submit, clinic, "m1", NOW_MS)], known(), 0)
+    return message
 
 
 def problem(action, *arguments, **options):
@@ -83,17 +88,14 @@ def test_a_receipt_is_queued_only_if_it_has_somewhere_to_go(fields, settings, re
         ({"from": "Клиника"}, "invalid_sender", "plain characters"),
         ({"from": ""}, "invalid_sender", "`from`"),
         ({"text": ""}, "invalid_request", "`text` is empty"),
-        ({"text": "a" * 1000}, "too_long", "needs 7 segments; the limit is 5"),
-        ({"text": "a" * 40_000}, "too_long", "255 segments"),
         ({"validity": 0}, "invalid_request", "$.validity"),
         ({"validity": 73 * 3600}, "invalid_request", "$.validity"),
         ({"class": "urgent"}, "invalid_request", "$.class"),
         ({"callbak": "https://clinic.example"}, "invalid_request", "callbak"),
-        ({"callback": "http://localhost/"}, "invalid_callback", "loopback"),
     ],
 )
 def test_a_mistake_is_refused_with_a_stable_code_and_its_reason(fields, code, reason):
-    refusal = problem(build, fields, max_segments=5)
+    refusal = problem(build, fields)
     assert (refusal.status, refusal.code) == (422, code)
     assert reason in refusal.detail
 

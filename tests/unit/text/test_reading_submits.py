@@ -2,13 +2,15 @@
 
 import pytest
 
-from gateway.model.conversion import check_submit, read_message, text_of
+from gateway.ingress.admission import Reason, Refusal, Submission, admit
+from gateway.model.conversion import read_submit_sm, text_of
 from gateway.model.records import MAX_VALIDITY_MS
 from gateway.smpp.codec import ShortMessage
 from gateway.smpp.constants import PeerError, Status
 from gateway.text import gsm
 from gateway.text.udh import Concatenation
 from tests.unit.builders import HANDSET, HOUR_MS, NOW_MS, customer
+from tests.unit.ingress.known import known
 
 PORTS = bytes.fromhex("05 04 0B84 23F0")
 
@@ -16,9 +18,9 @@ PORTS = bytes.fromhex("05 04 0B84 23F0")
 def submit(data=b"hello", peer=None, **fields):
     peer = peer or customer()
     m = ShortMessage(**{"source": "Clinic", "destination": HANDSET, "data": data} | fields)
-    message, place = read_message(m, peer, "m1", NOW_MS, HOUR_MS)
-    check_submit(m, message, place, peer.max_segments)
-    return message, place
+    message, place = read_submit_sm(m, peer, "m1", NOW_MS)
+    admitted = admit(peer, [Submission(message=message, place=place)], known(), 0)
+    return admitted if isinstance(admitted, Refusal) else (admitted[0], place)
 
 
 def with_header(header, data=b"hello"):
@@ -70,11 +72,8 @@ def test_a_long_text_in_one_pdu_counts_all_its_segments():
     assert submit(b"a" * 400)[0].segments == 3
 
 
-def test_a_text_beyond_the_segment_limit_is_refused_with_the_reason():
-    with pytest.raises(PeerError, match="7 segments exceed the limit of 5"):
-        submit(b"a" * 1000, customer(max_segments=5))
-    with pytest.raises(PeerError, match="6 segments exceed the limit of 5"):
-        submit(peer=customer(max_segments=5), **with_header("05 00 03 2A 06 01"))
+def test_a_header_that_leaves_no_room_for_text_is_too_long():
+    assert submit(**with_header("C8 70 C6" + "00" * 198, b"")).reason == Reason.TOO_LONG
 
 
 @pytest.mark.parametrize(
@@ -97,7 +96,6 @@ def test_a_text_beyond_the_segment_limit_is_refused_with_the_reason():
         (with_header("05 00 03 2A 02 00"), Status.INVALID_MESSAGE_LENGTH),
         (with_header("05 00 03 2A 02 03"), Status.INVALID_MESSAGE_LENGTH),
         (with_header("05 00 03 2A 02 01", b"a" * 1025), Status.INVALID_MESSAGE_LENGTH),
-        (with_header("C8 70 C6" + "00" * 198, b""), Status.INVALID_MESSAGE_LENGTH),
     ],
 )
 def test_what_could_not_be_sent_on_is_refused_with_its_status(fields, status):

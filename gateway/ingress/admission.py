@@ -1,0 +1,136 @@
+"""Decides whether a customer's messages are taken. No I/O, no clock.
+
+Every way in (SMPP, each HTTP dialect, `heliograph send`) reads its own protocol into `Submission`s, calls `admit`,
+and spells a `Refusal` from a table of its own. A rule that holds for all of them belongs here, and only here.
+"""
+
+from collections.abc import Callable, Iterable
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from gateway.ingress.rates import Rates
+from gateway.model.config import Customer
+from gateway.model.records import MAX_VALIDITY_MS, NO_RECEIPT, Message, TrafficClass
+from gateway.routing.table import Table
+from gateway.text import alphabets, splitting
+from gateway.text.udh import Concatenation
+
+MAX_UNSTORED = 50_000  # records on one node that wait for Kafka's answer
+# The octets that fit one SMS whatever they hold. In the other codings, a character may take two septets.
+_SURELY_ONE_SEGMENT = {alphabets.GSM: 140, alphabets.UCS2: 140}
+
+
+class Reason(Enum):
+    """Why messages are refused. Each comment says what `Refusal.detail` then holds."""
+
+    DISABLED = auto()  # the customer's name
+    TOO_LONG = auto()  # why SMS cannot carry the message
+    TOO_MANY_SEGMENTS = auto()  # such as "7 segments; the limit is 5"
+    BAD_CALLBACK = auto()  # what is wrong with the address
+    NO_ROUTE = auto()  # the destination
+    UNAVAILABLE = auto()  # why this node takes nothing just now
+    RATE_EXCEEDED = auto()  # such as "10 segments a second"
+
+
+class Refusal(Struct, frozen=True):
+    """The answer for a batch of which nothing is taken."""
+
+    reason: Reason
+    detail: str
+    index: int | None = None  # of the first message at fault, if one is
+    retry_after_s: float | None = None  # if the same batch may be taken later
+
+
+class Submission(Struct, gc=False):
+    """A message as its protocol gave it, with the wishes that admission has still to settle.
+
+    `message.expires_at` counts only if `message.explicit_validity` is set.
+    """
+
+    message: Message
+    traffic_class: TrafficClass | None = None  # None asks for the customer's default
+    callback: str | None = None
+    place: Concatenation | None = None  # if the message is one part of several
+
+
+class Known(Struct, frozen=True, gc=False):
+    """What admission knows beside the customer. The defaults suit a caller that is not a node."""
+
+    table: Table
+    default_validity_ms: int
+    check_callback: Callable[[str], None]  # raises ValueError for an address that may not be called
+    rates: Rates | None = None  # None exempts the caller from the customer's rate
+    closing: bool = False
+    reaches_kafka: bool = True
+    unstored: int = 0
+
+
+def admit(customer: Customer, submissions: Iterable[Submission], known: Known, now_s: float) -> list[Message] | Refusal:
+    """Returns the messages, completed in place and ready to store, or the reason why none is taken.
+
+    Only a batch that is taken counts against the rate, for which `now_s` is a monotonic time. An empty batch
+    asks whether anything could be taken at all.
+    """
+    if not customer.enabled:
+        return Refusal(reason=Reason.DISABLED, detail=customer.name)
+    messages: list[Message] = []
+    segments = 0
+    for submission in submissions:
+        if fault := _complete(customer, submission, known):
+            return Refusal(reason=fault[0], detail=fault[1], index=len(messages))
+        messages.append(submission.message)
+        segments += submission.message.segments
+    if known.closing:
+        return _unavailable("this node is shutting down")
+    if not known.reaches_kafka:
+        return _unavailable("this node cannot reach Kafka")
+    if known.unstored > MAX_UNSTORED:
+        return _unavailable("this node is overloaded")
+    # Last, so that a batch that is refused for another reason costs nothing.
+    rate = customer.rate
+    if rate and segments and known.rates and (wait_s := known.rates.take(customer.name, rate, segments, now_s)):
+        return Refusal(reason=Reason.RATE_EXCEEDED, detail=f"{rate} segments a second", retry_after_s=wait_s)
+    return messages
+
+
+def _unavailable(detail: str) -> Refusal:
+    return Refusal(reason=Reason.UNAVAILABLE, detail=detail, retry_after_s=1)
+
+
+def _complete(customer: Customer, submission: Submission, known: Known) -> tuple[Reason, str] | None:
+    """Checks one message and fills in its defaults. Returns what is wrong with it, if anything."""
+    message = submission.message
+    part = message.parts[0]
+    if submission.place is not None:
+        segments = submission.place.total
+    elif len(part.data) <= _SURELY_ONE_SEGMENT.get(message.coding, 70) and not part.elements:
+        segments = 1
+    else:
+        try:
+            segments = message.segments = len(splitting.split(part.data, message.coding, len(part.elements)))
+        except splitting.TooLong as error:
+            return Reason.TOO_LONG, str(error)
+    if segments > customer.max_segments:
+        return Reason.TOO_MANY_SEGMENTS, f"{segments} segments; the limit is {customer.max_segments}"
+
+    if submission.callback is not None:
+        try:
+            known.check_callback(submission.callback)
+        except ValueError as error:
+            return Reason.BAD_CALLBACK, str(error)
+        message.callback = submission.callback
+    elif message.over_http and not customer.webhook and customer.deliver_by != "smpp":
+        message.receipt = NO_RECEIPT  # it would have nowhere to go
+
+    if known.table.route(customer.name, message.source, message.destination) is None:
+        return Reason.NO_ROUTE, message.destination
+
+    message.traffic_class = submission.traffic_class or customer.traffic_class
+    start = message.scheduled_at or message.accepted_at
+    message.expires_at = (
+        min(message.expires_at, start + MAX_VALIDITY_MS)
+        if message.explicit_validity
+        else start + known.default_validity_ms
+    )
+    return None
