@@ -21,6 +21,8 @@ _STEP_S = 0.05
 
 
 class Agent:
+    """Sends this node's heartbeats and plans, and passes everyone's to its `member`."""
+
     def __init__(self, node: str, kafka: dict[str, str], topics: Topics, reader: Reader) -> None:
         self.member = Member(node, f"{node}:{secrets.token_hex(4)}")
         self.drain_requested = asyncio.Event()
@@ -29,27 +31,29 @@ class Agent:
         self._writer = Writer(kafka, LEASE_S)
         self._wake = asyncio.Event()
         self._confirmed = asyncio.Event()
-        self._bound: dict[str, list[int]] | None = None
+        self._open: dict[str, list[int]] | None = None
 
     @property
     def connected(self) -> bool:
+        """Whether our heartbeats are coming back, which shows that Kafka both stores and returns our writes."""
         return monotonic() < self.member.lease_until
 
     def announce(self) -> None:
+        """Sends the next heartbeat now."""
         self.member.announce()
         self._wake.set()
 
     def others(self) -> list[Heartbeat]:
         return [beat for beat in self.member.live() if beat.instance != self.member.instance]
 
-    def bound_slots(self, provider: str) -> list[int]:
-        """The provider's slots that hold a bind, anywhere in the cluster."""
-        if self._bound is None:
-            self._bound = {}
+    def open_slots(self, provider: str) -> list[int]:
+        """The provider's slots whose connection is up, anywhere in the cluster."""
+        if self._open is None:
+            self._open = {}
             for beat in self.member.live():
                 for unit in (unit for unit, status in beat.units().items() if status.state.is_up):
-                    self._bound.setdefault(unit.name, []).append(unit.slot)
-        return self._bound.get(provider, [])
+                    self._open.setdefault(unit.name, []).append(unit.slot)
+        return self._open.get(provider, [])
 
     async def exchange(self) -> None:
         """Returns once a heartbeat sent after this call has come back, or after a second without Kafka."""
@@ -62,6 +66,7 @@ class Agent:
                     await self._confirmed.wait()
 
     async def run(self, heartbeats_from: int, about: Callable[[], About], stepped: Callable[[], None]) -> None:
+        """Calls `stepped` after each reading of heartbeats, and at least every 50 ms."""
         member, topics, loop = self.member, self._topics, asyncio.get_running_loop()
         feeds = [
             self._reader.open(Feed(topics.deployment, 0, OFFSET_END, self._wake.set)),
@@ -108,7 +113,7 @@ class Agent:
                 continue
             if isinstance(signal, Heartbeat):
                 self.member.observe(offset, signal, monotonic())
-                self._bound = None
+                self._open = None
                 self._confirmed.set()
             elif isinstance(signal, Deployment):
                 self.member.advise(signal)

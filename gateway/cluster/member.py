@@ -46,11 +46,13 @@ class Grant:
 
 @dataclass
 class Peer:
+    """What we know of one node's process, our own included. Times are by our clock."""
+
     beat: Heartbeat
     seen_at: float
-    steady_at: float
-    missed: bool = False
-    sightings: int = 0
+    steady_at: float  # a node that has died repeatedly gets no new units before this
+    missed: bool = False  # it has left, or was found silent
+    sightings: int = 0  # of its heartbeats under our own node id
     doubted_until: float = -math.inf  # until then, its heartbeats may be delayed ones from a lease that lapsed
 
     @property
@@ -59,17 +61,24 @@ class Peer:
 
 
 class Member:
+    """This node's membership: its lease, its claims and grants, its peers, and the plan while it is the rebalancer.
+
+    The caller passes in each heartbeat and deployment that it reads, calls `step` often, and sends what `step` and
+    `beat` return.
+    """
+
     def __init__(self, node: str, instance: str) -> None:
         self.node, self.instance = node, instance
         self.lease_until = -math.inf
         self.joined: int | None = None
         self.draining = False
-        self.twin: Heartbeat | None = None  # an elder process with our node id
+        self.twin: Heartbeat | None = None  # another process with our node id, which joined before us
         self.grants: dict[Unit, Grant] = {}
         self.peers: dict[str, Peer] = {}  # by instance, ourselves included
         self.read_back = 0  # the sequence of our last heartbeat that came back
         self.sequence = 0
         self._groups: Sequence[Sequence[Unit]] = ()
+        self._config_format = 1
         self._units: frozenset[Unit] = frozenset()
         self._claims: dict[Unit, int] = {}  # unit -> the first sequence that lists it
         self._sent: dict[int, float] = {}
@@ -84,8 +93,9 @@ class Member:
         self._planned_for: object = None
         self._deaths: dict[str, list[float]] = {}
 
-    def configure(self, groups: Sequence[Sequence[Unit]]) -> None:
-        self._groups = groups
+    def configure(self, groups: Sequence[Sequence[Unit]], config_format: int = 1) -> None:
+        """The units that exist. As the rebalancer, we give none to a node that cannot read this format."""
+        self._groups, self._config_format = groups, config_format
         self._units = frozenset(unit for units in groups for unit in units)
 
     def announce(self) -> None:
@@ -137,9 +147,10 @@ class Member:
                 self.twin = beat
 
     def advise(self, deployment: Deployment) -> None:
+        """Takes a plan. It is followed only while its author is the rebalancer."""
         self._deployments.pop(deployment.author, None)
         self._deployments[deployment.author] = deployment
-        if deployment.author != self.instance:  # if we lead, have the last word, so that the rival's is dropped
+        if deployment.author != self.instance:  # if we lead, publish after the rival, so that nodes drop its plan
             self._republish_at = min(self._republish_at, self._published_at + BEAT_S)
 
     def step(self, now: float) -> Deployment | None:
@@ -175,12 +186,21 @@ class Member:
         holds |= {str(unit): str(UnitState.FENCED if g.void else g.status) for unit, g in self.grants.items()}
         phase: Literal["starting", "ready", "draining", "left"]
         phase = "left" if last else "draining" if self.draining else "starting" if self.joined is None else "ready"
-        return Heartbeat(self.node, self.instance, self.sequence, self.joined, phase, holds, about, self.leads(now))
+        return Heartbeat(
+            node=self.node,
+            instance=self.instance,
+            sequence=self.sequence,
+            joined=self.joined,
+            phase=phase,
+            holds=holds,
+            about=about,
+            rebalancer=self.leads(now),
+        )
 
     def _follow(self, advice: Deployment) -> None:
         self._followed = advice
         self._mine = frozenset(parse_unit(u) for u, owner in advice.owners.items() if owner == self.instance)
-        # Older advice is void, even if its author becomes the rebalancer later in the same term.
+        # Earlier deployments are void, even if its author becomes the rebalancer later in the same term.
         while (author := next(iter(self._deployments))) != advice.author:
             del self._deployments[author]
 
@@ -191,12 +211,13 @@ class Member:
                 grant.void = True
 
     def _confirm(self, offset: int, sequence: int, now: float) -> None:
+        """Our own heartbeat has come back: it renews the lease, and decides the claims that it listed."""
         self.read_back = sequence
         sent_at = self._sent.get(sequence, -math.inf)
         if now >= sent_at + LEASE_S:
             return
         if now - self._confirmed_at > LEASE_S * 2 / 3:
-            self._calm_since = now  # our own link was down, so the others' silence says nothing
+            self._calm_since = now  # we were cut off ourselves, so the others' silence does not mean that they died
         self.lease_until, self._confirmed_at = sent_at + LEASE_S, sent_at
         if self._may_claim_at is None or now < self._may_claim_at:
             return
@@ -211,6 +232,7 @@ class Member:
             self.announce()
 
     def _uncontested(self, units: list[Unit], as_of: float) -> list[Unit]:
+        """Those that conflict with no listing that still counted at `as_of`, nor with each other (rules 1 and 3)."""
         if not units:
             return []
         listed: dict[tuple[str, str], list[Unit]] = {}
@@ -244,6 +266,7 @@ class Member:
                 self._deployments.pop(instance, None)
 
     def _probation(self, node: str, now: float) -> float:
+        """How long a returning node waits for units: ten seconds for each recent death but the first."""
         deaths = self._deaths[node] = [at for at in self._deaths.get(node, []) if now - at < _FLAP_MEMORY_S]
         return min(60, 10 * (len(deaths) - 1)) if deaths else 0
 
@@ -257,9 +280,14 @@ class Member:
         # A node that is regaining its lease after a stall keeps its share.
         busy = set(owners.values())
         nodes = [
-            Candidate(p.beat.instance, now >= p.steady_at and p.ready, p.beat.about.receivers)
+            Candidate(
+                instance=p.beat.instance,
+                steady=now >= p.steady_at and p.ready,
+                receivers=p.beat.about.receivers if self._config_format == 1 else (),
+            )
             for p in live
             if p.beat.phase == "ready" or (p.beat.phase == "starting" and p.beat.instance in busy)
+            if p.beat.about.config_format >= self._config_format
         ]
         inputs = (self._groups, nodes, self.joined)
         if inputs == self._planned_for and now < self._republish_at:

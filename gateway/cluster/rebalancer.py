@@ -1,17 +1,23 @@
 """The rebalancer: a pure function from nodes, units and the previous owners to the next owners."""
 
+import itertools
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from gateway.cluster.signals import Unit
 from gateway.model.config import CANARY, Config
 
+_CHOICES = 100  # units that are compared for each move, which keeps a plan's cost linear
+
 
 @dataclass(frozen=True)
 class Candidate:
+    """A node that can be given units."""
+
     instance: str
     steady: bool = True  # a flapping node keeps what it has, and gets more only if nobody else can
-    receivers: Collection[str] = ()
+    receivers: Collection[str] = ()  # the customers that have a receiver bind there
 
 
 def units_of(config: Config, trackers: int) -> list[list[Unit]]:
@@ -23,14 +29,15 @@ def units_of(config: Config, trackers: int) -> list[list[Unit]]:
     providers = config.providers.values()
     idle = {p.name: p.binds for p in providers if not p.enabled or p.name == CANARY}
     idle |= {name: retired.binds for name, retired in config.retired.items()}
-    return [
+    groups = [
         [unit for p in providers if p.name not in idle for unit in slots("provider", p.name, p.binds)],
         [unit for name, binds in idle.items() for unit in slots("provider", name, binds)],
         slots("router", "", config.partitions),
         slots("tracker", "", min(trackers, config.partitions)),
-        [Unit("webhook", name) for name in config.customers],
-        [Unit("receiver", name) for name in config.customers],
     ]
+    if config.format == 1:  # each customer has a topic of its own
+        return groups + [[Unit(kind, name) for name in config.customers] for kind in ("webhook", "receiver")]
+    return [*groups, slots("delivery", "", config.hashed_partitions), [Unit("forwarder")]]
 
 
 def plan(groups: Sequence[Sequence[Unit]], nodes: Sequence[Candidate], previous: Mapping[Unit, str]) -> dict[Unit, str]:
@@ -41,33 +48,50 @@ def plan(groups: Sequence[Sequence[Unit]], nodes: Sequence[Candidate], previous:
     return owners
 
 
+class _Load:
+    """The units of one group that a node has been given so far."""
+
+    def __init__(self) -> None:
+        self.units: dict[Unit, None] = {}
+        self.names = Counter[str]()  # how many slots of each provider
+
+    def add(self, unit: Unit) -> None:
+        self.units[unit] = None
+        self.names[unit.name] += 1
+
+    def remove(self, unit: Unit) -> None:
+        del self.units[unit]
+        self.names[unit.name] -= 1
+
+
 def _spread(units: Sequence[Unit], nodes: Sequence[Candidate], previous: Mapping[Unit, str]) -> dict[Unit, str]:
-    load: dict[str, list[Unit]] = {node.instance: [] for node in nodes}
-    steady = [node.instance for node in nodes if node.steady] or list(load)
+    loads = {node.instance: _Load() for node in nodes}
+    steady = [node.instance for node in nodes if node.steady] or list(loads)
+    follows_binds = bool(units) and units[0].kind == "receiver"
+    receivers = {node.instance: frozenset(node.receivers) for node in nodes if follows_binds}
 
-    def siblings(instance: str, unit: Unit) -> int:
-        return sum(other.name == unit.name for other in load[instance])
-
-    orphans = []
+    unowned = []
     for unit in units:
-        if unit.kind == "receiver":
-            able = preferred = [node.instance for node in nodes if unit.name in node.receivers]
+        if follows_binds:
+            able = preferred = [instance for instance, bound in receivers.items() if unit.name in bound]
         else:
-            able, preferred = list(load), steady
+            able, preferred = list(loads), steady
         if (owner := previous.get(unit, "")) in able:
-            load[owner].append(unit)
+            loads[owner].add(unit)
         elif preferred:
-            orphans.append((unit, preferred))
-    for unit, choices in orphans:
-        load[min(choices, key=lambda node: (len(load[node]), siblings(node, unit)))].append(unit)
+            unowned.append((unit, preferred))
+    for unit, choices in unowned:
+        min((loads[node] for node in choices), key=lambda load: (len(load.units), load.names[unit.name])).add(unit)
 
-    while load and units and units[0].kind != "receiver":
-        fullest = max(load, key=lambda node: len(load[node]))
-        emptiest = min(steady, key=lambda node: len(load[node]))
-        if len(load[fullest]) - len(load[emptiest]) <= 1:
+    while loads and not follows_binds:
+        fullest = max(loads.values(), key=lambda load: len(load.units))
+        emptiest = min((loads[node] for node in steady), key=lambda load: len(load.units))
+        if len(fullest.units) - len(emptiest.units) <= 1:
             break
-        # Of equal moves, make the one that parts a provider's binds, so that a dead node takes fewer.
-        unit = max(load[fullest], key=lambda u: siblings(fullest, u) - siblings(emptiest, u))
-        load[fullest].remove(unit)
-        load[emptiest].append(unit)
-    return {unit: instance for instance, held in load.items() for unit in held}
+        # Of equal moves, make the one that separates a provider's binds, so that a node's death takes fewer of them.
+        unit = max(
+            itertools.islice(fullest.units, _CHOICES), key=lambda u: fullest.names[u.name] - emptiest.names[u.name]
+        )
+        fullest.remove(unit)
+        emptiest.add(unit)
+    return {unit: instance for instance, load in loads.items() for unit in load.units}

@@ -94,7 +94,7 @@ class About(Struct):
     problems: list[str] = []
     binds: dict[str, int] = {}  # by customer
     receivers: list[str] = []  # customers that can be delivered to here
-    spent: dict[str, int] = {}  # segments accepted since the start, by rate-limited customer
+    spent: dict[str, int] = {}  # running totals of accepted segments, by rate-limited customer that is sending
     depths: dict[str, int] = {}  # records waiting, by unit
     config_format: int = 1  # the newest `Config.format` that it can run on
 
@@ -116,16 +116,22 @@ class Heartbeat(Struct, tag="heartbeat/1"):
 
 
 class Drain(Struct, tag="drain/1"):
+    """Asks one node, or one Spark driver, to hand over and end."""
+
     instance: str
 
 
 class Deployment(Struct, tag="deployment/1"):
+    """The rebalancer's plan: which node should claim each unit."""
+
     author: str
     term: int  # the author's `joined`
     owners: dict[str, str]  # unit -> instance
 
 
 class SparkApp(Struct):
+    """The state of one streaming query, as its driver reports it."""
+
     app: str
     state: Literal["starting", "running", "restarting", "standby"]
     batch: int = -1
@@ -136,7 +142,7 @@ class SparkApp(Struct):
 
 
 class SparkBeat(Struct, tag="spark/1"):
-    """On `spark-heart-beats`, from a streaming driver."""
+    """A streaming driver's heartbeat, on `spark-heart-beats`."""
 
     instance: str
     host: str

@@ -1,46 +1,35 @@
-"""Delivers a customer's receipts and replies over its receiver binds on this node."""
+"""Delivers a customer's receipts and replies as deliver_sm, through its receiver binds on whichever node."""
 
-from collections.abc import Sequence
-from typing import Any
+import itertools
+import math
+from collections.abc import Callable, Sequence
 
-from gateway.cluster.signals import UnitState, UnitStatus
-from gateway.kafka.topics import BY_SMPP
+from gateway.delivery.relay import Relay
+from gateway.delivery.relay_records import OVERDUE, RETURNED, Address, RelayRecall, RelayRequest
+from gateway.delivery.senders import Sender
+from gateway.model.config import Customer
 from gateway.model.conversion import style_of, write_message
 from gateway.model.outcomes import ERROR_NUMBERS, RECEIPT_STATES
-from gateway.model.records import CustomerReceipt, Ended, Message, MessageSummary, decode_delivery, encode
-from gateway.queues.backlog import Job, Progress
-from gateway.queues.context import Assignment, Context
-from gateway.queues.journal import Journal, Source, open_journal
-from gateway.queues.window import Attempt, Window
-from gateway.routing.router import events_partition
+from gateway.model.records import CustomerReceipt, Delivery
+from gateway.queues.backlog import Job, PartitionQueue, Progress
+from gateway.queues.effects import Effects
+from gateway.queues.window import MAX_OPEN, Attempt
+from gateway.routing.return_path import Way
 from gateway.runtime import metrics
-from gateway.runtime.clock import monotonic, wall_ms
-from gateway.runtime.link import Link
+from gateway.runtime.clock import monotonic
 from gateway.smpp import constants as c
-from gateway.smpp.codec import Pdu, encode_short_message
+from gateway.smpp.codec import encode_short_message
 from gateway.smpp.constants import Status
 from gateway.smpp.receipts import build_receipt
 from gateway.text.splitting import TooLong
 
-Delivery = Message | CustomerReceipt
-
-_HANDOVER_S = 5
-# A customer that calls a delivery wrong this often has seen it; one that says "later" is asked forever.
-_MAX_REFUSALS = 8
-_LATER = frozenset({Status.TEMPORARY_ERROR, Status.THROTTLED, Status.QUEUE_FULL, Status.SYSTEM_ERROR})
-
-
-def confirm(journal: Journal[Delivery], window: Window[Delivery], attempt: Attempt[Delivery]) -> None:
-    """The customer took this payload."""
-    if not window.is_settled(attempt):
-        window.accept(attempt)
-        if attempt.job.finished and isinstance(attempt.job.item, Message):
-            journal.backlog.events.append(Ended(MessageSummary.of(attempt.job.item), wall_ms(), "delivered"))
-
-
-def set_aside(job: Job[Delivery], reason: str) -> None:
-    job.queue.set_aside(job.offset, encode(job.item), reason)
-    job.queue.finish(job)
+# A delivery that the customer refuses this often becomes a dead letter, unless the status only means "later".
+MAX_REFUSALS = 8
+_LATER = frozenset({OVERDUE, Status.TEMPORARY_ERROR, Status.THROTTLED, Status.QUEUE_FULL, Status.SYSTEM_ERROR})
+_RECENT_S = 0.1
+_RETURNED_S = 0.05  # a returned PDU means that our picture of the binds is old, so the next heartbeat is awaited
+SILENCE_S = 45  # a bind's node reports within 30 s, if only OVERDUE; after this, a relay record was lost
+_MAX_OVERDUE = 10_000
 
 
 def receipt_body(receipt: CustomerReceipt) -> bytes:
@@ -53,121 +42,132 @@ def receipt_body(receipt: CustomerReceipt) -> bytes:
     return encode_short_message(m)
 
 
-class Receivers:
-    """Where ingress, which has the binds, meets the deliverer, which has the queue."""
+class BindSender(Sender):
+    """Sends one customer's deliveries through the relay, to a node where it is bound.
 
-    def __init__(self) -> None:
-        self.links: dict[str, list[Link]] = {}
-        self.deliverers: dict[str, Deliverer] = {}
+    The customer's own window is kept at that node. Ours is twice that, plus what the customer took in the last 100 ms:
+    enough to cover the way through Kafka, and the most that a crash of either node can send twice.
+    """
 
-    def add(self, customer: str, link: Link) -> None:
-        self.links.setdefault(customer, []).append(link)
-        if deliverer := self.deliverers.get(customer):
-            deliverer.pump()
-
-    def remove(self, customer: str, link: Link) -> None:
-        self.links[customer].remove(link)
-        if not self.links[customer]:
-            del self.links[customer]
-        if deliverer := self.deliverers.get(customer):
-            deliverer.lost(link)
-
-
-class Deliverer:
     def __init__(
-        self, context: Context, assignment: Assignment, journal: Journal[Delivery], receivers: Receivers
+        self, name: str, queue: PartitionQueue[Delivery], effects: Effects, changed: Callable[[], None], relay: Relay
     ) -> None:
-        self.window = Window(journal.backlog, self._prepare)
-        self._context, self._assignment, self._journal, self._receivers = context, assignment, journal, receivers
-        self._name = assignment.grant.unit.name
-        self._customer = context.config.customers[self._name]
-        self._in_flight: dict[Link, set[Attempt[Delivery]]] = {}
-        self._taken = metrics.DELIVERIES.labels(self._name, "smpp", "taken")
+        super().__init__(name, queue, effects, changed)
+        self._relay, self._channel = relay, relay.open(self)
+        self._numbers = itertools.count()
+        self._awaited: dict[int, tuple[Attempt[Delivery], Address]] = {}  # by number
+        self._overdue: dict[int, Attempt[Delivery]] = {}  # a late success still counts
+        self._origin: Address | None = None
+        self._target: Address | None = None
+        self._recent, self._heard_at = 0.0, -math.inf
+        self._paused_until = -math.inf
+        self._recalled = False
 
-    def pump(self) -> None:
+    @property
+    def next_at(self) -> float | None:
+        times = (super().next_at, self._heard_at + SILENCE_S if self._awaited else None, self._paused_until)
         now = monotonic()
-        self._customer = self._context.config.customers.get(self._name, self._customer)
-        if self._assignment.ending or not self._assignment.grant.valid(now) or self._journal.lagging(now):
-            return
-        for link in self._receivers.links.get(self._name, ()):
-            if link.usable:
-                in_flight = self._in_flight.setdefault(link, set())
-                attempts = self.window.launch(self._customer.window - len(in_flight), now)
-                in_flight.update(attempts)
-                for attempt in attempts:
-                    link.session.request(c.DELIVER_SM, attempt.payload, now, attempt)
-                if attempts:
-                    link.flush()
-        self._journal.touch()
+        return min((at for at in times if at is not None and at > now), default=None)
 
-    def answered(self, link: Link, responses: list[tuple[Pdu, Any]]) -> None:
-        in_flight, taken = self._in_flight.get(link, set()), 0
-        for pdu, attempt in responses:
-            if attempt.job.queue is not self._journal.backlog.queues[0]:
-                continue  # sent in an earlier tenure
-            in_flight.discard(attempt)
-            awaited = self.window.land(attempt)
-            if not pdu.status:
-                confirm(self._journal, self.window, attempt)
-                taken += 1
-            elif awaited:
-                self._try_again(attempt, pdu.status)
-        self._taken.inc(taken)
-        self._journal.touch()
-        self.pump()
-        if self._assignment.ending:
-            self._assignment.wake.set()
+    def window_size(self, customer: Customer, now: float) -> int:
+        if self._awaited and now >= self._heard_at + SILENCE_S:
+            self._recall()
+            self._take_back(list(self._awaited))
+        found = self._relay.locate(self.name)
+        if found is None or now < self._paused_until:
+            return 0
+        self._target, binds = found
+        return min(MAX_OPEN, 2 * customer.window * binds + int(self._recently_taken(now)))
 
-    def overdue(self, link: Link, attempts: list[Attempt[Delivery]]) -> None:
-        for attempt in attempts:
-            self._in_flight.get(link, set()).discard(attempt)
-            if self.window.land(attempt):
-                self._try_again(attempt, Status.TEMPORARY_ERROR)
-
-    def lost(self, link: Link) -> None:
-        for attempt in sorted(self._in_flight.pop(link, ()), key=lambda f: (f.job.offset, f.index), reverse=True):
-            self.window.land(attempt)
-            self.window.requeue(attempt)
-        self._assignment.wake.set()
-
-    def _try_again(self, attempt: Attempt[Delivery], status: int) -> None:
-        metrics.DELIVERIES.labels(self._name, "smpp", "refused").inc()
-        job = attempt.job
-        job.tries += 1
-        if status not in _LATER and job.tries >= _MAX_REFUSALS * len(job.payloads):
-            set_aside(job, f"{self._name} keeps refusing it with {c.describe(status)}")
-        else:
-            self.window.retry(attempt, monotonic() + min(60, 0.25 * 2 ** min(job.tries, 10)))
-
-    def _prepare(self, job: Job[Delivery]) -> Sequence[bytes]:
-        if job.payloads:
-            return job.payloads
+    def render(self, job: Job[Delivery], customer: Customer) -> Sequence[bytes]:
         if isinstance(job.item, CustomerReceipt):
             return (receipt_body(job.item),)
-        progress = job.progress = job.progress or Progress(style=style_of(self._customer), reference=job.offset)
+        progress = job.progress = job.progress or Progress(style=style_of(customer), reference=job.offset)
         assert progress.style is not None
         try:
-            return write_message(job.item, progress.style, self._customer.tlvs, progress.reference)
+            return write_message(job.item, progress.style, customer.tlvs, progress.reference)
         except TooLong as error:
-            set_aside(job, str(error))
+            self.set_aside(job, str(error))
             return ()
 
+    def send(self, attempts: list[Attempt[Delivery]], customer: Customer, now: float) -> None:
+        origin = self._origin = self._relay.address
+        target = self._target
+        assert origin is not None
+        assert target is not None
+        if not self._awaited:
+            self._recent, self._heard_at = self._recently_taken(now), now
+        pdus = []
+        for attempt, number in zip(attempts, self._numbers, strict=False):
+            self._awaited[number] = attempt, target
+            pdus.append((number, attempt.payload))
+        request = RelayRequest(origin=origin, target=target, channel=self._channel, customer=self.name, pdus=pdus)
+        self._relay.send(target, request)
 
-async def run_receiver(receivers: Receivers, context: Context, assignment: Assignment) -> None:
-    name = assignment.grant.unit.name
-    sources = [Source("customers", context.topics.customer(name), BY_SMPP)]
-    async with open_journal(context, assignment, sources, decode_delivery) as journal:
-        if name not in context.config.customers:
+    def answered(self, statuses: list[tuple[int, int]]) -> None:
+        now, taken, returned = monotonic(), 0, []
+        for number, status in statuses:
+            if status == RETURNED:
+                returned.append(number)
+            elif number in self._awaited:
+                attempt, _ = self._awaited.pop(number)
+                self.window.release(attempt)
+                if status:
+                    self._try_again(attempt, number, status, now)
+                else:
+                    self.confirm(attempt)
+                    taken += 1
+            elif (late := self._overdue.pop(number, None)) and not status:
+                self.confirm(late)
+                taken += 1
+        if returned:
+            self._take_back(returned)
+            self._paused_until = now + _RETURNED_S
+        metrics.DELIVERIES.labels(self.name, Way.SMPP, "taken").inc(taken)
+        self._recent, self._heard_at = self._recently_taken(now) + taken, now
+        self.changed()
+
+    def lost(self, node: Address) -> None:
+        if numbers := [number for number, (_, target) in self._awaited.items() if target == node]:
+            self._take_back(numbers)
+            self.changed()
+
+    def wind_down(self) -> bool:
+        if not self._recalled:
+            self._recalled = True
+            self._recall()
+        return not self._awaited
+
+    def close(self) -> None:
+        self._recall()
+        self._relay.close(self._channel)
+
+    def _recently_taken(self, now: float) -> float:
+        return self._recent * math.exp(min(0, self._heard_at - now) / _RECENT_S)
+
+    def _recall(self) -> None:
+        for target in {target for _, target in self._awaited.values()}:
+            assert self._origin is not None
+            self._relay.send(target, RelayRecall(origin=self._origin, channel=self._channel, customer=self.name))
+
+    def _take_back(self, numbers: list[int]) -> None:
+        """Puts them back at the head of the queue, in their order."""
+        for number in sorted(self._awaited.keys() & numbers, reverse=True):
+            attempt, _ = self._awaited.pop(number)
+            self.window.release(attempt)
+            self.window.requeue(attempt)
+
+    def _try_again(self, attempt: Attempt[Delivery], number: int, status: int, now: float) -> None:
+        metrics.DELIVERIES.labels(self.name, Way.SMPP, "refused").inc()
+        if status == OVERDUE:
+            self._overdue[number] = attempt
+            if len(self._overdue) > _MAX_OVERDUE:
+                del self._overdue[next(iter(self._overdue))]
+        job = attempt.job
+        job.tries += 1
+        if job.finished:
             return
-        journal.events_partition = events_partition(name, context.config.hashed_partitions)
-        deliverer = receivers.deliverers[name] = Deliverer(context, assignment, journal, receivers)
-        journal.on_progress, assignment.grant.status = deliverer.pump, UnitStatus(UnitState.RUNNING)
-        try:
-            while not assignment.ending and assignment.grant.valid(monotonic()):
-                deliverer.pump()
-                await assignment.wait(0.5)
-            deadline = monotonic() + _HANDOVER_S
-            while deliverer.window.in_flight and assignment.grant.valid(now := monotonic()) and now < deadline:
-                await assignment.wait(0.1)
-        finally:
-            del receivers.deliverers[name]
+        if status not in _LATER and job.tries >= MAX_REFUSALS * len(job.payloads):
+            self.set_aside(job, f"{self.name} keeps refusing it with {c.describe(status)}")
+        else:
+            self.window.retry(attempt, now + min(60, 0.25 * 2 ** min(job.tries, 10)))

@@ -1,57 +1,27 @@
-"""Delivers a customer's receipts and replies by HTTP. Each customer has a window of its own."""
+"""Delivers a customer's receipts and replies by HTTP."""
 
 import asyncio
-import base64
-import hmac
 import socket
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import aiohttp
-import msgspec
 
-from gateway.cluster.signals import UnitState, UnitStatus
-from gateway.delivery.binds import Delivery, confirm, set_aside
 from gateway.delivery.callback_guard import REFUSAL, Networks, is_permitted
-from gateway.kafka.topics import BY_WEBHOOK
-from gateway.model.conversion import text_of
-from gateway.model.records import CustomerReceipt, decode_delivery
-from gateway.queues.backlog import Job
-from gateway.queues.context import Assignment, Context
-from gateway.queues.journal import Journal, Source, open_journal
-from gateway.queues.window import Attempt, Window
-from gateway.routing.router import events_partition
+from gateway.delivery.senders import Sender
+from gateway.delivery.styles import STYLES, Call
+from gateway.model.config import Customer
+from gateway.model.records import Delivery
+from gateway.queues.backlog import Job, PartitionQueue
+from gateway.queues.effects import Effects
+from gateway.queues.window import Attempt
+from gateway.routing.return_path import Way
 from gateway.runtime import metrics
-from gateway.runtime.clock import iso_time, monotonic, wall_ms
+from gateway.runtime.clock import monotonic, wall_ms
 
 TIMEOUT_S = 10
 GIVE_UP_MS = 24 * 3_600_000
-_MIN_TRIES = 5
+MIN_TRIES = 5  # also of a delivery that waited its whole day in the queue
 _MAX_BACKOFF_S = 300
-
-
-def body_of(item: Delivery) -> bytes:
-    fields: dict[str, Any] = {"id": item.id, "from": item.source, "to": item.destination}
-    if isinstance(item, CustomerReceipt):
-        fields |= {"type": "receipt", "status": item.status, "at": iso_time(item.done_at)}
-        fields |= {"error": item.error or None, "detail": item.detail or None}
-    else:
-        text = text_of(item)
-        fields |= {"type": "reply", "text": text, "at": iso_time(item.accepted_at)}
-        fields |= {"data": item.body} if text is None else {}
-    return msgspec.json.encode(fields)
-
-
-def signed_headers(secret: str, id_: str, now_s: int, body: bytes) -> dict[str, str]:
-    """As the Standard Webhooks specification has them, so that customers can use its libraries."""
-    key = base64.b64decode(secret[6:] + "==") if secret.startswith("whsec_") else secret.encode()
-    digest = hmac.digest(key, f"{id_}.{now_s}.".encode() + body, "sha256")
-    return {
-        "content-type": "application/json",
-        "webhook-id": id_,
-        "webhook-timestamp": str(now_s),
-        "webhook-signature": "v1," + base64.b64encode(digest).decode(),
-    }
 
 
 def guarded_socket(allowed: Networks, info: aiohttp.AddrInfoType) -> socket.socket:
@@ -62,10 +32,18 @@ def guarded_socket(allowed: Networks, info: aiohttp.AddrInfoType) -> socket.sock
     return socket.socket(family, kind, protocol)
 
 
-class Webhooks:
-    """The node's HTTP clients: one for the addresses that the operator configured, one for callbacks."""
+def retry_delay_s(tries: int, age_ms: int) -> float | None:
+    """How long to wait after so many failed calls, or None to give up."""
+    if tries >= MIN_TRIES and age_ms > GIVE_UP_MS:
+        return None
+    return min(_MAX_BACKOFF_S, 0.5 * 2.0 ** min(tries, 12))
 
-    def __init__(self, allowed: Networks) -> None:
+
+class Webhooks:
+    """The node's HTTP clients: one for the addresses that the operator configured, and a guarded one for callbacks."""
+
+    def __init__(self, allowed: Networks, secret_of: Callable[[Customer], str]) -> None:
+        self.secret_of = secret_of
         guarded = aiohttp.TCPConnector(limit=0, socket_factory=lambda info: guarded_socket(allowed, info))
         self._trusted, self._guarded = (
             aiohttp.ClientSession(
@@ -78,11 +56,14 @@ class Webhooks:
             for connector in (aiohttp.TCPConnector(limit=0), guarded)
         )
 
-    async def post(self, url: str, body: bytes, headers: dict[str, str], *, trusted: bool) -> str:
+    async def call(self, call: Call, *, trusted: bool) -> str:
         """Returns why it failed, or nothing. The answer's body is never read."""
         session = self._trusted if trusted else self._guarded
         try:
-            async with session.post(url, data=body, headers=headers, allow_redirects=False) as response:
+            request = session.request(
+                call.method, call.url, data=call.body, headers=call.headers, allow_redirects=False
+            )
+            async with request as response:
                 return "" if 200 <= response.status < 300 else f"HTTP {response.status}"
         except (aiohttp.ClientError, OSError, ValueError) as error:
             return REFUSAL if REFUSAL in str(error) else type(error).__name__
@@ -92,56 +73,49 @@ class Webhooks:
         await self._guarded.close()
 
 
-class _Poster:
+class WebhookSender(Sender):
+    """Calls one customer's webhook, or a message's own callback, until it answers 2xx or a day has passed."""
+
     def __init__(
-        self, webhooks: Webhooks, context: Context, assignment: Assignment, journal: Journal[Delivery]
+        self,
+        name: str,
+        queue: PartitionQueue[Delivery],
+        effects: Effects,
+        changed: Callable[[], None],
+        webhooks: Webhooks,
+        calls: asyncio.TaskGroup,
     ) -> None:
-        self._webhooks, self._context, self._assignment, self._journal = webhooks, context, assignment, journal
-        self._window = Window(journal.backlog, self._prepare)
-        self._name = assignment.grant.unit.name
+        super().__init__(name, queue, effects, changed)
+        self._webhooks, self._calls = webhooks, calls
 
-    async def run(self) -> None:
-        assignment = self._assignment
-        async with asyncio.TaskGroup() as tasks:
-            while not assignment.ending and assignment.grant.valid(now := monotonic()):
-                customer, wait_s = self._context.config.customers.get(self._name), None
-                if customer and customer.enabled and not self._journal.lagging(now):
-                    for attempt in self._window.launch(customer.window - len(self._window.in_flight), now):
-                        tasks.create_task(self._post(attempt))
-                    if (retry_at := self._window.next_retry) is not None:
-                        wait_s = max(0.01, retry_at - now)
-                self._journal.touch()
-                await assignment.wait(wait_s)
+    def window_size(self, customer: Customer, now: float) -> int:
+        return customer.window if customer.enabled else 0
 
-    def _prepare(self, job: Job[Delivery]) -> Sequence[bytes]:
-        return job.payloads or (body_of(job.item),)
+    def render(self, job: Job[Delivery], customer: Customer) -> Sequence[Delivery]:
+        """The call itself is made anew for each attempt, as its signature has the time."""
+        if job.item.callback_style not in STYLES:
+            self.set_aside(job, f"this release has no callback style {job.item.callback_style}")
+            return ()
+        return (job.item,)
 
-    async def _post(self, attempt: Attempt[Delivery]) -> None:
+    def send(self, attempts: list[Attempt[Delivery]], customer: Customer, now: float) -> None:
+        for attempt in attempts:
+            self._calls.create_task(self._call(attempt, customer))
+
+    async def _call(self, attempt: Attempt[Delivery], customer: Customer) -> None:
         job, item = attempt.job, attempt.job.item
-        customer = self._context.config.customers.get(self._name)
-        url = item.callback or (customer and customer.webhook)
-        failure = "the customer has no webhook"
-        if customer and url:
-            secret = self._context.vault.webhook_secret(customer)
-            headers = signed_headers(secret, item.id, wall_ms() // 1000, attempt.payload)
-            failure = await self._webhooks.post(url, attempt.payload, headers, trusted=url == customer.webhook)
-        self._window.land(attempt)
-        metrics.DELIVERIES.labels(self._name, "webhook", "refused" if failure else "taken").inc()
+        url, failure = item.callback or customer.webhook, "the customer has no webhook"
+        if url:
+            call = STYLES[item.callback_style](item, url, self._webhooks.secret_of(customer), wall_ms() // 1000)
+            failure = await self._webhooks.call(call, trusted=url == customer.webhook)
+        self.window.release(attempt)
+        metrics.DELIVERIES.labels(self.name, Way.WEBHOOK, "refused" if failure else "taken").inc()
         job.tries += 1
-        age_ms = wall_ms() - (item.done_at if isinstance(item, CustomerReceipt) else item.accepted_at)
+        delay_s = retry_delay_s(job.tries, wall_ms() - item.queued_at)
         if not failure:
-            confirm(self._journal, self._window, attempt)
-        elif failure == REFUSAL or not url or (job.tries >= _MIN_TRIES and age_ms > GIVE_UP_MS):
-            set_aside(job, f"the webhook failed: {failure}")
+            self.confirm(attempt)
+        elif failure == REFUSAL or not url or delay_s is None:
+            self.set_aside(job, f"the webhook failed: {failure}")
         else:
-            self._window.retry(attempt, monotonic() + min(_MAX_BACKOFF_S, 0.5 * 2 ** min(job.tries, 12)))
-        self._assignment.wake.set()
-
-
-async def run_webhook(webhooks: Webhooks, context: Context, assignment: Assignment) -> None:
-    name = assignment.grant.unit.name
-    sources = [Source("customers", context.topics.customer(name), BY_WEBHOOK)]
-    async with open_journal(context, assignment, sources, decode_delivery) as journal:
-        journal.events_partition = events_partition(name, context.config.hashed_partitions)
-        assignment.grant.status = UnitStatus(UnitState.RUNNING)
-        await _Poster(webhooks, context, assignment, journal).run()
+            self.window.retry(attempt, monotonic() + delay_s)
+        self.changed()

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from gateway.cluster.agent import Agent
-from gateway.delivery.binds import Receivers
+from gateway.delivery.receivers import Receivers
 from gateway.ingress.admission import Known, Reason, Refusal, Submission, admit
 from gateway.ingress.intake import Intake
 from gateway.ingress.logins import Logins, TooManyLogins
@@ -141,14 +141,14 @@ class CustomerLink(Link):
                     self._binding = True
                     self.spawn(self._bind(pdu))
             return
-        if responses and (deliverer := self._server.receivers.deliverers.get(self.customer.name)):
-            deliverer.answered(self, responses)
+        if responses:
+            self._server.receivers.answered(self.customer.name, self, responses)
         if requests:
             self._submit(self.customer, requests)
 
     def on_overdue(self, contexts: list[Any]) -> None:
-        if self.customer and (deliverer := self._server.receivers.deliverers.get(self.customer.name)):
-            deliverer.overdue(self, contexts)
+        if self.customer:
+            self._server.receivers.overdue(self.customer.name, self, contexts)
 
     def on_closing(self) -> None:
         # Not left until the socket closes: a customer may bind again the moment that it reads unbind_resp.
@@ -200,7 +200,6 @@ class CustomerLink(Link):
         self._server.unbound.pop(self, None)
         if pdu.command != c.BIND_TRANSMITTER:
             self._server.receivers.add(customer.name, self)
-            self._server.agent.announce()
         log.info("customer bound", customer=customer.name, address=self.peer)
         if self._intake.live.config.customers.get(customer.name) is not customer:
             self._server.config_changed()

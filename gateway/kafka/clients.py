@@ -56,7 +56,7 @@ def _create(kind: Any, *layers: dict[str, Any]) -> Any:
 
 
 def producer(settings: dict[str, str], timeout_s: float | None) -> Producer:
-    """With no timeout, a write waits for Kafka forever, and no record is stored after one that failed."""
+    """With no timeout, a write is retried until Kafka takes it, and no record is stored after one that failed."""
     patience = {
         "message.timeout.ms": int(1000 * (timeout_s or 0)),
         "enable.gapless.guarantee": timeout_s is None,

@@ -26,7 +26,7 @@ _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 
 
 class Feed:
-    """One partition. `start` may be a logical offset.
+    """The buffer into which a reader puts one partition's records, from `start`, which may be a logical offset.
 
     An earlier owner read up to `seen_to`, and all that it read was appended before `since_ms`. A newer record
     below that offset shows that a broker lost the log's tail, and has given its offsets out again.
@@ -53,6 +53,11 @@ class Feed:
 
 
 class Reader:
+    """One Kafka consumer and its thread, which fill any number of feeds.
+
+    A feed that is full is paused until it is half empty. `on_death` is called on the loop if the thread fails.
+    """
+
     def __init__(
         self, settings: dict[str, str], group: str, on_death: Callable[[BaseException], None], **tuning: int
     ) -> None:
@@ -60,8 +65,8 @@ class Reader:
         self._loop = asyncio.get_running_loop()
         self._on_death = on_death
         self._feeds: dict[tuple[str | None, int | None], Feed] = {}
-        self._orders: deque[tuple[Feed, bool]] = deque()
-        self._ordered = threading.Event()
+        self._changes: deque[tuple[Feed, bool]] = deque()  # for the thread: a feed, and whether to open or drop it
+        self._changed = threading.Event()
         self._partitions: dict[str, int] = {}
         self._closing = False
         self._polled_at = self._committed_at = self._learned_at = monotonic()
@@ -69,16 +74,16 @@ class Reader:
         self._thread.start()
 
     def open(self, feed: Feed) -> Feed:
-        self._orders.append((feed, True))
-        self._ordered.set()
+        self._changes.append((feed, True))
+        self._changed.set()
         return feed
 
     def drop(self, feed: Feed) -> None:
-        self._orders.append((feed, False))
+        self._changes.append((feed, False))
 
     def close(self) -> None:
         self._closing = True
-        self._ordered.set()
+        self._changed.set()
 
     def join(self, timeout_s: float) -> None:
         self._thread.join(timeout_s)
@@ -95,24 +100,24 @@ class Reader:
     def _run(self) -> None:
         try:
             while not self._closing:
-                self._obey()
+                self._apply_changes()
                 self._polled_at = monotonic()
                 if self._feeds:
                     self._read()
-                    self._tend()
+                    self._maintain()
                 else:
-                    self._ordered.wait(1)
-                    self._ordered.clear()
+                    self._changed.wait(1)
+                    self._changed.clear()
                     self._consumer.poll(0)
-            self._obey()
+            self._apply_changes()
             self._consumer.close()
         except Exception as error:  # noqa: BLE001 (the node must not outlive its reader)
             if not self._closing:
                 self._loop.call_soon_threadsafe(self._on_death, error)
 
-    def _obey(self) -> None:
-        orders = [self._orders.popleft() for _ in range(len(self._orders))]
-        for feed, opening in orders:
+    def _apply_changes(self) -> None:
+        changes = [self._changes.popleft() for _ in range(len(self._changes))]
+        for feed, opening in changes:
             key = feed.topic, feed.partition
             if opening:
                 self._feeds[key] = feed
@@ -123,7 +128,7 @@ class Reader:
                 self._commit([feed])
                 self._consumer.resume(feed.at())  # a pause would outlast the assignment
                 self._consumer.incremental_unassign(feed.at())
-        self._learn([feed for feed, opening in orders if opening])
+        self._learn([feed for feed, opening in changes if opening])
 
     def _learn(self, feeds: list[Feed]) -> None:
         """Left alone, the client takes a second to look up a new topic, and minutes to notice that one has grown."""
@@ -175,7 +180,7 @@ class Reader:
             feed.problem = error.str()
         log.warning("Kafka reports a read error", reason=error.str(), topic=feed and feed.topic)
 
-    def _tend(self) -> None:
+    def _maintain(self) -> None:
         for feed in self._feeds.values():
             if feed.pause_at and len(feed.records) <= feed.pause_at // 2:
                 self._resume(feed)

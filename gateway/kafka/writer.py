@@ -20,7 +20,7 @@ class WriteFailed(Exception):
 
 
 class Batch:
-    """`failed` holds the values that were not confirmed; `last_offset` is the last confirmed one's."""
+    """One call's records and their result. `failed` holds the values that Kafka did not confirm."""
 
     __slots__ = ("done", "error", "failed", "last_offset", "left", "records")
 
@@ -47,6 +47,12 @@ class Batch:
 
 
 class Writer:
+    """A Kafka producer for the event loop.
+
+    With a timeout, a write fails after that long. With None it is retried until Kafka takes it, and no record is
+    stored after one that failed, so a reader never sees a later record without the earlier.
+    """
+
     def __init__(self, settings: dict[str, str], timeout_s: float | None) -> None:
         self._create = partial(clients.producer, settings, timeout_s)
         self._producer = self._create()
@@ -88,7 +94,7 @@ class Writer:
             self._timer.cancel()
 
     def refresh(self, topic: str | None = None) -> None:
-        """The topic, or any, may have gained a partition, which the client would not learn for minutes."""
+        """Fetches metadata for the topic, or for all. The client would take minutes to notice a new partition."""
         asked = self._loop.run_in_executor(None, self._producer.list_topics, topic, 2)
         asked.add_done_callback(lambda future: future.exception())
 

@@ -22,6 +22,9 @@ ANY_OUTCOME: Final = 1
 FAILURE_ONLY: Final = 2
 SUCCESS_ONLY: Final = 3
 
+# Message.callback_style of the native API. `gateway.delivery.styles` has one entry for each style.
+NATIVE_STYLE: Final = ""
+
 # Below the topics' retention, so that a message expires, with a report, before Kafka deletes it.
 MAX_VALIDITY_MS: Final = 72 * 3_600_000
 
@@ -36,7 +39,7 @@ encode = msgpack.Encoder().encode
 
 
 class Record(Struct, array_like=True, gc=False):
-    pass
+    """The base of everything that is stored as a MessagePack array."""
 
 
 class Part(Record):
@@ -48,14 +51,18 @@ class Part(Record):
 
 
 class Stamp(Record):
-    """Makes a repeat recognisable: `number` rises with each record that `source` writes to a partition."""
+    """A writer's sequence number, by which a reader drops replays. It rises with each record that `source` writes."""
 
     source: str
     number: int
 
 
 class Message(Record, tag="message/1"):
-    """A whole message: from a customer, or a reply (MO) that came through `provider`."""
+    """A whole message: from a customer, or a reply (MO) that came through `provider`.
+
+    It carries its receipts' way back: `receipt` says which outcomes are wanted, `over_http` how it came, and `callback`
+    and `callback_style` where and in which dialect to report them.
+    """
 
     id: str
     customer: str
@@ -85,6 +92,11 @@ class Message(Record, tag="message/1"):
     provider: str = ""
     refused_by: tuple[str, ...] = ()
     stamp: Stamp | None = None
+    callback_style: str = NATIVE_STYLE
+
+    @property
+    def queued_at(self) -> int:
+        return self.accepted_at
 
     @property
     def body(self) -> bytes:
@@ -99,7 +111,7 @@ class Message(Record, tag="message/1"):
 
 
 class Fragment(Record, tag="fragment/1"):
-    """One part awaiting its siblings. It carries assembly's limits, so that a replay decides the same."""
+    """One part of a message, on its way to assembly. It carries the limits, so that a replay decides alike."""
 
     message: Message
     place: Concatenation
@@ -114,11 +126,11 @@ class Fragment(Record, tag="fragment/1"):
 
 
 class Tick(Record, tag="tick/1"):
-    """Moves the clock of an idle parts partition."""
+    """An empty record whose append time tells assembly the time, in a partition that gets no parts."""
 
 
 class MessageSummary(Record):
-    """What the tracker must know of a message, whether or not it has read the message itself yet."""
+    """The fields of a message that each event repeats, as the tracker may read an event before its message."""
 
     id: str
     customer: str
@@ -130,17 +142,27 @@ class MessageSummary(Record):
     receipt: int
     over_http: bool
     callback: str
+    callback_style: str = NATIVE_STYLE
 
     @staticmethod
     def of(m: Message) -> "MessageSummary":
         return MessageSummary(
-            m.id, m.customer, m.source, m.destination, m.ids,
-            m.accepted_at, m.expires_at, m.receipt, m.over_http, m.callback,
-        )  # fmt: skip
+            id=m.id,
+            customer=m.customer,
+            source=m.source,
+            destination=m.destination,
+            ids=m.ids,
+            accepted_at=m.accepted_at,
+            expires_at=m.expires_at,
+            receipt=m.receipt,
+            over_http=m.over_http,
+            callback=m.callback,
+            callback_style=m.callback_style,
+        )
 
 
 class Submitted(Record, tag="submitted"):
-    """A provider accepted one segment. `key` is the id that its receipt will carry."""
+    """The event that a provider accepted one segment. `key` is the id that its receipt will carry."""
 
     summary: MessageSummary
     at: int
@@ -154,7 +176,7 @@ class Submitted(Record, tag="submitted"):
 
 
 class Reported(Record, tag="reported"):
-    """A provider's receipt. `status` is None while it is not final."""
+    """The event that a provider sent a receipt. `status` is None while it is not final."""
 
     at: int
     account: str
@@ -165,7 +187,7 @@ class Reported(Record, tag="reported"):
 
 
 class Ended(Record, tag="ended"):
-    """An outcome that the gateway decided, or a provider's refusal."""
+    """The event of a final status with no receipt behind it: the gateway decided it, or a provider refused."""
 
     summary: MessageSummary
     at: int
@@ -176,7 +198,7 @@ class Ended(Record, tag="ended"):
 
 
 class Noted(Record, tag="noted"):
-    """A step for the timeline that changes no status."""
+    """An event that adds a step to the timeline, and changes no status."""
 
     summary: MessageSummary
     at: int
@@ -188,6 +210,8 @@ Event = Submitted | Reported | Ended | Noted
 
 
 class Events(Record, tag="events/1"):
+    """A record on `message-events`: what happened to some messages, in the order in which one node saw it."""
+
     events: list[Event]
 
 
@@ -204,15 +228,27 @@ class CustomerReceipt(Record, tag="notice/1"):
     done_at: int
     callback: str = ""
     stamp: Stamp | None = None
+    callback_style: str = NATIVE_STYLE
+
+    @property
+    def queued_at(self) -> int:
+        return self.done_at
+
+
+# What a customer's queue holds: a reply or a receipt.
+Delivery = Message | CustomerReceipt
 
 
 class DeadLetter(Record, tag="dead-letter/1"):
+    """A record that was set aside, with the place that it came from and the reason."""
+
     topic: str
     partition: int
     offset: int
     value: bytes
     reason: str
     at: int
+    key: bytes | None = None  # the record's own, where that names its subqueue
 
     @property
     def name(self) -> str:
@@ -222,7 +258,7 @@ class DeadLetter(Record, tag="dead-letter/1"):
 decode_message = msgpack.Decoder(Message).decode
 decode_fragment = msgpack.Decoder(Fragment | Tick).decode
 decode_events = msgpack.Decoder(Events).decode
-decode_delivery = msgpack.Decoder(Message | CustomerReceipt).decode
+decode_delivery = msgpack.Decoder(Delivery).decode
 decode_dead_letter = msgpack.Decoder(DeadLetter).decode
 
 # What a decoder raises for bytes that are no such record; msgspec's own errors are ValueErrors.

@@ -6,17 +6,12 @@ import gc
 import os
 import signal
 import socket
-import ssl
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
 
 from gateway.cluster.agent import Agent
 from gateway.cluster.rebalancer import units_of
 from gateway.cluster.signals import About
 from gateway.database.engine import Database
-from gateway.delivery.binds import Receivers, run_receiver
-from gateway.delivery.webhooks import Webhooks, run_webhook
 from gateway.ingress.http.gatherer import Gatherer
 from gateway.ingress.http.native import NativeApi
 from gateway.ingress.http.operators import OperatorRoutes
@@ -27,98 +22,59 @@ from gateway.ingress.lookups import Lookups
 from gateway.ingress.smpp_server import SmppServer
 from gateway.kafka import topics
 from gateway.kafka.blocking import Kafka
-from gateway.kafka.reader import Reader
 from gateway.kafka.writer import Writer
-from gateway.model.config import Config
+from gateway.model.config import CONFIG_FORMAT, Config
 from gateway.model.errors import OperatorError
 from gateway.node import periodic
 from gateway.node.config_follower import ConfigFollower
+from gateway.node.listeners import listen
+from gateway.node.stages import Stages, start_readers
 from gateway.node.supervisor import Supervisor
-from gateway.providers.connection import run_provider
-from gateway.queues.checkpoints import Checkpoints
-from gateway.queues.context import Context
-from gateway.registry.secrets import Vault
 from gateway.routing.live import LiveConfig
-from gateway.routing.router import run_router
 from gateway.runtime import logs, metrics
 from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
-from gateway.runtime.settings import Settings, split_address
-from gateway.tracking.store_process import StoreProcess
-from gateway.tracking.tracker import run_tracker
+from gateway.runtime.settings import Settings
 
 _DRAIN_S = 25
-# reader -> the consumer group under which it shows its lag
-_READERS = {
-    "heartbeats": "cluster",  # alone, so that nothing delays a lease
-    "state": "cluster",
-    "router": "router",
-    "tracker": "tracker",
-    "priority": "connectors",
-    "normal": "connectors",
-    "bulk": "connectors",
-    "customers": "customers",
-}
-_TUNING = {
-    "heartbeats": {"fetch.wait.max.ms": 1000},  # its partitions never change, so nothing waits for its fetch
-    # No message waits for these two, so they take what has gathered instead of waking for every write.
-    "state": {"fetch.min.bytes": 100_000, "fetch.wait.max.ms": 150},
-    "tracker": {"fetch.min.bytes": 500_000},
-}
 
 
 class Node:
+    """One gateway process: its ports, its membership of the cluster, and the work of the units that it holds."""
+
     def __init__(self, settings: Settings, kafka: Kafka) -> None:
         self._settings, self._kafka = settings, kafka
         self._death: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        names = kafka.topics
-        readers = {
-            name: Reader(kafka.settings, names.group(group), self._die, **_TUNING.get(name, {}))
-            for name, group in _READERS.items()
-        }
-        self._agent = Agent(settings.node_id, kafka.settings, names, readers["heartbeats"])
-        writer = Writer(kafka.settings, None)
-        checkpoints = Checkpoints(names.checkpoints, readers["state"], writer)
-        context = self._context = Context(
-            settings, names, Vault(settings), self._agent, writer, readers, checkpoints, LiveConfig()
-        )
+        self._live = live = LiveConfig()
+        self._readers = readers = start_readers(kafka, self._die)
+        self._agent = agent = Agent(settings.node_id, kafka.settings, kafka.topics, readers["heartbeats"])
+        self._follower = ConfigFollower(kafka, readers["state"], live)
+        self._stages = Stages(settings, kafka, readers, agent, live)
+        self._supervisor = Supervisor(agent, self._stages.work)
         self._database = Database(settings.database)
-        self._receivers, self._store = Receivers(), StoreProcess()
-        self._webhooks = Webhooks(settings.callback_networks)
-        self._intake = Intake(context.live, settings, names, self._agent, Writer(kafka.settings, STORE_TIMEOUT_S))
-        logins, self._lookups = Logins(context.live), Lookups(self._database, kafka, context.live)
-        self._smpp = SmppServer(self._intake, logins, self._lookups, self._agent, self._receivers)
-        native = NativeApi(self._intake, Gatherer(self._intake), logins, self._lookups)
+        self._intake = intake = Intake(live, settings, kafka.topics, agent, Writer(kafka.settings, STORE_TIMEOUT_S))
+        logins, self._lookups = Logins(live), Lookups(self._database, kafka, live)
+        self._smpp = SmppServer(intake, logins, self._lookups, agent, self._stages.relay.receivers)
+        native = NativeApi(intake, Gatherer(intake), logins, self._lookups)
         self._http = HttpServer([native, OperatorRoutes(self._health)])
-        self._supervisor = Supervisor(
-            context,
-            {
-                "provider": run_provider,
-                "router": run_router,
-                "receiver": partial(run_receiver, self._receivers),
-                "webhook": partial(run_webhook, self._webhooks),
-                "tracker": partial(run_tracker, self._store, kafka),
-            },
-        )
-        self._follower = ConfigFollower(kafka, readers["state"], context.live)
         self._rates: dict[str, int] = {}
         self._depth_topics: set[str] = set()
 
     async def run(self) -> None:
-        loop, context = asyncio.get_running_loop(), self._context
+        loop, agent, kafka = asyncio.get_running_loop(), self._agent, self._kafka
         for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, self._agent.drain_requested.set)
-        heartbeats = context.topics.heartbeats, 0
-        ends = self._kafka.end_offsets([heartbeats], 20)
+            loop.add_signal_handler(number, agent.drain_requested.set)
+        heartbeats, relay = (kafka.topics.heartbeats, 0), (kafka.topics.relay, 0)
+        ends = kafka.end_offsets([heartbeats, relay], 20)
+        self._stages.relay.start(ends[relay])
+        assembly_timeout_s = self._settings.assembly_timeout_seconds
         services = [
-            self._agent.run(ends[heartbeats], self._about, self._stepped),
+            agent.run(ends[heartbeats], self._about, self._stepped),
             self._follower.run(self._config_changed),
             self._http.reap_forever(),
-            periodic.republish_forever(self._agent, self._kafka, self._database, self._follower),
-            periodic.tick_forever(
-                self._agent, self._kafka, context.writer, context.live, self._settings.assembly_timeout_seconds
-            ),
-            periodic.measure_queues_forever(self._kafka, context.readers.values()),
+            periodic.republish_forever(agent, kafka, self._database, self._follower),
+            periodic.tick_forever(agent, kafka, self._stages.writer, self._live, assembly_timeout_s),
+            periodic.measure_queues_forever(kafka, self._readers.values()),
         ]
         tasks = [loop.create_task(work) for work in (*services, self._serve())]
         try:
@@ -135,8 +91,8 @@ class Node:
         # Listening sooner would turn away customers with a right password.
         while not stop.is_set() and not (self._follower.caught_up and self._agent.connected):
             await asyncio.sleep(0.02)
-        smpp = await self._listen(self._smpp.accept, "smpp_listen", "smpp_tls_listen")
-        http = await self._listen(self._http.accept, "http_listen", "https_listen")
+        smpp = await listen(settings, self._smpp.accept, plain="smpp_listen", secure="smpp_tls_listen")
+        http = await listen(settings, self._http.accept, plain="http_listen", secure="https_listen")
         log.info("listening", smpp=settings.smpp_listen, http=settings.http_listen)
         await stop.wait()
 
@@ -146,6 +102,7 @@ class Node:
         for server in smpp:
             server.close()
         deadline = monotonic() + _DRAIN_S
+        await self._stages.relay.hand_over()
         while self._supervisor.running and monotonic() < deadline and self._agent.connected:
             await asyncio.sleep(0.02)
         self._intake.closing = True
@@ -155,52 +112,27 @@ class Node:
             await asyncio.wait_for(asyncio.gather(self._smpp.close(), self._http.close()), STORE_TIMEOUT_S + 2)
         log.info("drained", abandoned=[str(unit) for unit in self._supervisor.running])
 
-    async def _listen(self, accept: Callable[[], asyncio.Protocol], plain: str, secure: str) -> list[asyncio.Server]:
-        servers = []
-        for setting in (plain, secure):
-            if address := getattr(self._settings, setting):
-                tls = _server_tls(self._settings) if setting == secure else None
-                try:
-                    listen = asyncio.get_running_loop().create_server
-                    host, port = split_address(address)
-                    servers.append(
-                        await listen(
-                            accept, host, port, backlog=1024, ssl=tls, ssl_handshake_timeout=10 if tls else None
-                        )
-                    )
-                except OSError as error:
-                    reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error
-                    mend = f"Stop what has that port, or change HELIOGRAPH_{setting.upper()}."
-                    raise OperatorError(f"Cannot listen on {address}: {reason}. {mend}") from None
-        return servers
-
     async def _shut_down(self) -> None:
         # Cancelled work closes its sockets before we tell the cluster that we hold nothing.
         await asyncio.gather(*(task for _, task in self._supervisor.running.values()), return_exceptions=True)
         await self._agent.leave(self._about())
-        await self._store.close()
-        await self._webhooks.close()
         self._intake.close()
         self._lookups.close()
-        self._context.writer.close()
-        for reader in self._context.readers.values():
-            reader.close()
-        deadline = monotonic() + 2
-        for reader in self._context.readers.values():
-            reader.join(max(0, deadline - monotonic()))
+        await self._stages.close()
 
     def _die(self, error: BaseException) -> None:
         if not self._death.done():
             self._death.set_exception(error)
 
     def _config_changed(self, former: Config) -> None:
-        config = self._context.config
+        config = self._live.config
         if (config.partitions, config.queue_partitions) != (former.partitions, former.queue_partitions):
-            self._context.writer.refresh()
+            self._stages.writer.refresh()
             self._intake.writer.refresh()
         self._rates = {name: c.rate for name, c in config.customers.items() if c.rate}
         # SQLite has one writer at a time, so more trackers would only wait for each other.
-        self._agent.member.configure(units_of(config, 1 if self._database.is_sqlite else config.partitions))
+        trackers = 1 if self._database.is_sqlite else config.partitions
+        self._agent.member.configure(units_of(config, trackers), config.format)
         self._smpp.config_changed()
         self._supervisor.wake_all()
         self._agent.announce()
@@ -212,15 +144,15 @@ class Node:
                 "Give each node its own HELIOGRAPH_NODE_ID."
             )
         self._supervisor.reconcile()
+        self._stages.relay.follow_cluster()
         if self._rates:
             others = [(beat.instance, beat.about.spent) for beat in self._agent.others()]
             self._intake.rates.hear(others, self._rates, monotonic())
 
     def _health(self) -> tuple[list[str], list[str]]:
+        """The reasons why the node should be restarted, and those why it should get no traffic."""
         member = self._agent.member
-        broken = self._supervisor.failing() + [
-            p for reader in self._context.readers.values() for p in reader.problems()
-        ]
+        broken = self._supervisor.failing() + [p for reader in self._readers.values() for p in reader.problems()]
         unready = [*broken, *self._supervisor.stalled()]
         if member.draining:
             unready.append("this node is draining")
@@ -231,6 +163,7 @@ class Node:
         return broken, unready
 
     def _about(self) -> About:
+        """For the next heartbeat. It also brings the gauges up to date."""
         by_unit, by_topic = {}, Counter[str]()
         for unit, (assignment, _) in self._supervisor.running.items():
             if depths := {topic: depth for topic, depth in assignment.depth().items() if depth}:
@@ -239,24 +172,21 @@ class Node:
         for topic in self._depth_topics | by_topic.keys():
             metrics.QUEUE_DEPTH.labels(topic).set(by_topic[topic])
         self._depth_topics = set(by_topic)
-        problems, settings = self._health()[1], self._settings
+        problems = self._health()[1]
         metrics.READY.set(not problems)
         return About(
-            socket.gethostname(), os.getpid(), settings.smpp_listen, settings.http_listen,
-            self._context.config.version, problems[:10], dict(self._smpp.binds), sorted(self._receivers.links),
-            self._intake.rates.report(monotonic()), by_unit,
-        )  # fmt: skip
-
-
-def _server_tls(settings: Settings) -> ssl.SSLContext:
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        context.load_cert_chain(settings.tls_cert_file or "", settings.tls_key_file)
-    except OSError as error:
-        raise OperatorError(
-            f"A TLS port needs HELIOGRAPH_TLS_CERT_FILE and HELIOGRAPH_TLS_KEY_FILE, in PEM ({error})."
-        ) from None
-    return context
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            smpp=self._settings.smpp_listen,
+            http=self._settings.http_listen,
+            config_version=self._live.config.version,
+            config_format=CONFIG_FORMAT,
+            problems=problems[:10],
+            binds=dict(self._smpp.binds),
+            receivers=self._stages.relay.receivers.customers,
+            spent=self._intake.rates.report(monotonic()),
+            depths=by_unit,
+        )
 
 
 async def run_node(settings: Settings) -> None:

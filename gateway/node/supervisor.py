@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from gateway.cluster.signals import Unit, UnitState, UnitStatus
-from gateway.queues.context import Assignment, Context
+from gateway.cluster.agent import Agent
+from gateway.cluster.signals import Unit, UnitState
+from gateway.queues.assignment import Assignment
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
 
-Work = Callable[[Context, Assignment], Awaitable[None]]
+Work = Callable[[Assignment], Awaitable[None]]
 
 # Work that has not handed over by then is abandoned, as in a crash. Time without Kafka does not count:
 # nobody else could take the unit, and waiting lets its last checkpoint through.
@@ -18,14 +19,18 @@ _RECOVERED_S = 10
 
 
 class Supervisor:
-    def __init__(self, context: Context, work: dict[str, Work]) -> None:
+    """Keeps one task running for each unit that this node holds, and releases the unit once that task has ended."""
+
+    def __init__(self, agent: Agent, work: dict[str, Work]) -> None:
+        """`work` is by the unit's kind. Work that returns while its unit is still held is started again."""
         self.running: dict[Unit, tuple[Assignment, asyncio.Task[None]]] = {}
-        self._context, self._work = context, work
+        self._agent, self._work = agent, work
         self._deadlines: dict[Unit, float] = {}
         self._failures: dict[Unit, tuple[float, str]] = {}
 
     def reconcile(self) -> None:
-        agent, now = self._context.agent, monotonic()
+        """Starts the work of new grants, and asks the work of lost or unwanted ones to end."""
+        agent, now = self._agent, monotonic()
         for unit, grant in agent.member.grants.items():
             if unit not in self.running:
                 assignment = Assignment(grant)
@@ -52,18 +57,19 @@ class Supervisor:
     async def _supervise(self, assignment: Assignment) -> None:
         unit, delay_s = assignment.grant.unit, 0.1
         try:
-            while not assignment.ending and assignment.grant.valid(monotonic()):
+            while assignment.active:
                 try:
-                    await self._work[unit.kind](self._context, assignment)
+                    await self._work[unit.kind](assignment)
                 except Exception as error:  # noqa: BLE001 (whatever it was, the checkpoint is a safe start)
                     log.exception("restarting a failed task", unit=str(unit))
                     metrics.RESTARTS.labels(unit.kind).inc()
                     self._failures[unit] = monotonic(), type(error).__name__
-                    assignment.grant.status, delay_s = UnitStatus(UnitState.RESTARTING), min(5, 2 * delay_s)
+                    assignment.report(UnitState.RESTARTING)
+                    delay_s = min(5, 2 * delay_s)
                 if not assignment.ending:
                     await asyncio.sleep(delay_s)
         finally:
             del self.running[unit]
             self._deadlines.pop(unit, None)
-            self._context.agent.member.release(unit)
-            self._context.agent.announce()
+            self._agent.member.release(unit)
+            self._agent.announce()

@@ -34,7 +34,7 @@ def replay(kafka: Kafka, letters: Sequence[DeadLetter]) -> None:
     if stuck := [letter.name for letter in letters if not is_replayable(letter)]:
         raise OperatorError(f"{stuck[0]} holds no Kafka record, so it can only be discarded. Nothing was replayed.")
     # In this order, a crash between the two leaves the letter listed instead of lost.
-    kafka.write([(letter.topic, letter.partition, _unstamped(letter.value), None) for letter in letters])
+    kafka.write([(letter.topic, letter.partition, _unstamped(letter.value), letter.key) for letter in letters])
     discard(kafka, letters)
 
 

@@ -11,8 +11,8 @@ from gateway.model.config import Customer, Provider
 from gateway.model.conversion import style_of, write_message
 from gateway.model.errors import OperatorError
 from gateway.model.ids import new_id
-from gateway.providers.connection import tls_context
-from gateway.providers.submitter import receipt_key
+from gateway.providers.smpp.submits import receipt_key
+from gateway.providers.smpp.transport import tls_context
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.link import BindFailed, Link, connect
 from gateway.smpp import constants as c

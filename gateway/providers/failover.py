@@ -1,5 +1,6 @@
 """Moves messages that their connection cannot send to one that can. No I/O, no clock."""
 
+import math
 import zlib
 from collections.abc import Callable
 
@@ -11,12 +12,17 @@ from gateway.queues.backlog import Backlog, Job
 from gateway.queues.window import MAX_OPEN
 from gateway.routing.table import Table
 
-# Also the most that a crash in mid-sweep can move twice.
-_SWEEP = 200
+_SWEEP = 200  # messages in one turn of the event loop
 _PARKED = MAX_OPEN // 2
 
 
 class Failover:
+    """Finds another connection for a message: one of the same provider, or else of its route's next provider.
+
+    A message never moves once one of its segments was accepted. One that has nowhere to go is parked: it stays open,
+    in memory, until its own connection returns, another one does, or it expires.
+    """
+
     def __init__(
         self,
         backlog: Backlog[Message],
@@ -24,16 +30,19 @@ class Failover:
         provider: str,
         slot: int,
         table: Callable[[], Table],
-        bound_slots: Callable[[str], list[int]],
+        open_slots: Callable[[str], list[int]],
     ) -> None:
         self._backlog, self._topics, self._name, self._slot = backlog, topics, provider, slot
-        self._table, self._bound_slots = table, bound_slots
+        self._table, self._open_slots = table, open_slots
+        self.reviewed_at = -math.inf  # for the caller: when it last called `review_parked`
 
     def after_refusal(self, job: Job[Message], why: str, now_ms: int) -> bool:
+        """Moves the message to a provider that has not refused it. False if there is none."""
         job.item.refused_by += (self._name,)
         return self._move(job, f"{self._name} refused it with {why}", now_ms, must=True)
 
     def review_parked(self, now_ms: int) -> None:
+        """Moves or ends the parked messages that now can or must be."""
         for queue in self._backlog.queues:
             for job in list(queue.jobs.values()):
                 self._dispose(job, now_ms)
@@ -44,8 +53,8 @@ class Failover:
     def sweep(self, now_ms: int) -> bool:
         """Works through the queue of a connection that is down. Returns whether there is more to do.
 
-        A message with nowhere to go is parked in memory. Beyond a limit it goes to the `held` queue,
-        once, so that it does not block the messages behind it that have a fallback.
+        When too many are parked, one with nowhere to go is written to the `held` queue instead, so that it does not
+        block the messages behind it that have a fallback.
         """
         table, held, count = self._table(), self._topics.provider(self._name, "held"), 0
         others_may_move = table.has_fallback(self._name)
@@ -62,6 +71,7 @@ class Failover:
         return count == _SWEEP
 
     def _dispose(self, job: Job[Message], now_ms: int) -> bool:
+        """Returns whether the message has expired, moved or been rejected."""
         removed = self._name not in self._table().config.providers
         if is_expired(job.item, now_ms):
             end(self._backlog, job, EXPIRED, self._name, now_ms)
@@ -78,16 +88,16 @@ class Failover:
         return job.finished
 
     def _move(self, job: Job[Message], why: str, now_ms: int, *, must: bool) -> bool:
-        """Only to a connection that is bound, unless the message `must` leave."""
+        """Only to a connection that is up, unless the message `must` leave."""
         message = job.item
         if job.progress is not None and job.progress.accepted:
             return False
         choices = [p for p in self._table().providers(message) if p.name not in message.refused_by]
         choices.sort(key=lambda provider: provider.name != self._name)  # its own other binds first
-        open_slots = [(p, slots) for p in choices if (slots := self._open_slots(p))]
-        if not open_slots and not (must and choices):
+        able = [(p, slots) for p in choices if (slots := self._other_slots(p))]
+        if not able and not (must and choices):
             return False
-        provider, slots = open_slots[0] if open_slots else (choices[0], list(range(choices[0].binds)))
+        provider, slots = able[0] if able else (choices[0], list(range(choices[0].binds)))
         slot = slots[zlib.crc32(message.id.encode()) % len(slots)]
         self._write(job, self._topics.provider(provider.name, message.traffic_class), slot)
         if provider.name != self._name:
@@ -96,9 +106,9 @@ class Failover:
             )
         return True
 
-    def _open_slots(self, provider: Provider) -> list[int]:
+    def _other_slots(self, provider: Provider) -> list[int]:
         ours = self._slot if provider.name == self._name else None
-        slots = self._bound_slots(provider.name) if provider.enabled else []
+        slots = self._open_slots(provider.name) if provider.enabled else []
         return [slot for slot in slots if slot != ours and slot < provider.binds]
 
     def _write(self, job: Job[Message], topic: str, partition: int) -> None:

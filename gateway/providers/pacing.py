@@ -9,7 +9,7 @@ def share_of(rate: int, slot: int, slots: int) -> int:
 
 
 class Pacer:
-    """A token bucket that starts empty. No second holds more than `rate` sends, with 15 ms to spare."""
+    """A token bucket that starts empty. No span of 1.015 s has more than `rate` sends, which allows for jitter."""
 
     def __init__(self, rate: int, now: float) -> None:
         self.rate = rate
@@ -29,7 +29,7 @@ class Pacer:
 
 
 class ThrottleBackoff:
-    """After a throttle the whole link rests, then opens its window again by one for each success."""
+    """The pause after a throttle. The connection then starts with a window of 1, which grows with each acceptance."""
 
     def __init__(self) -> None:
         self.until = -math.inf

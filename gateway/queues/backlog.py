@@ -1,8 +1,8 @@
-"""What an owner has read from its partitions and not finished, and what it must store before saying so.
+"""What an owner has read from its partitions and not finished, and the checkpoints that say so. No I/O, no clock.
 
-One offset cannot describe a window, because one slow record would pin it while thousands pass. A
-checkpoint therefore holds the frontier (how far reading got), the records below it that are still
-open, and the replay marks as they stood at the frontier.
+One offset cannot describe a window, because one slow record would hold it back while thousands pass. A checkpoint
+therefore has the frontier (how far reading got), the records below it that are still open, and the replay marks (for
+each upstream writer, the highest stamp seen) as they stood at the frontier.
 """
 
 from collections import deque
@@ -16,12 +16,11 @@ from gateway.model.records import (
     UNREADABLE,
     CustomerReceipt,
     DeadLetter,
-    Event,
     Incoming,
     Message,
-    Outgoing,
     Record,
 )
+from gateway.queues.effects import Effects
 from gateway.text.rendering import Style
 
 T = TypeVar("T", bound=Message | CustomerReceipt)
@@ -37,10 +36,12 @@ class Progress(Record):
 
 
 class Checkpoint(Record, tag="checkpoint/1"):
+    """An owner's stored position in one partition, from which a successor carries on."""
+
     frontier: int = 0
-    open: dict[int, Progress | None] = {}  # noqa: RUF012 (msgspec copies it)
-    marks: dict[str, tuple[int, int]] = {}  # noqa: RUF012
-    rewind: int | None = None
+    open: dict[int, Progress | None] = field(default_factory=dict)  # by offset
+    marks: dict[str, tuple[int, int]] = field(default_factory=dict)  # a stamp's source -> its number, its time
+    rewind: int | None = None  # finished records from here on are read again, for `PartitionQueue.remember`
     at: int = 0  # by the broker's clock: every record below the frontier was appended before this
 
 
@@ -48,7 +49,7 @@ decode_checkpoint = msgpack.Decoder(Checkpoint).decode
 
 
 class Job(Struct, Generic[T], eq=False):
-    """One open record. The fields after `progress` belong to whoever sends it."""
+    """A record that was read and is not finished. The fields after `progress` belong to whoever sends it."""
 
     queue: "PartitionQueue[T]"
     offset: int
@@ -63,7 +64,11 @@ class Job(Struct, Generic[T], eq=False):
 
 
 class PartitionQueue(Generic[T]):
-    """One partition."""
+    """One partition as a queue: it hands out each record as a job, and jobs may finish in any order.
+
+    The reader appends to `records`. `changed` says that the last checkpoint is out of date. `weight` is the queue's
+    share of a window that several queues compete for.
+    """
 
     def __init__(
         self, topic: str, partition: int, saved: Checkpoint, decode: Callable[[bytes], T], weight: int = 1
@@ -71,7 +76,7 @@ class PartitionQueue(Generic[T]):
         self.topic, self.partition = topic, partition
         self.records: deque[Incoming] = deque()
         self.jobs: dict[int, Job[T]] = {}
-        self.ready: deque[Job[T]] = deque()
+        self.ready: deque[Job[T]] = deque()  # open jobs with a payload to send, ahead of new records
         self.weight = self.credit = weight
         self.changed = False
         self.repeats = 0
@@ -83,15 +88,22 @@ class PartitionQueue(Generic[T]):
         self._frontier, self._marks, self._reopening = saved.frontier, dict(saved.marks), dict(saved.open)
 
     @property
+    def name(self) -> str:
+        """Under which its checkpoint is stored."""
+        return f"{self.topic}/{self.partition}"
+
+    @property
     def position(self) -> int:
-        """Everything below is finished."""
-        return min(self._frontier, *self.jobs, *self._reopening, self._frontier)
+        """Every record below this offset is finished."""
+        return min((self._frontier, *self.jobs, *self._reopening))
 
     @property
     def start(self) -> int:
+        """The offset from which the partition must be read."""
         return self.position if self.rewind is None else min(self.position, self.rewind)
 
     def depth(self, end: int) -> int:
+        """How many records are unfinished, if the partition ends there."""
         return max(0, end - self._frontier) + len(self.jobs) + len(self._reopening)
 
     def take(self) -> Job[T] | None:
@@ -129,18 +141,29 @@ class PartitionQueue(Generic[T]):
             del self.jobs[job.offset]
 
     def set_aside(self, offset: int, value: bytes, reason: str) -> None:
-        self.dead_letters.append(DeadLetter(self.topic, self.partition, offset, value, reason, 0))
+        """Makes the record a dead letter."""
+        letter = DeadLetter(topic=self.topic, partition=self.partition, offset=offset, value=value, reason=reason, at=0)
+        self.dead_letters.append(letter)
         self.changed = True
 
     def checkpoint(self, read_before_ms: int) -> Checkpoint:
         self.changed = False
         still_open = self._reopening | {offset: job.progress for offset, job in self.jobs.items()}
-        return Checkpoint(self._frontier, still_open, self._marks, self.rewind, read_before_ms)
+        return Checkpoint(
+            frontier=self._frontier, open=still_open, marks=self._marks, rewind=self.rewind, at=read_before_ms
+        )
+
+    def take_checkpoints(self, read_before_ms: int, serial: int) -> list[tuple[str, Record]]:
+        """Names and values, to be stored in this order. `confirm` gets the serial number once they are."""
+        return [(self.name, self.checkpoint(read_before_ms))]
+
+    def confirm(self, serial: int) -> None:
+        """Only a queue with several checkpoints needs to know."""
 
     def _is_repeat(self, item: T) -> bool:
         assert item.stamp is not None
         source, number = item.stamp.source, item.stamp.number
-        at = item.done_at if isinstance(item, CustomerReceipt) else item.accepted_at
+        at = item.queued_at
         mark = self._marks.get(source)
         if mark is None:
             self._forget_old_versions(source)
@@ -153,6 +176,7 @@ class PartitionQueue(Generic[T]):
         return False
 
     def _forget_old_versions(self, source: str) -> None:
+        """A source is `writer@configuration version`. Each writer keeps its marks for two versions."""
         stem = source.partition("@")[0]
         for old in [name for name in self._marks if name.partition("@")[0] == stem][:-1]:
             del self._marks[old]
@@ -165,17 +189,16 @@ class PartitionQueue(Generic[T]):
                 return  # it was set aside when it was first read
 
     def _jump(self, offset: int, *, rewound: bool) -> None:
-        """Forwards when retention passed us; backwards when the log lost its tail, and all that follows is new."""
+        """Moves the frontier: forwards past records that retention deleted, or back after a broker lost its tail."""
         self._reopening = {at: p for at, p in self._reopening.items() if at >= offset and not rewound}
         self._frontier = offset if rewound else max(offset, self._frontier)
         self.rewind = None if self.rewind is None else offset
         self.changed = True
 
 
-class Backlog(Generic[T]):
-    """An owner's queues, most urgent first. `writes` and `events` are stored before the next checkpoint."""
+class Backlog(Effects, Generic[T]):
+    """An owner's queues, most urgent first, and the effects that must be stored before their next checkpoint."""
 
     def __init__(self, queues: list[PartitionQueue[T]]) -> None:
+        super().__init__()
         self.queues = queues
-        self.writes: list[Outgoing] = []
-        self.events: list[Event] = []

@@ -1,7 +1,7 @@
-"""The compacted topic of checkpoints, which every node follows.
+"""The compacted topic of checkpoints, which every node follows so that it can take over any queue at once.
 
-A key is `topic/partition@epoch`, and the highest epoch wins. With one key a partition, compaction would
-let a former owner's late write replace its successor's.
+A key is `name@epoch`, and the highest epoch wins. With one key for each queue, compaction would let a former owner's
+late write replace its successor's.
 """
 
 import asyncio
@@ -11,17 +11,64 @@ from confluent_kafka import OFFSET_BEGINNING
 from gateway.kafka.reader import Feed, Reader
 from gateway.kafka.writer import Writer
 from gateway.queues.backlog import Checkpoint, decode_checkpoint
+from gateway.queues.subqueues import SEPARATOR, SubqueueCheckpoint, decode_subqueue
 
 
-def key(queue: str, epoch: int) -> bytes:
-    return f"{queue}@{epoch}".encode()
+def key(name: str, epoch: int) -> bytes:
+    return f"{name}@{epoch}".encode()
 
 
-class Checkpoints:
+class StoredCheckpoints:
+    """The contents of `queue-checkpoints`, by queue. Decoding raises for an unreadable checkpoint.
+
+    Taking that for an absent one would send the partition's whole history again.
+    """
+
+    def __init__(self) -> None:
+        self._saved: dict[str, dict[int, bytes]] = {}  # name -> epoch -> value
+        self._subqueues: dict[str, set[str]] = {}  # a shared partition's name -> its keys
+
+    def add(self, record_key: bytes | None, value: bytes | None) -> None:
+        name, _, epoch = (record_key or b"").decode(errors="replace").rpartition("@")
+        if not epoch.isdecimal():
+            return
+        if not value:
+            self._saved.get(name, {}).pop(int(epoch), None)
+        elif name in self._saved:
+            self._saved[name][int(epoch)] = value
+        else:
+            self._saved[name] = {int(epoch): value}
+            partition, shared, subqueue = name.partition(SEPARATOR)
+            if shared:
+                self._subqueues.setdefault(partition, set()).add(subqueue)
+
+    def epochs(self, name: str) -> list[int]:
+        return sorted(self._saved.get(name, ()))
+
+    def next_epoch(self, name: str) -> int:
+        """The lowest epoch that outranks all that is stored for the partition and its subqueues."""
+        names = [name, *(f"{name}{SEPARATOR}{subqueue}" for subqueue in self._subqueues.get(name, ()))]
+        return 1 + max((epoch for one in names for epoch in self._saved.get(one, ())), default=-1)
+
+    def latest(self, name: str) -> Checkpoint:
+        return decode_checkpoint(value) if (value := self._newest(name)) else Checkpoint()
+
+    def subqueues(self, name: str) -> dict[str, SubqueueCheckpoint]:
+        values = {subqueue: self._newest(f"{name}{SEPARATOR}{subqueue}") for subqueue in self._subqueues.get(name, ())}
+        return {subqueue: decode_subqueue(value) for subqueue, value in values.items() if value}
+
+    def _newest(self, name: str) -> bytes | None:
+        by_epoch = self._saved.get(name)
+        return by_epoch[max(by_epoch)] if by_epoch else None
+
+
+class Checkpoints(StoredCheckpoints):
+    """The stored checkpoints, kept current from Kafka."""
+
     def __init__(self, topic: str, reader: Reader, writer: Writer) -> None:
+        super().__init__()
         self.topic = topic
         self._writer = writer
-        self._saved: dict[str, dict[int, bytes]] = {}
         self._read_to = -1
         self._moved = asyncio.Event()
         self._feed = reader.open(Feed(topic, 0, OFFSET_BEGINNING, self._take))
@@ -33,21 +80,8 @@ class Checkpoints:
             self._moved.clear()
             await self._moved.wait()
 
-    def epochs(self, queue: str) -> list[int]:
-        return sorted(self._saved.get(queue, ()))
-
-    def latest(self, queue: str) -> Checkpoint:
-        """Raises if it is unreadable: starting from nothing would send the partition's history again."""
-        epochs = self.epochs(queue)
-        return decode_checkpoint(self._saved[queue][epochs[-1]]) if epochs else Checkpoint()
-
     def _take(self) -> None:
         while self._feed.records:
-            offset, value, name = self._feed.records.popleft()
-            queue, _, epoch = (name or b"").decode(errors="replace").rpartition("@")
-            if epoch.isdecimal() and value:
-                self._saved.setdefault(queue, {})[int(epoch)] = value
-            elif epoch.isdecimal():
-                self._saved.get(queue, {}).pop(int(epoch), None)
-            self._read_to = offset
+            self._read_to, value, record_key = self._feed.records.popleft()
+            self.add(record_key, value)
         self._moved.set()

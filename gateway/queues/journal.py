@@ -1,57 +1,87 @@
-"""Keeps a backlog fed from Kafka, and stores its effects and its checkpoints in the order that is safe."""
+"""Feeds a backlog from Kafka, and stores its effects and its checkpoints in the order that survives a crash."""
 
 import asyncio
+import itertools
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
 from typing import Generic, NamedTuple
 
-from gateway.kafka.reader import Feed
-from gateway.kafka.writer import Batch, WriteFailed
-from gateway.model.records import DeadLetter, Event, Events, Outgoing, encode
+from gateway.kafka.reader import Feed, Reader
+from gateway.kafka.topics import Topics
+from gateway.kafka.writer import Batch, WriteFailed, Writer
+from gateway.model.records import DeadLetter, Outgoing, encode
 from gateway.queues import checkpoints
+from gateway.queues.assignment import Assignment
 from gateway.queues.backlog import Backlog, PartitionQueue, T
-from gateway.queues.context import Assignment, Context
+from gateway.queues.checkpoints import Checkpoints
+from gateway.queues.effects import Effects, encode_events
+from gateway.queues.subqueues import SharedPartition
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.logs import log
 
 # A sender pauses while a result older than this is not in a checkpoint, which bounds duplicates.
 MAX_LAG_S = 0.1
-_MAX_EVENTS_BYTES = 400_000
+_RETRY_WRITE_S = 0.25
+_RETRY_CHECKPOINT_S = 1
+
+
+@dataclass(frozen=True)
+class QueueStorage:
+    """Where a node's queues keep their effects and checkpoints."""
+
+    topics: Topics
+    # Made with no timeout: it retries for as long as Kafka is away, and stores no record after one that failed.
+    writer: Writer
+    checkpoints: Checkpoints
 
 
 class Source(NamedTuple):
-    reader: str
+    """A partition to read as a queue."""
+
+    reader: Reader
     topic: str
     partition: int
     weight: int = 1
+    shared: bool = False  # its records' keys name subqueues
 
 
 def dead_letter_record(topic: str, letter: DeadLetter) -> Outgoing:
+    """Also counts and logs it."""
     letter.at = wall_ms()
     metrics.DEAD_LETTERS.labels(letter.topic).inc()
     log.warning("set a record aside", record=letter.name, reason=letter.reason)
     return topic, 0, encode(letter), letter.name.encode()
 
 
-def _encode_events(events: list[Event]) -> list[bytes]:
-    value = encode(Events(events))
-    if len(value) <= _MAX_EVENTS_BYTES or len(events) == 1:
-        return [value]
-    half = len(events) // 2
-    return _encode_events(events[:half]) + _encode_events(events[half:])
+def take_records(effects: Effects, topics: Topics) -> list[Outgoing]:
+    """Empties `effects`, as the records to write."""
+    records, effects.writes = effects.writes, []
+    if effects.events:
+        records += [(topics.events, effects.events_partition, value, None) for value in encode_events(effects.events)]
+        effects.events.clear()
+    while effects.dead_letters:
+        records.append(dead_letter_record(topics.dead_letters, effects.dead_letters.pop()))
+    return records
 
 
 class Journal(Generic[T]):
-    def __init__(self, context: Context, assignment: Assignment, interval_s: float) -> None:
+    """The durable side of one unit's backlog. Only `Runner` uses it.
+
+    A checkpoint is written `interval_s` after the first change that no checkpoint has, and never before the effects
+    of the records that it calls finished. `on_progress` is called when records arrive, and when `lagging` may be over.
+    """
+
+    def __init__(self, storage: QueueStorage, assignment: Assignment, interval_s: float) -> None:
         self.backlog: Backlog[T] = Backlog([])
-        self.events_partition = 0
-        self.on_progress: Callable[[], None] = assignment.wake.set
-        self._context, self._assignment, self._interval_s = context, assignment, interval_s
-        self._feeds: list[tuple[Source, PartitionQueue[T], Feed]] = []
+        self.on_progress: Callable[[], None] = lambda: None
+        self._storage, self._assignment, self._interval_s = storage, assignment, interval_s
+        self._feeds: list[tuple[Reader, PartitionQueue[T], Feed]] = []
         self._epoch = 0
-        self._superseded: list[Outgoing] = []
+        self._serials = itertools.count()
+        self._superseded: set[bytes] = set()  # keys of earlier epochs that we have deleted
         self._waiters: list[Callable[[], None]] = []
         self._changed_at: float | None = None  # of the oldest change that no checkpoint has taken up
         self._unconfirmed: deque[float] = deque()  # the same, for each checkpoint on its way
@@ -59,125 +89,131 @@ class Journal(Generic[T]):
         self._work = asyncio.Event()
         self._confirmed = asyncio.Event()
 
+    async def open(self, sources: Iterable[Source], decode: Callable[[bytes], T]) -> None:
+        """Starts reading each source from its latest checkpoint. Opens none if the lease runs out meanwhile."""
+        saved = self._storage.checkpoints
+        await saved.catch_up()
+        if not self._assignment.leased:
+            return  # what we just read may be a successor's, which we must not outrank
+        self._epoch = self._assignment.grant.epoch
+        for reader, topic, partition, weight, shared in sources:
+            name = f"{topic}/{partition}"
+            checkpoint, self._epoch = saved.latest(name), max(self._epoch, saved.next_epoch(name))
+            queue: PartitionQueue[T]
+            if shared:
+                queue = SharedPartition(topic, partition, checkpoint, decode, saved.subqueues(name))
+            else:
+                queue = PartitionQueue(topic, partition, checkpoint, decode, weight)
+            # Written again under our epoch at once, so that the former owner's late writes count for nothing.
+            queue.changed = bool(saved.epochs(name))
+            feed = Feed(topic, partition, queue.start, lambda: self.on_progress(), checkpoint.frontier, checkpoint.at)
+            queue.records, queue.dead_letters = feed.records, self.backlog.dead_letters
+            self.backlog.queues.append(queue)
+            self._feeds.append((reader, queue, reader.open(feed)))
+        self._assignment.depth = self._depths
+        self.touch()
+
+    def close(self) -> None:
+        """Stops reading. What `settle` has not stored is lost, as in a crash."""
+        self.on_progress, self._assignment.depth = lambda: None, dict
+        for reader, _, feed in self._feeds:
+            reader.drop(feed)
+
     def touch(self) -> None:
-        """Call after changing the backlog."""
+        """Schedules a checkpoint if the backlog has changed."""
         if self._changed_at is None:
             backlog = self.backlog
-            if backlog.events or backlog.writes or any(queue.changed for queue in backlog.queues):
+            if backlog.pending or any(queue.changed for queue in backlog.queues):
                 self._changed_at = monotonic()
                 asyncio.get_running_loop().call_later(self._interval_s, self._checkpoint_now)
 
     def when_stored(self, callback: Callable[[], None]) -> None:
-        """Stores the backlog's writes and events without delay, then calls back."""
+        """Stores the backlog's effects without waiting for the next checkpoint, then calls back."""
         self._waiters.append(callback)
         self._work.set()
 
-    async def stored(self) -> None:
-        done = asyncio.Event()
-        self.when_stored(done.set)
-        await done.wait()
-
     def lagging(self, now: float) -> bool:
-        """If true, `on_progress` is called when it may have changed."""
+        """Whether a change older than MAX_LAG_S is still in no stored checkpoint."""
         oldest = self._unconfirmed[0] if self._unconfirmed else self._changed_at
         self._held_up = oldest is not None and now - oldest > MAX_LAG_S
         return self._held_up
 
-    def depths(self) -> dict[str, int]:
-        depths: dict[str, int] = {}
-        for _, queue, feed in self._feeds:
-            depths[queue.topic] = depths.get(queue.topic, 0) + queue.depth(feed.end)
-        return depths
-
-    async def _attach(self, sources: Iterable[Source], decode: Callable[[bytes], T]) -> None:
-        saved = self._context.checkpoints
-        await saved.catch_up()
-        if not self._assignment.grant.valid(monotonic()):
-            return  # what we just read may be a successor's, which we must not outrank
-        self._epoch = self._assignment.grant.epoch
-        for source in sources:
-            name = f"{source.topic}/{source.partition}"
-            checkpoint = saved.latest(name)
-            for epoch in saved.epochs(name):
-                self._epoch = max(self._epoch, epoch + 1)
-                self._superseded.append((saved.topic, 0, None, checkpoints.key(name, epoch)))
-            queue = PartitionQueue(source.topic, source.partition, checkpoint, decode, source.weight)
-            queue.changed = bool(saved.epochs(name))
-            seen = checkpoint.frontier, checkpoint.at
-            feed = Feed(source.topic, source.partition, queue.start, lambda: self.on_progress(), *seen)
-            queue.records = feed.records
-            self.backlog.queues.append(queue)
-            self._feeds.append((source, queue, feed))
-            self._context.readers[source.reader].open(feed)
-        self._assignment.depth = self.depths
+    async def settle(self) -> None:
+        """Returns once every effect and the final checkpoints are stored."""
         self.touch()
+        self._checkpoint_now()
+        stored = asyncio.Event()
+        self.when_stored(stored.set)
+        await stored.wait()
+        while self._changed_at is not None or self._unconfirmed:
+            self._confirmed.clear()
+            await self._confirmed.wait()
 
-    def _checkpoint_now(self) -> None:
-        self._checkpoint_due = True
-        self._work.set()
-
-    async def _save_forever(self) -> None:
+    async def save_forever(self) -> None:
         while True:
             await self._work.wait()
             self._work.clear()
             await self._save()
 
     async def _save(self) -> None:
-        # 1. Take the effects and the checkpoints at one instant, so that no checkpoint is ahead of them.
+        # 1. Take the effects and the checkpoints at one instant, so that no checkpoint is ahead of the effects.
+        #    After a crash here nothing is stored, and the successor does the same work again.
         waiters, self._waiters = self._waiters, []
-        effects = self._take_effects()
+        effects = take_records(self.backlog, self._storage.topics)
         due, self._checkpoint_due = self._checkpoint_due and self._changed_at is not None, False
-        saves = self._take_checkpoints() if due else []
-        # 2. Store the effects. After a crash from here on they are made again: readers drop stamped
-        #    records, the tracker absorbs events, and a peer gets the duplicate that SMPP forces.
+        serial = next(self._serials)
+        saves = self._take_checkpoints(serial) if due else []
+        # 2. Store the effects. After a crash from here on they are made again: readers drop stamped records,
+        #    the tracker absorbs repeated events, and a peer gets the duplicate that SMPP forces.
         if effects:
             await self._store(effects)
         for waiter in waiters:
             waiter()
-        # 3. Store the checkpoints. One producer and one partition keep them in order, so do not wait.
+        # 3. Store the checkpoints. One producer and one partition keep them in order, so there is no need to wait.
+        #    A crash between two leaves some queues to be done again, as in step 2.
         if due:
-            self._context.writer.write(saves, self._checkpointed)
+            records = [
+                (self._storage.checkpoints.topic, 0, value, checkpoints.key(n, self._epoch)) for n, value in saves
+            ]
+            self._storage.writer.write(records, partial(self._checkpointed, serial, [name for name, _ in saves]))
 
-    def _take_effects(self) -> list[Outgoing]:
-        backlog, topics = self.backlog, self._context.topics
-        effects, backlog.writes = backlog.writes, []
-        if backlog.events:
-            effects += [(topics.events, self.events_partition, v, None) for v in _encode_events(backlog.events)]
-            backlog.events.clear()
-        for queue in backlog.queues:
-            while queue.dead_letters:
-                effects.append(dead_letter_record(topics.dead_letters, queue.dead_letters.pop()))
-        return effects
+    def _checkpointed(self, serial: int, names: list[str], batch: Batch) -> None:
+        self._unconfirmed.popleft()
+        if batch.error:
+            log.error("a checkpoint was not stored", unit=str(self._assignment.unit), reason=batch.error)
+            for queue in self.backlog.queues:
+                queue.changed = True
+            self._unconfirmed.appendleft(0)  # keeps `lagging` true until the retry
+            asyncio.get_running_loop().call_later(_RETRY_CHECKPOINT_S, self._retry_checkpoint)
+            return
+        for queue in self.backlog.queues:
+            queue.confirm(serial)
+        # 4. Delete the earlier owners' checkpoints, now that ours outrank them. A crash before this leaves litter.
+        saved = self._storage.checkpoints
+        older = {checkpoints.key(name, epoch) for name in names for epoch in saved.epochs(name) if epoch < self._epoch}
+        if older := older - self._superseded:
+            self._superseded |= older
+            self._storage.writer.write([(saved.topic, 0, None, key) for key in older], lambda _: None)
+        self._confirmed.set()
+        if self._held_up:
+            self.on_progress()
 
-    def _take_checkpoints(self) -> list[Outgoing]:
+    def _take_checkpoints(self, serial: int) -> list[tuple[str, bytes]]:
         assert self._changed_at is not None
         self._unconfirmed.append(self._changed_at)
         self._changed_at = None
-        saves: list[Outgoing] = []
+        saves = []
         for _, queue, feed in self._feeds:
             if queue.changed:
-                key = checkpoints.key(f"{queue.topic}/{queue.partition}", self._epoch)
-                saves.append((self._context.checkpoints.topic, 0, encode(queue.checkpoint(feed.since_ms)), key))
+                saves += [(name, encode(state)) for name, state in queue.take_checkpoints(feed.since_ms, serial)]
                 feed.position = queue.position
                 metrics.REPEATS.inc(queue.repeats)
                 queue.repeats = 0
         return saves
 
-    def _checkpointed(self, batch: Batch) -> None:
-        self._unconfirmed.popleft()
-        if batch.error:
-            log.error("a checkpoint was not stored", unit=str(self._assignment.grant.unit), reason=batch.error)
-            for queue in self.backlog.queues:
-                queue.changed = True
-            self._unconfirmed.appendleft(0)
-            asyncio.get_running_loop().call_later(1, self._retry_checkpoint)
-            return
-        if self._superseded and batch.records:
-            self._context.writer.write(self._superseded, lambda _: None)
-            self._superseded = []
-        self._confirmed.set()
-        if self._held_up:
-            self.on_progress()
+    def _checkpoint_now(self) -> None:
+        self._checkpoint_due = True
+        self._work.set()
 
     def _retry_checkpoint(self) -> None:
         self._unconfirmed.popleft()
@@ -185,50 +221,27 @@ class Journal(Generic[T]):
         self._checkpoint_now()
 
     async def _store(self, records: list[Outgoing]) -> None:
-        """Repeats the whole batch until it is stored, which leaves readers no gap to mistake for a replay."""
+        """Writes the whole batch again after a failure.
+
+        A reader drops whatever is stamped below the highest that it has seen, so it would drop a missing record that
+        came alone after its successors.
+        """
         assignment = self._assignment
         timer = asyncio.get_running_loop().call_later(5, setattr, assignment, "problem", "Kafka is not storing")
         try:
             while True:
                 try:
-                    await self._context.writer.store(records)
+                    await self._storage.writer.store(records)
                     return
                 except WriteFailed as error:
-                    log.warning("a write failed", unit=str(assignment.grant.unit), reason=str(error))
-                    await asyncio.sleep(0.25)
+                    log.warning("a write failed", unit=str(assignment.unit), reason=str(error))
+                    await asyncio.sleep(_RETRY_WRITE_S)
         finally:
             timer.cancel()
             assignment.problem = ""
 
-    async def _settle(self) -> None:
-        self.touch()
-        self._checkpoint_now()
-        await self.stored()
-        while self._changed_at is not None or self._unconfirmed:
-            self._confirmed.clear()
-            await self._confirmed.wait()
-
-
-@asynccontextmanager
-async def open_journal(
-    context: Context,
-    assignment: Assignment,
-    sources: Iterable[Source],
-    decode: Callable[[bytes], T],
-    interval_s: float = 0.03,
-) -> AsyncIterator[Journal[T]]:
-    """Leaving normally waits for the last checkpoint. Leaving by an exception counts as a crash."""
-    journal: Journal[T] = Journal(context, assignment, interval_s)
-    try:
-        await journal._attach(sources, decode)
-        async with asyncio.TaskGroup() as tasks:
-            saving = tasks.create_task(journal._save_forever())
-            yield journal
-            journal.on_progress = lambda: None
-            await journal._settle()
-            saving.cancel()
-    finally:
-        journal.on_progress = lambda: None
-        assignment.depth = dict
-        for source, _, feed in journal._feeds:
-            context.readers[source.reader].drop(feed)
+    def _depths(self) -> dict[str, int]:
+        depths: dict[str, int] = {}
+        for _, queue, feed in self._feeds:
+            depths[queue.topic] = depths.get(queue.topic, 0) + queue.depth(feed.end)
+        return depths

@@ -1,11 +1,11 @@
-"""Drains a backlog through a window. Providers' binds, customers' binds and webhooks all use it."""
+"""Sends the jobs of some queues, a limited number at a time. No I/O, no clock."""
 
 import heapq
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, Generic
 
-from gateway.queues.backlog import Backlog, Job, PartitionQueue, Progress, T
+from gateway.queues.backlog import Job, PartitionQueue, Progress, T
 
 # Bounds memory and the size of a checkpoint. A queue that has this many waits for some to finish.
 MAX_OPEN = 2000
@@ -25,9 +25,14 @@ class Attempt(Generic[T]):
 
 
 class Window(Generic[T]):
-    def __init__(self, backlog: Backlog[T], prepare: Callable[[Job[T]], Sequence[Any]]) -> None:
-        """`prepare` is asked before each try for the job's payloads; it gives none if it ended the job."""
-        self.backlog = backlog
+    """The attempts that await an answer, and those that wait to be made again.
+
+    Providers' connections, customers' binds and webhooks all send through one.
+    """
+
+    def __init__(self, queues: list[PartitionQueue[T]], prepare: Callable[[Job[T]], Sequence[Any]]) -> None:
+        """`prepare` is asked before each attempt for the job's payloads; it gives none if it ended the job."""
+        self._queues = queues
         self.in_flight: set[Attempt[T]] = set()
         self._prepare = prepare
         self._delayed: list[tuple[float, int, Attempt[T]]] = []
@@ -38,15 +43,15 @@ class Window(Generic[T]):
         return self._delayed[0][0] if self._delayed else None
 
     def launch(self, limit: int, now: float) -> list[Attempt[T]]:
-        """Up to `limit` tries. Lanes share by weight, so the urgent overtake and nobody starves."""
+        """Up to `limit` new attempts. Queues share by weight, so urgent ones overtake and none is starved."""
         while self._delayed and self._delayed[0][0] <= now:
             self.requeue(heapq.heappop(self._delayed)[2])
         attempts: list[Attempt[T]] = []
-        queues = [queue for queue in self.backlog.queues if queue.ready or queue.records]
+        queues = [queue for queue in self._queues if queue.ready or queue.records]
         while queues and len(attempts) < limit:
             queue = next((queue for queue in queues if queue.credit > 0), None)
             if queue is None:
-                for queue in self.backlog.queues:
+                for queue in self._queues:
                     queue.credit = queue.weight
                 continue
             wanted = limit - len(attempts)
@@ -59,8 +64,8 @@ class Window(Generic[T]):
         self.in_flight.update(attempts)
         return attempts
 
-    def land(self, attempt: Attempt[T]) -> bool:
-        """Frees the try's place. False if it had landed before."""
+    def release(self, attempt: Attempt[T]) -> bool:
+        """Frees the attempt's place in the window. False if it was free already."""
         if attempt not in self.in_flight:
             return False
         self.in_flight.remove(attempt)
@@ -79,6 +84,7 @@ class Window(Generic[T]):
         job.queue.finish(job)
 
     def is_settled(self, attempt: Attempt[T]) -> bool:
+        """Whether its payload needs no more sending, as when an earlier attempt was accepted late."""
         job = attempt.job
         return job.finished or (job.progress is not None and attempt.index in job.progress.accepted)
 
@@ -86,6 +92,7 @@ class Window(Generic[T]):
         heapq.heappush(self._delayed, (at, next(self._order), attempt))
 
     def requeue(self, attempt: Attempt[T]) -> None:
+        """Puts its payload at the head of its queue."""
         job = attempt.job
         if not job.finished and job.unsent is not None:
             if not job.unsent:

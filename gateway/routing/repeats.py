@@ -10,6 +10,8 @@ WINDOW_RECORDS = 100_000
 
 
 class RecentKeys:
+    """The ids of a partition's recent keyed messages. An id is derived from its customer and key."""
+
     def __init__(self) -> None:
         self._seen: OrderedDict[str, tuple[int, int]] = OrderedDict()  # id -> (offset, time), oldest first
 

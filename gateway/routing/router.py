@@ -4,32 +4,26 @@ Each output is stamped with its input's offset and the configuration's version. 
 the next is begun, so within a version a queue gets them in order and without gaps, and can drop a replay.
 """
 
-import zlib
-
-from gateway.cluster.signals import UnitState, UnitStatus
-from gateway.kafka.topics import BY_SMPP, BY_WEBHOOK, Topics
-from gateway.model.config import Customer
+from gateway.cluster.signals import UnitState
+from gateway.kafka.reader import Reader
+from gateway.kafka.topics import Topics
 from gateway.model.records import Ended, Message, MessageSummary, Noted, Stamp, decode_message, encode
+from gateway.queues.assignment import Assignment
 from gateway.queues.backlog import Backlog, Job, PartitionQueue
-from gateway.queues.context import Assignment, Context
-from gateway.queues.journal import Source, open_journal
+from gateway.queues.journal import QueueStorage, Source
+from gateway.queues.runner import Runner, Worker, open_runner
+from gateway.routing.live import LiveConfig
 from gateway.routing.repeats import RecentKeys
+from gateway.routing.return_path import delivery_record, reply_way
 from gateway.routing.table import Table
-from gateway.runtime.clock import monotonic, wall_ms
+from gateway.runtime.clock import wall_ms
 
 _BATCH = 2000
 
 
-def reply_partition(customer: Customer) -> int:
-    return BY_WEBHOOK if customer.webhook and customer.deliver_by != "smpp" else BY_SMPP
-
-
-def events_partition(account: str, partitions: int) -> int:
-    """Answers and receipts of one account must meet in one tracker."""
-    return zlib.crc32(account.encode()) % partitions
-
-
 class Router:
+    """Routes the messages of one partition number, into the backlog's writes and events. No I/O, no clock."""
+
     def __init__(self, topics: Topics, backlog: Backlog[Message]) -> None:
         self._topics, self._backlog = topics, backlog
         self._keys = RecentKeys()
@@ -38,6 +32,7 @@ class Router:
                 queue.remember = self._keys.is_repeat
 
     def route_batch(self, table: Table, now_ms: int) -> int:
+        """Returns how many records it finished."""
         return sum(self._route_queue(queue, table, now_ms) for queue in self._backlog.queues if queue.records)
 
     def _route_queue(self, queue: PartitionQueue[Message], table: Table, now_ms: int) -> int:
@@ -62,33 +57,51 @@ class Router:
         message = job.item
         if providers := table.providers(message):
             topic = self._topics.provider(providers[0].name, message.traffic_class)
-            # Scrambled, because the offsets of one provider's messages may share a stride with its binds.
+            # A hash of the offset: the offset itself would load one bind alone if the provider got every nth message.
             slot = (job.offset * 0x9E3779B1 & 0xFFFFFFFF) * providers[0].binds >> 32
             self._backlog.writes.append((topic, slot, encode(message), None))
         else:
-            ended = Ended(MessageSummary.of(message), now_ms, "rejected", "no_route", "its route was removed")
-            self._backlog.events.append(ended)
+            summary = MessageSummary.of(message)
+            self._backlog.events.append(
+                Ended(summary, at=now_ms, status="rejected", error="no_route", detail="its route was removed")
+            )
 
     def _to_customer(self, job: Job[Message], table: Table, now_ms: int) -> None:
-        message = job.item
+        message, config = job.item, table.config
         if owner := table.owner(message.destination):
-            message.customer = owner
-            partition = reply_partition(table.config.customers[owner])
-            self._backlog.writes.append((self._topics.customer(owner), partition, encode(message), None))
+            message.customer, way = owner, reply_way(config.customers[owner])
+            self._backlog.writes.append(delivery_record(self._topics, config, owner, way, message))
         else:
             reason = f"no customer has the number {message.destination}"
             job.queue.set_aside(job.offset, encode(message), reason)
-            self._backlog.events.append(Noted(MessageSummary.of(message), now_ms, "set aside", reason))
+            self._backlog.events.append(Noted(MessageSummary.of(message), at=now_ms, event="set aside", detail=reason))
 
 
-async def run_router(context: Context, assignment: Assignment) -> None:
-    partition = assignment.grant.unit.slot
-    sources = [Source("router", topic, partition) for topic in context.topics.whole]
-    async with open_journal(context, assignment, sources, decode_message, interval_s=0.08) as journal:
-        journal.events_partition = partition
-        router = Router(context.topics, journal.backlog)
-        assignment.grant.status = UnitStatus(UnitState.RUNNING)
-        while not assignment.ending and assignment.grant.valid(monotonic()):
-            routed = router.route_batch(context.live.table, wall_ms())
-            journal.touch()
-            await (journal.stored() if routed else assignment.wait())
+class _RouterWorker(Worker[int]):
+    """Routes one batch, and the next once Kafka has that one."""
+
+    awaits_checkpoints = False  # what it repeats after a crash is stamped, and so is dropped
+
+    def __init__(self, runner: Runner[Message], router: Router, live: LiveConfig) -> None:
+        self._runner, self._router, self._live = runner, router, live
+        self._storing = False
+
+    def prepare(self, now: float) -> int:
+        return 0 if self._storing else self._router.route_batch(self._live.table, wall_ms())
+
+    def send(self, batch: int, now: float) -> None:
+        self._storing = True
+        self._runner.when_stored(self._stored)
+
+    def _stored(self) -> None:
+        self._storing = False
+        self._runner.wake()
+
+
+async def run_router(storage: QueueStorage, reader: Reader, live: LiveConfig, assignment: Assignment) -> None:
+    partition = assignment.unit.slot
+    sources = [Source(reader, topic, partition) for topic in storage.topics.whole]
+    async with open_runner(storage, assignment, sources, decode_message, checkpoint_s=0.08) as runner:
+        runner.backlog.events_partition = partition
+        assignment.report(UnitState.RUNNING)
+        await runner.run(_RouterWorker(runner, Router(storage.topics, runner.backlog), live))

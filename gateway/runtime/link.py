@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import socket
 import ssl
-from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from gateway.runtime.clock import monotonic
@@ -131,16 +130,15 @@ class Link(asyncio.Protocol):
             self.flush()
 
 
-async def connect(
-    link: L,
-    host: str,
-    port: int,
-    kind: int,
-    bind: Bind,
-    tls: ssl.SSLContext | None = None,
-    permitted: Callable[[], bool] = lambda: True,
-) -> L:
-    """Returns the link bound, or raises BindFailed. `permitted` is asked just before the bind is written."""
+async def connect(link: L, host: str, port: int, kind: int, bind: Bind, tls: ssl.SSLContext | None = None) -> L:
+    """Returns the link bound, or raises BindFailed."""
+    await open_socket(link, host, port, tls)
+    await send_bind(link, kind, bind)
+    return link
+
+
+async def open_socket(link: Link, host: str, port: int, tls: ssl.SSLContext | None) -> None:
+    """Raises BindFailed."""
     loop = asyncio.get_running_loop()
     try:
         async with asyncio.timeout(link.session.timers.bind_s):
@@ -151,10 +149,12 @@ async def connect(
         raise BindFailed(f"the name {host} does not resolve") from None
     except OSError as error:
         raise BindFailed(f"{host}:{port} is unreachable ({error.strerror or type(error).__name__})") from None
-    answer, closed = link.bind_answer, loop.create_task(link.lost.wait())
+
+
+async def send_bind(link: Link, kind: int, bind: Bind) -> None:
+    """Writes the bind at once, and awaits its answer. Raises BindFailed, having closed the link."""
+    answer, closed = link.bind_answer, asyncio.create_task(link.lost.wait())
     try:
-        if not permitted():
-            raise BindFailed("this node no longer owns the connection")
         link.session.request(kind, encode_bind(bind), monotonic())
         link.flush()
         await asyncio.wait((answer, closed), return_when=asyncio.FIRST_COMPLETED)
@@ -167,4 +167,3 @@ async def connect(
         raise
     finally:
         closed.cancel()
-    return link

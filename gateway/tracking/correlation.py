@@ -192,5 +192,6 @@ class Correlator:
                     accepted_at=summary.accepted_at,
                     done_at=at,
                     callback=summary.callback,
+                    callback_style=summary.callback_style,
                 )
                 self.receipts.append(OutboxReceipt(summary.customer, summary.over_http, receipt))

@@ -1,21 +1,22 @@
-"""Feeds the store from Kafka, and publishes their outbox to customers' queues."""
+"""Passes messages and events from Kafka to the tracking store, and publishes its outbox to customers' queues."""
 
 import asyncio
+from dataclasses import dataclass
 
 from confluent_kafka import KafkaException
 
-from gateway.cluster.signals import UnitState, UnitStatus
+from gateway.cluster.signals import UnitState
 from gateway.kafka.blocking import Kafka
-from gateway.kafka.reader import Feed
-from gateway.kafka.topics import BY_SMPP, BY_WEBHOOK
-from gateway.model.config import Customer
-from gateway.model.records import Outgoing, Stamp, encode
-from gateway.queues.context import Assignment, Context
+from gateway.kafka.reader import Feed, Reader
+from gateway.kafka.writer import Writer
+from gateway.model.records import Outgoing, Stamp
+from gateway.queues.assignment import Assignment
 from gateway.queues.journal import dead_letter_record
+from gateway.routing.live import LiveConfig
+from gateway.routing.return_path import delivery_record, receipt_way
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.logs import log
-from gateway.tracking.correlation import OutboxReceipt
 from gateway.tracking.store_process import StoreProcess
 from gateway.tracking.store_requests import RecordRange, StoreRequest, StoreResult, decode_outbox_entry
 
@@ -26,18 +27,26 @@ _OUTBOX_ENTRY_SPAN = 2**24  # a stamp is its entry's number times this, plus its
 
 
 class _Superseded(Exception):
-    pass
+    """This tracker must stop: another has moved its positions, or its unit is being taken away."""
 
 
-def receipt_partition(customer: Customer, item: OutboxReceipt) -> int:
-    """Unless the customer says otherwise, a receipt goes back the way that its message came."""
-    if item.receipt.callback or customer.deliver_by == "webhook":
-        return BY_WEBHOOK
-    return BY_WEBHOOK if customer.deliver_by == "auto" and item.over_http else BY_SMPP
+@dataclass(frozen=True)
+class Tracking:
+    """What all of a node's trackers share."""
+
+    store: StoreProcess
+    kafka: Kafka
+    reader: Reader
+    writer: Writer
+    live: LiveConfig
+
+    async def run(self, assignment: Assignment) -> None:
+        await Tracker(self, assignment).run()
 
 
 def _take_range(feed: Feed) -> RecordRange:
-    span, size = RecordRange(feed.topic, feed.partition, feed.position, feed.position, []), 0
+    span = RecordRange(topic=feed.topic, partition=feed.partition, start=feed.position, end=feed.position, records=[])
+    size = 0
     while feed.records and size < _MAX_RANGE_BYTES:
         offset, value, _ = feed.records.popleft()
         span.end = offset
@@ -50,41 +59,44 @@ def _take_range(feed: Feed) -> RecordRange:
 
 
 class Tracker:
-    def __init__(self, store: StoreProcess, kafka: Kafka, context: Context, assignment: Assignment) -> None:
-        self._store, self._kafka, self._context, self._assignment = store, kafka, context, assignment
-        self._slot = assignment.grant.unit.slot
-        self._partitions = assignment.grant.unit.partitions(context.config.partitions)
+    """Tracks some partitions of the message and event topics.
+
+    It needs no runner, as its positions are in the database: a transaction that finds them moved changes nothing,
+    which is what stops a former owner.
+    """
+
+    def __init__(self, tracking: Tracking, assignment: Assignment) -> None:
+        self._store, self._kafka, self._topics = tracking.store, tracking.kafka, tracking.kafka.topics
+        self._reader, self._writer, self._live = tracking.reader, tracking.writer, tracking.live
+        self._assignment, self._slot = assignment, assignment.unit.slot
+        self._partitions = assignment.unit.partitions(self._live.config.partitions)
         self._feeds: list[Feed] = []
         self._published = 0  # to be deleted from the outbox by the next request
         self._sweep_at = monotonic() + _SWEEP_S
         self._sweep_after: tuple[int, dict[tuple[str, int], int]] | None = None
 
     async def run(self) -> None:
-        context, assignment, topics = self._context, self._assignment, self._context.topics
-        partitions = context.config.partitions
+        assignment, topics, partitions = self._assignment, self._topics, self._live.config.partitions
         opening = [(t, p) for t in (*topics.fragments, *topics.whole, topics.events) for p in self._partitions]
         try:
-            result = await self._give(StoreRequest(self._slot, wall_ms(), opening=opening))
+            result = await self._execute(StoreRequest(self._slot, wall_ms(), opening=opening))
             for (topic, partition), (offset, read_before) in zip(opening, result.positions, strict=True):
                 feed = Feed(topic, partition, offset, assignment.wake.set, offset, read_before)
                 feed.position = offset
-                self._feeds.append(context.readers["tracker"].open(feed))
+                self._feeds.append(self._reader.open(feed))
             assignment.depth = lambda: {"tracker": sum(max(0, feed.end - feed.position) for feed in self._feeds)}
-            while self._on_assignment() and context.config.partitions == partitions:
-                await self._turn()
+            while assignment.active and self._live.config.partitions == partitions:
+                await self._track_batch()
             if self._published:
-                await self._give(StoreRequest(self._slot, wall_ms()))
+                await self._execute(StoreRequest(self._slot, wall_ms()))
         except _Superseded:
             return
         finally:
             assignment.depth = dict
             for feed in self._feeds:
-                context.readers["tracker"].drop(feed)
+                self._reader.drop(feed)
 
-    def _on_assignment(self) -> bool:
-        return not self._assignment.ending and self._assignment.grant.valid(monotonic())
-
-    async def _turn(self) -> None:
+    async def _track_batch(self) -> None:
         request = StoreRequest(self._slot, wall_ms())
         if (swept_until := await self._sweepable()) is not None:
             request.now_ms, request.sweep = swept_until, list(self._partitions)
@@ -93,7 +105,7 @@ class Tracker:
             await self._assignment.wait(1)
             return
         request.ranges = [_take_range(feed) for feed in feeds]
-        result = await self._give(request)
+        result = await self._execute(request)
         for feed, span in zip(feeds, request.ranges, strict=True):
             feed.position = span.end
         if result.more_to_sweep:
@@ -102,8 +114,8 @@ class Tracker:
             await asyncio.sleep(_GATHER_S)
 
     async def _sweepable(self) -> int | None:
-        """A time up to which every event has been read. A receipt that waits in Kafka is not missing."""
-        events = [feed for feed in self._feeds if feed.topic == self._context.topics.events]
+        """A time up to which every event has been read, if a sweep is due. A receipt still in Kafka is not overdue."""
+        events = [feed for feed in self._feeds if feed.topic == self._topics.events]
         if self._sweep_after is None and monotonic() >= self._sweep_at:
             self._sweep_at, now_ms = monotonic() + _SWEEP_S, wall_ms()
             try:
@@ -119,19 +131,20 @@ class Tracker:
         self._sweep_after = None
         return at
 
-    async def _give(self, request: StoreRequest) -> StoreResult:
+    async def _execute(self, request: StoreRequest) -> StoreResult:
         request.published, assignment, failures = self._published, self._assignment, 0
         while (result := await self._store.give(request)).error:
             failures += 1
             if failures == 2:  # a single failure is usually two trackers meeting on one row
-                assignment.grant.status = UnitStatus(UnitState.WAITING_FOR_DATABASE)
+                assignment.report(UnitState.WAITING_FOR_DATABASE)
                 log.warning("tracking waits for the database", reason=result.error)
-            if not self._on_assignment():
+            if not assignment.active:
                 raise _Superseded
             await asyncio.sleep(1 if failures > 1 else 0.01)
         if result.superseded:
             raise _Superseded
-        assignment.grant.status, self._published = UnitStatus(UnitState.RUNNING), 0
+        assignment.report(UnitState.RUNNING)
+        self._published = 0
         for provider, status, count in result.outcomes:
             metrics.OUTCOMES.labels(provider, status).inc(count)
         metrics.ORPHANS.inc(result.orphans_expired)
@@ -139,21 +152,17 @@ class Tracker:
         for number, entry in result.outbox:
             records = self._unpack(number, entry)
             for at in range(0, len(records), 10_000):
-                await self._context.writer.store(records[at : at + 10_000])
+                await self._writer.store(records[at : at + 10_000])
             self._published = number
         return result
 
     def _unpack(self, number: int, value: bytes) -> list[Outgoing]:
-        config, topics, entry = self._context.config, self._context.topics, decode_outbox_entry(value)
+        config, topics, entry = self._live.config, self._topics, decode_outbox_entry(value)
         records = [dead_letter_record(topics.dead_letters, letter) for letter in entry.dead_letters]
         source = f"tracker{self._slot}@{config.version}"
         for place, item in enumerate(entry.receipts):
             if customer := config.customers.get(item.customer):
                 item.receipt.stamp = Stamp(source, number * _OUTBOX_ENTRY_SPAN + place)
-                partition = receipt_partition(customer, item)
-                records.append((topics.customer(customer.name), partition, encode(item.receipt), None))
+                way = receipt_way(customer, item.receipt, over_http=item.over_http)
+                records.append(delivery_record(topics, config, customer.name, way, item.receipt))
         return records
-
-
-async def run_tracker(store: StoreProcess, kafka: Kafka, context: Context, assignment: Assignment) -> None:
-    await Tracker(store, kafka, context, assignment).run()

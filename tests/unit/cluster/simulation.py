@@ -16,7 +16,6 @@ from gateway.cluster.signals import About, Heartbeat, Unit
 STEP_S = 0.05
 WRITE_TIMEOUT_S = LEASE_S
 MAX_SKEW = 0.02
-ABOUT = About()
 
 
 class Violation(AssertionError):
@@ -33,6 +32,7 @@ class Process:
         self.cluster, self.node = cluster, node
         self.member = Member(node, f"{node}:{rng.getrandbits(32):08x}")
         self.member.configure(cluster.groups)
+        self.about = About()
         self.origin, self.rate = rng.uniform(0, 1e6), 1 + rng.uniform(-MAX_SKEW, MAX_SKEW)
         self.paused_until = self.written_at = self.beat_at = 0
         self.wake_at = math.inf
@@ -79,7 +79,7 @@ class Process:
             return
         if member.beat_due(now):
             self.beat_at = now
-            cluster.write(self, member.beat(now, ABOUT))
+            cluster.write(self, member.beat(now, self.about))
         self.wake_by(self.next_wake(now, reachable_at))
 
     def read(self, now):
@@ -120,7 +120,7 @@ class Process:
     def leave(self):
         for unit in list(self.member.grants):
             self.member.release(unit)
-        self.cluster.write(self, self.member.beat(self.clock(), ABOUT, last=True))
+        self.cluster.write(self, self.member.beat(self.clock(), self.about, last=True))
         self.cluster.processes.remove(self)
 
 

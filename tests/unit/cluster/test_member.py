@@ -3,6 +3,7 @@
 import pytest
 
 from gateway.cluster.member import LEASE_S
+from gateway.cluster.signals import About, UnitState, UnitStatus, parse_status
 from tests.unit.cluster.simulation import Cluster
 
 SIX_PROVIDERS = dict.fromkeys("abcdef", 1)
@@ -164,3 +165,30 @@ def test_a_new_bind_count_moves_that_provider_alone(cluster):
         cluster.settle(2)
         assert sorted(unit.slot for unit in cluster.owners() if unit.name == "a") == list(range(count))
     assert {unit.name for _, _, unit in cluster.releases} == {"a"}
+
+
+def test_a_node_that_cannot_read_the_configurations_format_is_given_nothing(cluster):
+    old = follower(cluster)
+    for process in cluster.processes:
+        if process is not old:
+            process.about = About(config_format=2)
+            process.member.configure(list(cluster.groups), config_format=2)
+    cluster.run(3)
+    assert (len(cluster.owners()), old.owned()) == (6, set())
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("bound", UnitStatus(UnitState.BOUND)),
+        ("down: TLS failed: expired", UnitStatus(UnitState.DOWN, "TLS failed: expired")),
+        ("waiting for the database", UnitStatus(UnitState.WAITING_FOR_DATABASE)),
+    ],
+)
+def test_a_units_state_keeps_its_released_spelling(text, status):
+    assert (parse_status(text), str(status)) == (status, text)
+
+
+def test_a_state_of_a_later_release_is_held_but_not_up():
+    state, reason = parse_status("probing: soon")
+    assert (state.is_owned, state.is_up, reason) == (True, False, "probing: soon")

@@ -99,6 +99,16 @@ def test_disabled_and_removed_providers_keep_an_owner_apart_from_the_busy_ones()
     ]
 
 
+def test_in_format_2_the_units_do_not_grow_with_the_customers():
+    customers = [customer(f"c{number}") for number in range(100)]
+    groups = units_of(config(*customers, format=2, partitions=3, hashed_partitions=2), trackers=1)
+    assert [str(unit) for group in groups for unit in group if unit.kind not in ("router", "tracker")] == [
+        "delivery//0/2",
+        "delivery//1/2",
+        "forwarder//0/1",
+    ]
+
+
 @pytest.mark.parametrize(
     ("other", "conflicts"),
     [("provider/x/0/2", True), ("provider/x/1/2", False), ("provider/x/1/3", True), ("provider/y/0/2", False)],

@@ -12,17 +12,17 @@ UNIT = Unit("provider", "acme")
 
 
 def granted(work):
-    member = SimpleNamespace(lease_until=math.inf, wanted=True, grants={})
+    member = SimpleNamespace(lease_until=math.inf, wanted=True, grants={}, announce=lambda: None)
     member.wants, member.release = lambda _: member.wanted, member.grants.pop
     member.grants[UNIT] = Grant(UNIT, 1, member)
     agent = SimpleNamespace(member=member, connected=True, announce=lambda: None)
-    supervisor = Supervisor(SimpleNamespace(agent=agent), {"provider": work})
+    supervisor = Supervisor(agent, {"provider": work})
     supervisor.reconcile()
     return supervisor, member
 
 
 async def test_work_that_dies_is_restarted_and_the_node_does_not_look_healthy():
-    async def work(_context, assignment):
+    async def work(assignment):
         tries.append(assignment)
         if len(tries) == 1:
             raise ZeroDivisionError
@@ -38,7 +38,7 @@ async def test_work_that_dies_is_restarted_and_the_node_does_not_look_healthy():
 
 
 async def test_a_unit_is_released_only_after_its_work_has_handed_over():
-    async def work(_context, assignment):
+    async def work(assignment):
         started.set()
         await assignment.wait()
         held_while_ending.append((assignment.ending, UNIT in member.grants))

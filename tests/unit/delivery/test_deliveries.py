@@ -5,7 +5,7 @@ import hmac
 import json
 
 from gateway.delivery.binds import receipt_body
-from gateway.delivery.webhooks import body_of, signed_headers
+from gateway.delivery.styles import body_of, signed_headers
 from gateway.model.records import CustomerReceipt
 from gateway.smpp.codec import decode_short_message
 from gateway.text.alphabets import BINARY

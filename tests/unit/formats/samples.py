@@ -10,8 +10,10 @@ from gateway.cluster.signals import (
     decode_signal,
     decode_spark_beat,
 )
+from gateway.delivery.relay_records import Address, RelayAnswer, RelayRecall, RelayRequest, decode_relay
 from gateway.model import records as r
 from gateway.queues.backlog import Checkpoint, Progress, decode_checkpoint
+from gateway.queues.subqueues import Span, SubqueueCheckpoint, decode_subqueue
 from gateway.text.rendering import Style
 from gateway.text.udh import Concatenation
 from gateway.tracking.correlation import MessageHistory, Orphan, OutboxReceipt, decode_history, decode_orphan
@@ -68,6 +70,11 @@ HEARTBEAT = Heartbeat(
     about=ABOUT, rebalancer=True,
 )  # fmt: skip
 SPARK_APP = SparkApp(app="assembly", state="running", batch=4, lag=5, rate=6.5, stalled_s=7.5, error="why")
+SUBQUEUE = SubqueueCheckpoint(
+    seen_to=90, frontier=9, open={4: None, 7: PROGRESS}, spans=[Span(start=8, end=90, first_at=AT + 1, closed=True)],
+    unread=3, oldest_at=AT,
+)  # fmt: skip
+ORIGIN, TARGET = Address(instance="one:ab", term=12), Address(instance="two:cd", term=13)
 
 # tag -> (its reader, its value)
 SAMPLES = {
@@ -78,6 +85,13 @@ SAMPLES = {
     "notice/1": (r.decode_delivery, CUSTOMER_RECEIPT),
     "dead-letter/1": (r.decode_dead_letter, DEAD_LETTER),
     "checkpoint/1": (decode_checkpoint, CHECKPOINT),
+    "subqueue/1": (decode_subqueue, SUBQUEUE),
+    "relay-request/1": (
+        decode_relay,
+        RelayRequest(origin=ORIGIN, target=TARGET, channel=1, customer="clinic", pdus=[(2, b"pdu")]),
+    ),
+    "relay-recall/1": (decode_relay, RelayRecall(origin=ORIGIN, channel=1, customer="clinic")),
+    "relay-answer/1": (decode_relay, RelayAnswer(channel=1, statuses=[(2, 0x64), (3, -1)])),
     "trail/1": (decode_history, HISTORY),
     "orphan/1": (decode_orphan, Orphan(partition=4, receipts=[REPORTED])),
     "parcel/1": (decode_outbox_entry, OUTBOX_ENTRY),

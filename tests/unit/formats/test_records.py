@@ -4,14 +4,17 @@ import pytest
 from msgspec import Struct, msgpack
 
 from gateway.cluster import signals
+from gateway.delivery import relay_records
+from gateway.kafka.topics import Topics
 from gateway.model import records
 from gateway.model.ids import keyed_id
 from gateway.model.outcomes import ERROR_NUMBERS
 from gateway.model.records import UNREADABLE, decode_message, encode
-from gateway.queues import backlog
+from gateway.queues import backlog, subqueues
 from gateway.queues.checkpoints import key
-from gateway.routing.router import events_partition
+from gateway.routing.return_path import Way, delivery_record, events_partition
 from gateway.tracking import correlation, store_requests
+from tests.unit.builders import config
 from tests.unit.formats.golden import GOLDEN
 from tests.unit.formats.samples import FRAGMENT, PLAIN_MESSAGE, SAMPLES
 
@@ -56,7 +59,9 @@ def test_a_message_may_stop_after_its_required_fields():
 
 def test_every_versioned_record_has_golden_bytes():
     names = [
-        value for module in (records, signals, backlog, correlation, store_requests) for value in vars(module).values()
+        value
+        for module in (records, signals, backlog, subqueues, relay_records, correlation, store_requests)
+        for value in vars(module).values()
     ]
     tags = {kind.__struct_config__.tag for kind in names if isinstance(kind, type(Struct)) and kind is not Struct}
     assert {tag for tag in tags if tag and "/" in tag} == set(SAMPLES)
@@ -67,6 +72,8 @@ def test_keys_that_releases_must_agree_on_do_not_change():
     assert FRAGMENT.key.split("\0") == ["clinic", "Clinic", "447700900123", "2a", "3"]
     assert key("queue/0", 12) == b"queue/0@12"
     assert events_partition("acme", 256) == 62
+    shared = delivery_record(Topics(), config(format=2, hashed_partitions=256), "acme", Way.WEBHOOK, PLAIN_MESSAGE)
+    assert (*shared[:2], shared[3]) == ("customer-deliveries", 62, b"acme/webhook")
 
 
 def test_the_error_numbers_that_customers_see_are_only_added_to():

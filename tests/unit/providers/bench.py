@@ -1,6 +1,7 @@
 """A submitter with a clock that the test moves, and the test as its provider."""
 
 from gateway.model.records import Ended, Submitted, encode
+from gateway.providers.smpp.submits import TIMED_OUT, read_answer, submit_renderer
 from gateway.providers.submitter import Submitter
 from gateway.queues.backlog import Backlog, decode_checkpoint
 from gateway.smpp.codec import decode_short_message
@@ -23,7 +24,7 @@ class Bench:
         self.again_at = None
         self.queue = queue_of(items, saved)
         self.backlog = Backlog([self.queue])
-        self.submitter = Submitter(self.backlog, provider(**settings), slot, self.now, move_on)
+        self.submitter = Submitter(self.backlog, provider(**settings), slot, self.now, submit_renderer, move_on)
 
     @property
     def now_ms(self):
@@ -36,12 +37,13 @@ class Bench:
 
     def answer(self, *attempts, status=0, provider_id="id"):
         for attempt in attempts:
-            self.submitter.answered(attempt, status, provider_id, self.now, self.now_ms)
+            answer = read_answer(self.submitter.provider, status, provider_id)
+            self.submitter.answered(attempt, answer, self.now, self.now_ms)
 
     def time_out(self, *attempts):
         self.now += self.submitter.provider.response_seconds
         for attempt in attempts:
-            self.submitter.overdue(attempt, self.now)
+            self.submitter.answered(attempt, TIMED_OUT, self.now, self.now_ms)
 
     def give_up(self, after_s=0, *, link_lost=False):
         self.now += after_s

@@ -3,6 +3,7 @@ import pytest
 from gateway.kafka.topics import Topics
 from gateway.model.records import Ended, Stamp, decode_message
 from gateway.providers.failover import Failover
+from gateway.providers.smpp.submits import read_answer, submit_renderer
 from gateway.providers.submitter import Submitter
 from gateway.queues.backlog import Backlog, Checkpoint, Progress
 from gateway.queues.window import MAX_OPEN
@@ -23,7 +24,12 @@ class Connection:
         self.backlog, self.bound, table = Backlog([self.queue]), bound, Table(config(*entries))
         self.failover = Failover(self.backlog, TOPICS, "acme", 0, lambda: table, lambda name: bound.get(name, []))
         self.submitter = Submitter(
-            self.backlog, provider(), 0, 0, lambda job, why: self.failover.after_refusal(job, why, NOW_MS)
+            self.backlog,
+            provider(),
+            0,
+            0,
+            submit_renderer,
+            lambda job, why: self.failover.after_refusal(job, why, NOW_MS),
         )
 
     def sweep(self, now_ms=NOW_MS):
@@ -34,7 +40,7 @@ class Connection:
 
     def submit(self, *statuses):
         for attempt, status in zip(self.submitter.launch(0, NOW_MS)[0], statuses, strict=True):
-            self.submitter.answered(attempt, status, "id", 0, NOW_MS)
+            self.submitter.answered(attempt, read_answer(provider(), status, "id"), 0, NOW_MS)
         return self
 
     @property

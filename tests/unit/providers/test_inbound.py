@@ -1,10 +1,17 @@
 import pytest
 
+from gateway.kafka.topics import Topics
 from gateway.model.conversion import text_of
-from gateway.providers.smpp.deliveries import read_receipt, read_reply
+from gateway.model.records import decode_dead_letter, decode_events, decode_message
+from gateway.providers.inbound import Inbound
+from gateway.providers.smpp.deliveries import read_delivery, read_receipt, read_reply
+from gateway.queues.effects import Effects
+from gateway.queues.journal import take_records
+from gateway.routing.live import LiveConfig
 from gateway.routing.table import Table
-from gateway.smpp.codec import ShortMessage
-from gateway.smpp.constants import PeerError
+from gateway.runtime.settings import Settings
+from gateway.smpp.codec import Pdu, ShortMessage
+from gateway.smpp.constants import DELIVER_SM, PeerError
 from gateway.text.udh import Concatenation
 from tests.unit.builders import HANDSET, NOW_MS, config, customer, message, provider
 from tests.unit.providers.bench import Bench
@@ -23,7 +30,7 @@ def key_of_answer(provider_id, habit):
 
 def reply(data=b"STOP", destination="+15550100", **fields):
     m = ShortMessage(HANDSET, destination, data, **fields)
-    return read_reply(m, provider(account="shared"), Table(config(customer(numbers=["15550100"]))), NOW_MS)
+    return read_reply(m, provider(account="shared"), NOW_MS)
 
 
 @pytest.mark.parametrize(
@@ -86,10 +93,30 @@ def test_a_receipt_that_names_no_message_is_refused():
         receipt("delivered")
 
 
+def taken_in(*arrivals):
+    """As any node takes them in, with no connection of its own to the provider."""
+    live = LiveConfig(Table(config(customer(numbers=["15550100"]), hashed_partitions=256)))
+    effects = Effects()
+    Inbound(Settings(), Topics(), live).add(provider("second-bind", account="acme"), list(arrivals), effects)
+    return take_records(effects, Topics())
+
+
 def test_a_reply_belongs_to_the_numbers_owner_and_asks_for_no_receipt():
-    stored, place = reply(registered_delivery=1)
-    assert (stored.customer, stored.provider, stored.receipt, place) == ("clinic", "shared", 0, None)
-    assert reply(destination="999")[0].customer == ""
+    ours, nobodys = (decode_message(r[2]) for r in taken_in(reply(registered_delivery=1), reply(destination="999")))
+    assert (ours.customer, ours.provider, ours.receipt, nobodys.customer) == ("clinic", "shared", 0, "")
+
+
+def test_a_receipt_taken_in_anywhere_goes_to_the_partition_that_has_its_accounts_answers():
+    reported = receipt("id:1 stat:DELIVRD")
+    [(topic, partition, value, _)] = taken_in(reported)
+    assert (topic, partition, decode_events(value).events) == ("message-events", 62, [reported])
+
+
+def test_a_part_of_a_reply_goes_to_assembly_and_an_unreadable_pdu_becomes_a_dead_letter():
+    junk = read_delivery(Pdu(DELIVER_SM, 0, 1, b"junk"), provider(), NOW_MS)
+    part, letter = taken_in(reply(bytes((5, 0, 3, 0x2A, 2, 1)) + b"hi", esm_class=0x40), junk)
+    assert (part[0], letter[0]) == ("supplier-incoming-message-parts", "dead-letters")
+    assert decode_dead_letter(letter[2]).value == b"junk"
 
 
 @pytest.mark.parametrize(("data", "data_coding", "text"), [(b"\x40\xfc", 0, "@ü"), (b"\0a\0", 8, None)])

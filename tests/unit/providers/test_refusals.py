@@ -71,7 +71,7 @@ def test_a_refusal_keeps_its_number_and_is_offered_on_unless_any_provider_would_
     assert bench.backlog.events[0].detail.startswith(f"0x{status:02X}")
 
 
-def test_a_refused_part_stops_the_rest_and_the_outcome_waits_for_those_in_attempt():
+def test_a_refused_part_stops_the_rest_and_the_outcome_waits_for_those_in_flight():
     bench = Bench([message(data=THREE_PARTS)], window=2)
     one, two = bench.launch()
     bench.answer(one, status=Status.SUBMIT_FAILED)

@@ -3,13 +3,13 @@ from collections import Counter
 import pytest
 
 from gateway.model.records import encode
-from gateway.queues.backlog import Backlog, Checkpoint, Progress
+from gateway.queues.backlog import Checkpoint, Progress
 from gateway.queues.window import MAX_OPEN, Window
 from tests.unit.builders import message, messages, queue_of
 
 
 def window(*queues, segments=1):
-    return Window(Backlog(list(queues)), lambda job: [f"{job.item.id}.{index}" for index in range(segments)])
+    return Window(list(queues), lambda job: [f"{job.item.id}.{index}" for index in range(segments)])
 
 
 def payloads(attempts):
@@ -18,7 +18,7 @@ def payloads(attempts):
 
 def accept(drain, attempts):
     for attempt in attempts:
-        drain.land(attempt)
+        drain.release(attempt)
         drain.accept(attempt)
     return attempts
 
@@ -70,7 +70,7 @@ def test_bulk_takes_the_room_that_priority_leaves():
 def test_a_retry_waits_its_time_holds_up_nothing_and_then_goes_first():
     drain = window(queue_of(messages(3)))
     [refused] = drain.launch(1, 0)
-    drain.land(refused)
+    drain.release(refused)
     drain.retry(refused, at=5)
     assert (payloads(drain.launch(1, 4.9)), drain.next_retry) == (["m1.0"], 5)
     assert (payloads(drain.launch(9, 5)), drain.next_retry) == (["m0.0", "m2.0"], None)
@@ -80,7 +80,7 @@ def test_a_retry_waits_its_time_holds_up_nothing_and_then_goes_first():
 def test_a_requeued_payload_is_not_resent_once_its_late_answer_came(segments):
     drain = window(queue_of(messages(1)), segments=segments)
     late = drain.launch(9, 0)[0]
-    assert [drain.land(late), drain.land(late)] == [True, False]
+    assert [drain.release(late), drain.release(late)] == [True, False]
     drain.requeue(late)
     drain.accept(late)
     assert drain.is_settled(late)

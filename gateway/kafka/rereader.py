@@ -1,0 +1,78 @@
+"""Reads one key's records again from given ranges of a partition, for a subqueue that fell behind."""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from gateway.kafka import clients
+from gateway.model.records import Incoming
+
+# One turn ends at either limit, so that subqueues share the thread.
+_MAX_FOUND, _MAX_SCANNED = 2000, 50_000
+_SEEK_BEYOND = 2000  # records; across a shorter gap it reads on
+_TIMEOUT_S = 5
+_TUNING = {
+    "enable.partition.eof": True,
+    "auto.offset.reset": "earliest",  # retention may have deleted the first offsets
+    "fetch.wait.max.ms": 10,  # a new assignment waits for the fetch in progress
+    "queued.max.messages.kbytes": 1024,
+}
+
+
+class Rereader:
+    """A consumer on a thread of its own, which serves requests in turn. Both are made at first use."""
+
+    def __init__(self, settings: dict[str, str], group: str) -> None:
+        self._settings, self._group = settings, group
+        self._thread = ThreadPoolExecutor(1, "rereader")
+
+    @cached_property
+    def _consumer(self) -> Consumer:
+        return clients.consumer(self._settings, self._group, **_TUNING)
+
+    async def read(
+        self, topic: str, partition: int, key: bytes, ranges: Sequence[tuple[int, int]]
+    ) -> tuple[list[Incoming], int]:
+        """Returns the first records with this key in the ranges, and the offset up to which there is no other.
+
+        Raises KafkaException.
+        """
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._thread, self._read, topic, partition, key, ranges)
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    def _read(
+        self, topic: str, partition: int, key: bytes, ranges: Sequence[tuple[int, int]]
+    ) -> tuple[list[Incoming], int]:
+        consumer, left, last_end = self._consumer, list(reversed(ranges)), ranges[-1][1]
+        found: list[Incoming] = []
+        position, scanned = -_SEEK_BEYOND - 1, 0
+        try:
+            while left and len(found) < _MAX_FOUND and scanned < _MAX_SCANNED:
+                if left[-1][0] - position > _SEEK_BEYOND:
+                    position = left[-1][0]
+                    consumer.assign([TopicPartition(topic, partition, position)])
+                if (first := consumer.poll(_TIMEOUT_S)) is None:
+                    raise KafkaException(KafkaError(KafkaError._TIMED_OUT, f"no answer to a read of {topic}"))
+                for message in (first, *consumer.consume(500, 0)):
+                    if (error := message.error()) is not None:
+                        if error.code() != KafkaError._PARTITION_EOF:
+                            raise KafkaException(error)
+                        if (message.offset() or 0) < last_end:  # a lagging leader, or a lost tail
+                            raise KafkaException(KafkaError(KafkaError._PARTITION_EOF, f"{topic} ends too early"))
+                        return found, last_end
+                    position, scanned = (message.offset() or 0) + 1, scanned + 1
+                    while left and position > left[-1][1]:
+                        left.pop()
+                    if left and position > left[-1][0] and message.key() == key:
+                        found.append((position - 1, message.value() or b"", key))
+                if left and position >= left[-1][1]:
+                    left.pop()
+            return found, max(position, ranges[0][0]) if left else last_end
+        finally:
+            consumer.unassign()

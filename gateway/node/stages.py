@@ -1,0 +1,106 @@
+"""Builds the stages behind ingress, each with just the parts that it uses, and names the work of each kind of unit."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from gateway.cluster.agent import Agent
+from gateway.delivery.own_topics import UNIT_WAYS, Forwarder
+from gateway.delivery.relay import Relay
+from gateway.delivery.units import Deliveries
+from gateway.delivery.webhooks import Webhooks
+from gateway.kafka.blocking import Kafka
+from gateway.kafka.reader import Reader
+from gateway.kafka.rereader import Rereader
+from gateway.kafka.writer import Writer
+from gateway.node.supervisor import Work
+from gateway.providers.connection import Providers
+from gateway.providers.inbound import Inbound
+from gateway.providers.smpp.transport import SmppTransport
+from gateway.queues.checkpoints import Checkpoints
+from gateway.queues.journal import QueueStorage
+from gateway.registry.secrets import Vault
+from gateway.routing.live import LiveConfig
+from gateway.routing.router import run_router
+from gateway.runtime.clock import monotonic
+from gateway.runtime.settings import Settings
+from gateway.tracking.store_process import StoreProcess
+from gateway.tracking.tracker import Tracking
+
+# reader -> the consumer group under which it shows its lag
+_READERS = {
+    "heartbeats": "cluster",  # alone, so that nothing delays a lease
+    "state": "cluster",  # the configuration and the checkpoints
+    "router": "router",
+    "tracker": "tracker",
+    "priority": "connectors",
+    "normal": "connectors",
+    "bulk": "connectors",
+    "customers": "customers",
+}
+_TUNING = {
+    "heartbeats": {"fetch.wait.max.ms": 1000},  # its partitions never change, so nothing waits for its fetch
+    # No message waits for these two, so they take what has gathered instead of waking for every write.
+    "state": {"fetch.min.bytes": 100_000, "fetch.wait.max.ms": 150},
+    "tracker": {"fetch.min.bytes": 500_000},
+}
+
+
+def start_readers(kafka: Kafka, on_death: Callable[[BaseException], None]) -> dict[str, Reader]:
+    return {
+        name: Reader(kafka.settings, kafka.topics.group(group), on_death, **_TUNING.get(name, {}))
+        for name, group in _READERS.items()
+    }
+
+
+class Stages:
+    """A node's router, provider connections, trackers and deliveries. `work` has each kind of unit's coroutine."""
+
+    def __init__(
+        self, settings: Settings, kafka: Kafka, readers: dict[str, Reader], agent: Agent, live: LiveConfig
+    ) -> None:
+        topics, vault, self._readers = kafka.topics, Vault(settings), readers
+        self.writer = writer = Writer(kafka.settings, None)
+        storage = QueueStorage(topics, writer, Checkpoints(topics.checkpoints, readers["state"], writer))
+        self.relay = Relay(topics.relay, readers["customers"], writer, agent, live)
+        self._store = StoreProcess()
+        self._rereader = Rereader(kafka.settings, topics.group("customers"))
+        self._webhooks = Webhooks(settings.callback_networks, vault.webhook_secret)
+        providers = Providers(
+            storage=storage,
+            readers=readers,
+            live=live,
+            inbound=Inbound(settings, topics, live),
+            transport_for=lambda _provider: SmppTransport,
+            decrypt=vault.decrypt,
+            open_slots=agent.open_slots,
+        )
+        deliveries = Deliveries(
+            storage=storage,
+            reader=readers["customers"],
+            rereader=self._rereader,
+            live=live,
+            relay=self.relay,
+            webhooks=self._webhooks,
+        )
+        self.work: dict[str, Work] = {
+            "router": partial(run_router, storage, readers["router"], live),
+            "provider": providers.run,
+            "tracker": Tracking(
+                store=self._store, kafka=kafka, reader=readers["tracker"], writer=writer, live=live
+            ).run,
+            "delivery": deliveries.run_shard,
+            "forwarder": Forwarder(storage, readers["customers"], live, kafka, agent.member.live).run,
+            **dict.fromkeys(UNIT_WAYS, deliveries.run_own_topic),
+        }
+
+    async def close(self) -> None:
+        """Call after all work has ended. It also ends the readers."""
+        await asyncio.gather(self._store.close(), self._webhooks.close())
+        self._rereader.close()
+        self.writer.close()
+        for reader in self._readers.values():
+            reader.close()
+        deadline = monotonic() + 2
+        for reader in self._readers.values():
+            reader.join(max(0, deadline - monotonic()))
