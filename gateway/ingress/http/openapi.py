@@ -12,83 +12,87 @@ from gateway.tracking.search import MAX_PAGE, MessageView, Page
 
 _TYPES = (Submit, SubmitBatch, Accepted, AcceptedBatch, MessageView, Page, ProblemBody)
 _PROBLEMS = {
-    400: "The body is not JSON",
+    400: "The request is not HTTP/1.1, or its body is not JSON",
     401: "The name or password is wrong",
     404: "The customer has no such message",
     413: "The body is too large",
     422: "Something in the request is wrong; nothing was stored",
     429: "Too fast; wait for Retry-After seconds",
+    431: "The headers are too large",
+    500: "A fault in the node, whose log has the cause",
     503: "Not possible just now; wait for Retry-After seconds, or try another node",
 }
+_FROM_THE_SERVER = (400, 413, 431, 500, 503)  # on any route
+_FROM_A_LOGIN = (401, 429)
+_RETRY_AFTER = {"Retry-After": {"required": True, "schema": {"type": "integer", "minimum": 1}}}
+_HEALTHY = {"type": "object", "properties": {"status": {"const": "ok"}}, "required": ["status"]}
+_REFERENCE = "#/components/schemas/{name}"
+
+Json = dict[str, Any]
 
 
-def document() -> dict[str, Any]:
-    references, schemas = msgspec.json.schema_components(_TYPES, ref_template="#/components/schemas/{name}")
-    schema_of: dict[type, Any] = dict(zip(_TYPES, references, strict=True))
-
-    def content(kind: type, media: str = "application/json") -> dict[str, Any]:
-        return {"content": {media: {"schema": schema_of[kind]}}}
-
-    def operation(
-        summary: str, success: int, kind: type, problems: tuple[int, ...], *parameters: Any
-    ) -> dict[str, Any]:
-        responses = {str(success): {"description": summary, **content(kind)}}
-        for status in sorted((*problems, 401, 429, 503)):
-            responses[str(status)] = {
-                "description": _PROBLEMS[status],
-                **content(ProblemBody, "application/problem+json"),
-            }
-        return {"summary": summary, "parameters": list(parameters), "responses": responses}
-
-    def parameter(name: str, place: str = "query", **schema: Any) -> dict[str, Any]:
-        return {
-            "name": name,
-            "in": place,
-            "required": place == "path",
-            "schema": {"type": "string", **schema},
-        }
-
-    def post(summary: str, body: type, answer: type) -> dict[str, Any]:
-        key = parameter("Idempotency-Key", "header", minLength=1, maxLength=255)
-        return operation(summary, 202, answer, (400, 413, 422), key) | {
-            "requestBody": {"required": True, **content(body)}
-        }
-
-    filters = (
-        parameter("number"),
-        parameter("status", enum=list(STATUSES)),
-        parameter("since", format="date-time"),
-        parameter("until", format="date-time"),
-        parameter("cursor"),
-        parameter("limit", type="integer", minimum=1, maximum=MAX_PAGE),
-    )
-    probes = {"/healthz": "Liveness", "/readyz": "Readiness", "/metrics": "Prometheus metrics"}
+def document() -> Json:
+    filters = [
+        _parameter("number"),
+        _parameter("status", enum=list(STATUSES)),
+        _parameter("since", format="date-time"),
+        _parameter("until", format="date-time"),
+        _parameter("cursor"),
+        _parameter("limit", type="integer", minimum=1, maximum=MAX_PAGE),
+    ]
+    search = _operation("Search messages, newest first", 200, Page, 422, filters)
+    look_up = _operation("A message and its timeline", 200, MessageView, 404, [_parameter("id", "path")])
     return {
         "openapi": "3.1.0",
         "info": {"title": "Heliograph", "version": version("heliograph")},
         "security": [{"customer": []}],
         "components": {
-            "schemas": schemas,
+            "schemas": msgspec.json.schema_components(_TYPES, ref_template=_REFERENCE)[1],
             "securitySchemes": {"customer": {"type": "http", "scheme": "basic"}},
         },
         "paths": {
-            "/v1/messages": {
-                "post": post("Send a message", Submit, Accepted),
-                "get": operation("Search messages, newest first", 200, Page, (422,), *filters),
-            },
-            "/v1/messages/batch": {"post": post("Send several messages", SubmitBatch, AcceptedBatch)},
-            "/v1/messages/{id}": {
-                "get": operation("A message and its timeline", 200, MessageView, (404,), parameter("id", "path"))
-            },
-            **{
-                path: {
-                    "get": {
-                        "summary": summary,
-                        "security": [],
-                        "responses": {"200": {"description": summary}},
-                    }
-                }
-                for path, summary in probes.items()
-            },
+            "/v1/messages": {"post": _post("Send a message", Submit, Accepted), "get": search},
+            "/v1/messages/batch": {"post": _post("Send several messages", SubmitBatch, AcceptedBatch)},
+            "/v1/messages/{id}": {"get": look_up},
+            "/healthz": {"get": _public("Liveness", "application/json", _HEALTHY)},
+            "/readyz": {"get": _public("Readiness", "application/json", _HEALTHY)},
+            "/metrics": {"get": _public("Prometheus metrics", "text/plain", {"type": "string"})},
+            "/openapi.json": {"get": _public("This document", "application/json", {"type": "object"})},
         },
     }
+
+
+def _post(summary: str, body: type, answer: type) -> Json:
+    key = _parameter("Idempotency-Key", "header", minLength=1, maxLength=255)
+    return _operation(summary, 202, answer, 422, [key]) | {"requestBody": {"required": True, **_content(body)}}
+
+
+def _operation(summary: str, success: int, answer: type, refusal: int, parameters: list[Json]) -> Json:
+    """An operation for customers."""
+    responses = {str(success): {"description": summary, **_content(answer)}} | _problems(refusal, *_FROM_A_LOGIN)
+    return {"summary": summary, "parameters": parameters, "responses": responses}
+
+
+def _public(summary: str, media_type: str, schema: Json) -> Json:
+    """An operation that needs no login."""
+    responses = {"200": {"description": summary, "content": {media_type: {"schema": schema}}}} | _problems()
+    return {"summary": summary, "security": [], "responses": responses}
+
+
+def _problems(*statuses: int) -> Json:
+    return {
+        str(status): {
+            "description": _PROBLEMS[status],
+            **_content(ProblemBody, "application/problem+json"),
+            **({"headers": _RETRY_AFTER} if status in (429, 503) else {}),
+        }
+        for status in sorted((*statuses, *_FROM_THE_SERVER))
+    }
+
+
+def _content(kind: type, media_type: str = "application/json") -> Json:
+    return {"content": {media_type: {"schema": {"$ref": _REFERENCE.format(name=kind.__name__)}}}}
+
+
+def _parameter(name: str, place: str = "query", **schema: Any) -> Json:
+    return {"name": name, "in": place, "required": place == "path", "schema": {"type": "string", **schema}}

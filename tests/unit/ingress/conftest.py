@@ -1,0 +1,9 @@
+import pytest
+
+from tests.unit.ingress.servers import Servers
+
+
+@pytest.fixture
+async def servers(tmp_path):
+    async with Servers(tmp_path) as servers:
+        yield servers

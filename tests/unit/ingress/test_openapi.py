@@ -1,0 +1,87 @@
+"""Every answer that the OpenAPI document describes is provoked from the real server, and must fit."""
+
+import pytest
+from jsonschema import Draft202012Validator, ValidationError
+
+from gateway.database import schema
+from gateway.ingress import logins
+from gateway.ingress.http import server
+from tests.unit.builders import HANDSET, NOW_MS
+from tests.unit.ingress.contract import check_answer, validate
+from tests.unit.ingress.servers import GOOD, request
+
+STORED_ID = "1" * 32
+BODIES = {"/v1/messages": GOOD, "/v1/messages/batch": {"messages": [GOOD, GOOD]}}
+
+
+@pytest.fixture
+async def document(servers):
+    return (await servers.ask(request("GET", "/openapi.json", login=None))).json
+
+
+async def test_the_documented_answers_are_exactly_the_real_ones(servers, document, monkeypatch):
+    operations = [(method.upper(), path) for path, methods in document["paths"].items() for method in methods]
+    seen = set()
+
+    def record(method, path, answer):
+        check_answer(document, method, path, *answer)
+        seen.add((method, path, str(answer.status)))
+
+    async def try_all(id_=STORED_ID, query="", body=None, **options):
+        for method, path in operations:
+            sent = body or (BODIES[path] if method == "POST" else b"")
+            record(method, path, await servers.ask(request(method, path.format(id=id_) + query, sent, **options)))
+
+    row = {"id": STORED_ID, "customer": "clinic", "source": "Clinic", "destination": HANDSET, "accepted_at": NOW_MS}
+    with servers.database.transaction(write=True) as connection:
+        connection.execute(schema.messages.insert().values(**row, segments=1, inbound=False))
+    await try_all()
+    await try_all(id_="0" * 32, query="?limit=0", body={"unknown": 1})
+    await try_all(body=b"{not json")
+    await try_all(body=bytes(server.MAX_BODY_BYTES + 1))
+    await try_all(login=None)
+    await try_all(connection="upgrade", upgrade="h2c")
+    for method, path in operations:
+        connection = await servers.connect()
+        connection.writer.write(f"{method} {path} HTTP/1.1\r\nlong: {'a' * server.MAX_HEAD_BYTES}".encode())
+        await servers.catch_up()
+        record(method, path, await connection.ask(b"a"))
+    with monkeypatch.context() as patch:
+        patch.setattr(logins, "_MAX_HASHING", 0)
+        await try_all(login="clinic:wrong")
+    with monkeypatch.context() as patch:
+        for dialect in servers.http.dialects:
+            patch.setattr(dialect, "handle", lambda *_: 1 / 0)
+        await try_all()
+    servers.lose_database()
+    servers.agent.connected, servers.broken, servers.unready = False, ["broken"], ["unready"]
+    await try_all()
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 0)
+    turned_away = await (await servers.connect()).response()  # before any request, so it answers all of them
+    for method, path in operations:
+        record(method, path, turned_away)
+
+    paths = document["paths"]
+    assert seen == {(m, path, status) for m, path in operations for status in paths[path][m.lower()]["responses"]}
+
+
+async def test_the_schemas_are_valid_and_take_the_requests_that_the_server_takes(servers, document):
+    for described in document["components"]["schemas"].values():
+        Draft202012Validator.check_schema(described)
+    submit = document["paths"]["/v1/messages"]["post"]["requestBody"]["content"]["application/json"]["schema"]
+    full = GOOD | {"validity": 60, "class": "bulk", "callback": "https://clinic.example/r", "flash": True}
+    validate(document, submit, full)
+    assert (await servers.ask(request("POST", "/v1/messages", full))).status == 202
+    for bad in ({"validity": 0}, {"class": "urgent"}, {"to": 44}, {"colour": "red"}):
+        with pytest.raises(ValidationError):
+            validate(document, submit, GOOD | bad)
+        assert (await servers.ask(request("POST", "/v1/messages", GOOD | bad))).status == 422
+
+
+def test_the_check_fails_for_an_undocumented_status_or_field(document):
+    headers, good = {"content-type": "application/json"}, {"id": STORED_ID, "segments": 1, "status": "accepted"}
+    check_answer(document, "POST", "/v1/messages", 202, headers, good)
+    with pytest.raises(AssertionError, match="not documented"):
+        check_answer(document, "POST", "/v1/messages", 200, headers, good)
+    with pytest.raises(ValidationError):
+        check_answer(document, "POST", "/v1/messages", 202, headers, good | {"cost": 1})
