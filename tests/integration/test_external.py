@@ -79,7 +79,7 @@ async def test_a_long_message_and_its_receipts_pass_with_tls_on_every_link(scene
     ids = [(await bind.submit(part))[1] for part in text_messages(scene.number, HANDSET, text, registered_delivery=1)]
 
     await until(lambda: len(receipts(bind)) == 2)
-    assert sorted((r.message_id, r.state) for r in receipts(bind)) == [(id_, "DELIVRD") for id_ in ids]
+    assert sorted((r.message_id, r.state) for r in receipts(bind)) == [(id_, "DELIVRD") for id_ in sorted(ids)]
     assert texts(smsc) == [text]
     platform.url, plain = lambda path, _node: f"https://{platform.settings.https_listen}{path}", platform.url
     try:

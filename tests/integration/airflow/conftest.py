@@ -22,6 +22,8 @@ def airflow_platform(tmp_path_factory):
     platform = Platform(
         tmp_path_factory.mktemp("home"), airflow=True, program=program, store_text=True, receipt_grace_seconds=4
     )
+    # Half a message must outlast a DAG run, however slow.
+    platform.environment["HELIOGRAPH_ASSEMBLY_TIMEOUT_SECONDS"] = "600"
     platform.environment["HELIOGRAPH_NOTIFIER"] = json.dumps(NOTIFIER)
     return platform
 

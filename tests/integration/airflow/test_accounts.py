@@ -146,4 +146,4 @@ async def test_a_long_queue_is_rerouted_but_never_dropped(platform, scene):
     await to_thread(rerouting.finish)
     await until(lambda: len(slow.submits) + len(other.submits) >= len(sent))
     assert sorted(texts(slow) + texts(other)) == sorted(sent)
-    assert not slow.links
+    await until(lambda: not slow.links)

@@ -21,7 +21,7 @@ def set_retention(kafka, topic, milliseconds):
 
 async def test_topics_grow_and_are_corrected_around_half_assembled_messages(platform, airflow, scene):
     smsc, kafka = await scene.start(), platform.kafka()
-    queue, grown = kafka.topics.customer(scene.name), published_config(kafka).partitions + 1
+    queue, grown = kafka.topics.provider(smsc.name, "bulk"), published_config(kafka).partitions + 1
     set_retention(kafka, kafka.topics.events, 3_600_000)
     set_retention(kafka, queue, 2 * RETENTION_MS)
     await until(lambda: len(topic_drift(kafka, published_config(kafka))) == 2)
@@ -46,10 +46,15 @@ async def test_topics_grow_and_are_corrected_around_half_assembled_messages(plat
     assert "shortening it would delete records" in result["left"][0]
 
     # A node learns of a new partition from its first write to it, which the customer is asked to repeat.
-    later = [f"later {number}" for number in range(300)]
-    for number, text in enumerate(later):
-        while (await scene.post(text, node=1 + number % 2)).status == 503:
-            pass
-    await until(lambda: sorted(texts(smsc)) == sorted(sent + later))
+    async def both_nodes_send():
+        for node in (1, 2):
+            text = f"later {len(sent)}"
+            while (answer := await scene.post(text, node=node)).status == 503:
+                pass
+            assert answer.status == 202
+            sent.append(text)
+        return len(sent) > 300 and kafka.end_offsets([new], 20)[new]
+
     new = (kafka.topics.messages, grown - 1)
-    assert kafka.end_offsets([new], 20)[new]
+    await until(both_nodes_send)
+    await until(lambda: sorted(texts(smsc)) == sorted(sent))

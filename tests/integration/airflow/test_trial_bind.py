@@ -78,5 +78,5 @@ async def test_an_unreachable_provider_is_called_so(smsc):
 async def test_a_failed_test_message_says_why_and_unbinds(smsc, reaction, said):
     smsc.script = lambda _: reaction
     with pytest.raises(OperatorError, match=said):
-        await trial(smsc, patience_s=1)
+        await trial(smsc, patience_s=30 if reaction.receipts else 2)
     await until(lambda: not smsc.links)

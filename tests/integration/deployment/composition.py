@@ -26,20 +26,23 @@ from tests.integration.postgres import Postgres
 _IMAGE_FOLDERS = ("/data", "/shared")
 
 
+def _run_docker(*command):
+    """With only the variables by which Docker finds its plugins, so that no other can fill in for a secret."""
+    kept = {name: os.environ[name] for name in ("PATH", "HOME", "DOCKER_CONFIG") if name in os.environ}
+    return subprocess.run(command, env=kept, capture_output=True, text=True, check=False)
+
+
+def compose_command():
+    """Docker's plugin if it is installed, or else the standalone program. Neither needs an engine for `config`."""
+    if shutil.which("docker") and not _run_docker("docker", "compose", "version").returncode:
+        return ["docker", "compose"]
+    assert shutil.which("docker-compose"), "The tests need `docker compose` or docker-compose; `make tools` fetches one"
+    return ["docker-compose"]
+
+
 def compose_config(env_file):
-    program = shutil.which("docker-compose")
-    assert program, "The tests need docker-compose on the PATH; conda-forge has it"
-    command = [
-        program,
-        "--env-file",
-        env_file,
-        "--file",
-        CHECKOUT / "docker-compose.yaml",
-        "config",
-        "--format",
-        "json",
-    ]
-    return subprocess.run(command, env={"PATH": os.environ["PATH"]}, capture_output=True, text=True, check=False)
+    files = "--env-file", env_file, "--file", CHECKOUT / "docker-compose.yaml"
+    return _run_docker(*compose_command(), *files, "config", "--format", "json")
 
 
 def make_env(path):

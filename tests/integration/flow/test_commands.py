@@ -79,12 +79,18 @@ async def test_send_route_and_messages_tell_a_messages_whole_story(scene):
     )
     assert f"to {cheap.name} as" in (await scene.cli("messages", sent["id"])).stdout
     assert "No route matches" in (await scene.cli("route", "+33612345678", *whose, check=False)).stderr
+    refused = await scene.cli("send", "Hi", "--from", "Me", "--to", "+33612345678", *whose, check=False)
+    assert (refused.returncode, "No route matches +33612345678" in refused.stderr) == (1, True)
 
 
 async def test_unreadable_records_block_nothing_and_a_dead_letter_can_be_replayed(scene):
+    async def listed():
+        return json.loads((await scene.cli("dead-letters", "list", "--json")).stdout)
+
     async def letters():
-        found = json.loads((await scene.cli("dead-letters", "list", "--json")).stdout)
-        return found if len(found) == 5 else None
+        """The last of each topic, since what earlier tests left behind may still be adding others."""
+        found = {letter["name"].split("/")[0]: letter for letter in await listed()}
+        return found if found.keys() >= {*topics, names.replies} else None
 
     smsc, kafka = await scene.start(), scene.platform.kafka()
     await scene.cli("dead-letters", "discard", "--all")
@@ -94,13 +100,15 @@ async def test_unreadable_records_block_nothing_and_a_dead_letter_can_be_replaye
     smsc.deliver(*text_messages(HANDSET, "8" + scene.number, "nobody has this number"))
     assert (await scene.status(await scene.send()))["status"] == "delivered"
 
-    reasons = {letter["name"].split("/")[0]: letter for letter in await until(letters)}
+    reasons = await until(letters)
     assert all(reasons[topic]["reason"].startswith("unreadable") for topic in topics)
     await scene.apply(scene.customer(numbers=["8" + scene.number]))
     bind = await scene.bind()
     await scene.cli("dead-letters", "replay", reasons[names.replies]["name"])
     assert await until(lambda: replies(bind)) == ["nobody has this number"]
-    assert (await scene.cli("dead-letters", "discard", "--all")).stdout == "Discarded 4.\n"
+    unreadable = [reasons[topic]["name"] for topic in topics]
+    assert (await scene.cli("dead-letters", "discard", *unreadable)).stdout == "Discarded 4.\n"
+    assert not {*unreadable, reasons[names.replies]["name"]} & {letter["name"] for letter in await listed()}
 
 
 def test_a_second_process_with_a_nodes_id_is_turned_away(platform):
@@ -117,13 +125,16 @@ def test_a_second_spark_driver_is_turned_away(platform):
 
 
 def test_up_starts_only_what_is_missing_whatever_a_stale_pid_file_says(platform):
-    before = platform.status()
+    def settled():
+        status = platform.status()
+        return status if sum(node["rebalancer"] for node in status["nodes"]) == 1 and status["spark"] else None
+
+    before = wait_until(settled)
     assert [node["id"] for node in before["nodes"]] == ["node-1", "node-2"]
-    assert sum(node["rebalancer"] for node in before["nodes"]) == 1
     os.kill(before["nodes"][1]["pid"], signal.SIGKILL)
     wait_until(lambda: not is_running(before["nodes"][1]["pid"]))
     (platform.home / "run" / "node-2.pid").write_text(str(os.getpid()))
-    assert [node["id"] for node in platform.status()["nodes"]] == ["node-1"]
+    wait_until(lambda: [node["id"] for node in platform.status()["nodes"]] == ["node-1"])
 
     assert "Starting node-2\n" in platform.up().stdout
     after = platform.status()

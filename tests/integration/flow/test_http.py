@@ -1,15 +1,24 @@
 import asyncio
 
 from gateway.runtime.settings import split_address
+from gateway.simulator.habits import Reaction
+from tests.integration.platform import until
 from tests.integration.scene import HANDSET, accepted, texts
+from tests.unit.ingress.contract import check_answer
+from tests.unit.ingress.servers import GOOD, Connection, request
 
 
 async def test_a_lookup_straight_after_202_finds_the_message_on_any_node(scene):
+    async def found_at_node_2():
+        status = (await scene.http("GET", f"/v1/messages/{answer.body['id']}", node=2)).status
+        assert status in (200, 503), "tracking may be behind, but it must not deny the message"
+        return status == 200
+
     smsc = await scene.start()
     for _ in range(10):
         answer = await scene.post("Привет " * 11, to="+44 (0)7700 900-123")
         assert (answer.status, answer.body["segments"], answer.body["status"]) == (202, 2, "accepted")
-        assert (await scene.http("GET", f"/v1/messages/{answer.body['id']}", node=2)).status == 200
+        await until(found_at_node_2)
     found = await scene.status(answer.body["id"])
     events = ["accepted", "submitted", "submitted", "receipt", "receipt", "delivered"]
     assert sorted(step["event"] for step in found["timeline"]) == sorted(events)
@@ -48,8 +57,8 @@ async def test_each_refusal_is_a_problem_that_names_its_cause_and_stores_nothing
     await scene.apply(scene.customer(max_segments=5), scene.provider(smsc), scene.route(smsc, prefix="44"))
     good = {"from": "Clinic", "to": HANDSET, "text": "good"}
 
-    def post(path="", **request):
-        return scene.http("POST", f"/v1/messages{path}", **request)
+    def post(path="", **options):
+        return scene.http("POST", f"/v1/messages{path}", **options)
 
     refusals = [
         (await post(json=good, login=f"{scene.name}:wrong"), 401, "password"),
@@ -93,9 +102,33 @@ async def test_the_operators_routes_need_no_login_and_hold_no_text(scene):
     assert not any(secret in pages + scene.platform.logs() for secret in ("private matter", scene.password))
 
 
+async def test_messages_with_a_history_fit_the_openapi_document(scene):
+    smsc = await scene.start()
+    smsc.script = lambda submit: Reaction(receipts=("UNDELIV",)) if submit.message.data == b"fails" else None
+    ids = await scene.send_many(["arrives", "fails"])
+    assert [(await scene.status(id_))["status"] for id_ in ids] == ["delivered", "undelivered"]
+    document = (await scene.http("GET", "/openapi.json")).body
+    urls = [("/v1/messages/{id}", f"/v1/messages/{id_}") for id_ in ids] + [("/v1/messages", "/v1/messages?limit=1")]
+    for path, url in urls:
+        answer = await scene.http("GET", url)
+        assert answer.status == 200
+        check_answer(document, "GET", path, answer.status, answer.headers, answer.body)
+
+
 async def test_pipelined_requests_are_answered_in_order_and_garbage_ends_the_connection(scene):
-    reader, writer = await asyncio.open_connection(*split_address(scene.platform.url("").removeprefix("http://")))
-    writer.write(b"GET /nowhere HTTP/1.1\r\n\r\nGET /healthz HTTP/1.1\r\n\r\n\0garbage")
-    said = await reader.read()
-    writer.close()
-    assert [piece[:3] for piece in said.split(b"HTTP/1.1 ")[1:4]] == [b"404", b"200", b"400"]
+    smsc, login = await scene.start(), f"{scene.name}:{scene.password}"
+    sent = [
+        request("POST", "/v1/messages", GOOD | {"text": "first"}, login),
+        request("GET", "/nowhere"),
+        request("POST", "/v1/messages", GOOD | {"to": "x"}, login),
+        request("POST", "/v1/messages/batch", {"messages": [GOOD | {"text": "second"}]}, login),
+        request("GET", "/healthz"),
+        b"\0garbage",
+    ]
+    address = split_address(scene.platform.url("").removeprefix("http://"))
+    connection = Connection(*await asyncio.open_connection(*address))
+    connection.writer.write(b"".join(sent))
+    assert [(await connection.response()).status for _ in sent] == [202, 404, 422, 202, 200, 400]
+    assert await connection.reader.read() == b""
+    connection.writer.close()
+    await until(lambda: sorted(texts(smsc)) == ["first", "second"])

@@ -34,14 +34,16 @@ async def test_smpplib_binds_sends_long_messages_and_reads_its_receipts(scene):
                         source_addr=scene.number, destination_addr=HANDSET, short_message=part, data_coding=coding,
                         esm_class=esm_class, registered_delivery=True,
                     )  # fmt: skip
-            while len(delivered) < count:
+            while len(ids) < count or len(delivered) < count:
                 client.read_once(auto_send_enquire_link=False)
         return ids, delivered
 
     smsc, sent = await scene.start(), ["Short", LONG, "Длинное сообщение. " * 6]
     ids, delivered = await asyncio.to_thread(talk)
     assert sorted(texts(smsc)) == sorted(sent)
-    assert sorted((pdu.receipted_message_id, pdu.message_state) for pdu in delivered) == [(id_, 2) for id_ in ids]
+    # SMPP lets answers and receipts come in any order.
+    assert sorted(pdu.receipted_message_id for pdu in delivered) == sorted(ids)
+    assert {pdu.message_state for pdu in delivered} == {2}
 
 
 async def test_kannel_sends_and_gets_its_delivery_reports_and_replies(scene, tmp_path):

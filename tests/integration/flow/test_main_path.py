@@ -115,10 +115,11 @@ async def test_changing_the_bind_count_both_ways_strands_and_repeats_nothing(sce
 
 
 async def test_down_and_up_with_a_backlog_delivers_every_acknowledged_message_once(scene):
-    smsc = await scene.start(rate=100)
+    smsc = await scene.start(rate=5)  # so that the backlog outlasts any shutdown
     bind = await scene.bind()
     sent = [f"backlog {number}" for number in range(2000)]
     await scene.send_many(sent)
+    await until(lambda: smsc.submits)
     await asyncio.to_thread(scene.platform.processes.stop, ["spark"])
     await submit_all([bind], text_messages(scene.number, HANDSET, LONG, 7))
     started = [scene.platform.processes.pid(name) for name in ("kafka", "node-1", "node-2")]
@@ -129,7 +130,7 @@ async def test_down_and_up_with_a_backlog_delivers_every_acknowledged_message_on
     await asyncio.to_thread(scene.platform.down)
     with pytest.raises(KafkaException):
         kafka.end_offsets(log, 0.5)
-    assert 0 < len(smsc.submits) < len(sent)
+    assert len(smsc.submits) < len(sent)
     assert not any(map(is_running, started))
     await asyncio.to_thread(scene.platform.up)
     assert kafka.end_offsets(log, 5) == ends, "a client that outlives the broker finds its new epoch"

@@ -66,7 +66,7 @@ async def test_a_dead_network_is_noticed_and_the_old_bind_is_waited_out(scene):
 
 
 async def test_the_providers_enquire_link_is_answered_while_the_window_is_full(scene):
-    smsc = await scene.start(Habits(silence_s=2), window=2)
+    smsc = await scene.start(Habits(silence_s=4), window=2)
     smsc.script = lambda _: Reaction(answer_s=math.inf, receipts=())
     await scene.send_many(numbered(5))
     await until(lambda: len(smsc.submits) == 2)

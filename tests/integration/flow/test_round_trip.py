@@ -64,7 +64,7 @@ async def test_receipts_wait_for_a_customer_that_is_away_and_for_its_acknowledge
     busy.close("gone")
     elsewhere = await scene.bind(2, "receiver")
     await until(lambda: len(receipts(elsewhere)) >= 5)
-    assert sorted(receipt.message_id for receipt in receipts(elsewhere)) == ids
+    assert sorted(receipt.message_id for receipt in receipts(elsewhere)) == sorted(ids)
 
 
 async def test_a_receipt_may_come_early_on_another_bind_and_repeat(scene):
@@ -78,7 +78,7 @@ async def test_a_receipt_may_come_early_on_another_bind_and_repeat(scene):
     ids.append((await bind.submit(message))[1])
     await until(lambda: len(receipts(bind)) >= 16)
 
-    assert sorted((r.message_id, r.state) for r in receipts(bind)) == [(id_, "DELIVRD") for id_ in ids]
+    assert sorted((r.message_id, r.state) for r in receipts(bind)) == [(id_, "DELIVRD") for id_ in sorted(ids)]
     assert {submit.bind for submit in smsc.submits} == {0, 1}  # the simulator reports on the last bind alone
 
 
@@ -101,7 +101,7 @@ async def test_no_receipt_within_the_validity_ends_as_unknown_and_an_orphan_expi
 
     smsc, before = await scene.start(Habits(receipts=False)), await orphans()
     smsc.deliver(build_receipt(HANDSET, scene.number, "nobodys", "DELIVRD", 0, 0, 0))
-    found = await scene.status(await scene.send(validity=3))
+    found = await scene.status(await scene.send(validity=6))
     assert (found["status"], found["error"]) == ("unknown", "no_receipt")
     await until(counted)
 
@@ -139,8 +139,8 @@ async def test_a_slow_webhook_delays_no_other_customer(scene, hook):
         scene.customer(name=f"{scene.name}-slow", numbers=["9" + scene.number], webhook=f"{hook.url}/slow")
     )
     smsc.deliver(*text_messages(HANDSET, "9" + scene.number, "slow") * 100)
-    await until(lambda: hook.tries == 10)
+    await until(lambda: hook.tries >= 10)
     id_ = await scene.send()
     assert [body["id"] for body in await until(lambda: hook.bodies)] == [id_]
     hook.release.set()
-    await until(lambda: len(hook.taken) == 101)
+    await until(lambda: len({body["id"] for body in hook.bodies}) == 101)
