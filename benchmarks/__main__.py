@@ -4,6 +4,7 @@ import argparse
 import gc
 import resource
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 import uvloop
@@ -11,6 +12,7 @@ import uvloop
 from benchmarks.chart import draw
 from benchmarks.measures import Bench
 from benchmarks.rivals import Heliograph
+from benchmarks.size import CUSTOMER_COUNTS
 from tests.integration.platform import Platform
 
 # In the order in which they run, by the platform that they need.
@@ -18,13 +20,14 @@ STAGES = (
     (None, ("ceiling", "kannel")),
     ({}, ("smpp", "receipts", "http", "batches", "parts", "cpu", "latency", "limits", "priority", "backlog")),
     ({"nodes": 3}, ("scale",)),
+    ({"nodes": 3, "callback_networks": "127.0.0.0/8"}, ("size",)),
     ({"airflow": True}, ("idle",)),
 )
 NAMES = [name for _, names in STAGES for name in names]
 
 
 async def main(arguments):
-    bench = Bench(arguments.messages, arguments.runs)
+    bench = Bench(arguments.messages, arguments.runs, arguments.customers)
     print("| Measure | Result | Target | |\n|---|---|---|---|", flush=True)
     for shape, names in STAGES:
         chosen = [name for name in names if name in (arguments.measures or NAMES)]
@@ -47,10 +50,13 @@ parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc_
 parser.add_argument("measures", nargs="*", metavar="MEASURE", help=", ".join(NAMES))
 parser.add_argument("--messages", type=int, default=100_000, help="in each run")
 parser.add_argument("--runs", type=int, default=3)
+parser.add_argument("--customers", type=int, nargs="+", default=CUSTOMER_COUNTS, help="the steps of the measure size")
 parser.add_argument("--chart", type=Path, help="write the rates to this SVG file")
 given = parser.parse_args()
 if unknown := set(given.measures) - set(NAMES):
     parser.error(f"there is no measure {min(unknown)}; choose from {', '.join(NAMES)}")
+if min(given.customers) < 2 or any(b - a < 3 for a, b in pairwise(given.customers)):
+    parser.error("--customers takes rising counts from 2 up, at least 3 apart")
 _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
 resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 10_000), most_files))
 gc.set_threshold(200_000)

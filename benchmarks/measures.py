@@ -8,6 +8,8 @@ from dataclasses import replace
 from statistics import median
 
 from benchmarks.rivals import NAME, PASSWORD, generator_alone, through_kannel
+from benchmarks.size import Size
+from benchmarks.table import row
 from gateway.model.config import Customer, Provider, Route
 from gateway.operations.configure import apply, document_of
 from gateway.runtime.clock import monotonic
@@ -17,10 +19,6 @@ from gateway.simulator.measure import SENDER, Shape, Trial
 from gateway.simulator.smsc import Smsc
 from gateway.smpp.codec import ShortMessage
 from tests.integration.platform import until
-
-
-def row(measure, result, target="", met=None):
-    print(f"| {measure} | {result} | {target} | {'' if met is None else 'met' if met else '**missed**'} |", flush=True)
 
 
 def whole(measures):
@@ -34,8 +32,8 @@ def spread(rates):
 
 
 class Bench:
-    def __init__(self, count, runs):
-        self.count, self.runs = count, runs
+    def __init__(self, count, runs, customers):
+        self.count, self.runs, self.customers = count, runs, customers
         self.rates = {}  # for the chart
         self.ours, self._warm = None, False
 
@@ -213,5 +211,8 @@ class Bench:
             await until(lambda smsc=smsc, texts=texts: texts <= {submit.message.data for submit in smsc.submits})
         size = max(size, self.ours.node_megabytes())
         result = f"{size:.0f} MB a node; all bound again {mended_s:.1f} s after `kill -9`; none lost"
-        title = "200 provider connections and 500 customer binds on three nodes, at 300 messages a second"
+        title = "200 provider connections, and 50 customers with 10 binds each, on three nodes at 300 messages a second"
         row(title, result, "1 GB; 5 s", size < 1000 and mended_s <= 5)
+
+    async def size(self):
+        await Size(self.ours.platform).run(self.customers)
