@@ -39,8 +39,6 @@ __all__ = [
     "stored_version",
 ]
 
-SWITCHES_FORMAT = False  # until nodes deliver receipts in format 2
-
 
 def _published_records(kafka: Kafka) -> list[ParsedRecord]:
     return newest_first(record.value() or b"" for record in kafka.read(kafka.topics.config, last=6))
@@ -130,8 +128,6 @@ class Registry:
             return changes, new.version
 
     def _in_newest_format(self, config: Config, published: Config) -> Config:
-        if not SWITCHES_FORMAT:
-            return config
         if config.format == CONFIG_FORMAT or (published.format < CONFIG_FORMAT and outdated_nodes(self.kafka)):
             return config
         return config.model_copy(update={"format": CONFIG_FORMAT})

@@ -11,7 +11,6 @@ def kafka(monkeypatch):
     kafka = MemoryKafka()
     monkeypatch.setattr(store, "Kafka", lambda settings: kafka)
     monkeypatch.setattr(topics, "ensure", lambda *arguments, **options: None)
-    monkeypatch.setattr(store, "SWITCHES_FORMAT", True)
     return kafka
 
 
