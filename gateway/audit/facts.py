@@ -100,7 +100,7 @@ class Backlog:
 
     consumer: str
     topic: str
-    rate: float  # records finished a second
+    rate: float | None  # records finished a second; None for a customer in the shared delivery topic
     lag: int
     oldest_s: float | None = None
     retention_s: float | None = None

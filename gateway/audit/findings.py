@@ -45,8 +45,8 @@ class BrokerLoad(Struct, frozen=True):
 class Consumer(Struct, frozen=True):
     """One consumer's rate and lag, over all the topics that it reads."""
 
-    name: str  # router, tracker, provider/NAME, customer/NAME or spark/APP
-    rate: float  # records a second
+    name: str  # router, tracker, delivery, provider/NAME, customer/NAME or spark/APP
+    rate: float | None  # records a second, if that is measured
     lag: int
     oldest_s: float | None = None
 

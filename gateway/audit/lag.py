@@ -1,12 +1,13 @@
-"""How far each of the nodes' consumers is behind, from the offsets that they commit. Raises KafkaException."""
+"""Measures how far each consumer is behind, from the offsets that the nodes commit. Raises KafkaException."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from gateway.audit.drift import topic_settings
 from gateway.audit.facts import CANARY, Backlog, Brokers, Position
+from gateway.delivery.waiting import waiting_by_customer
 from gateway.kafka import clients
 from gateway.kafka.blocking import Kafka
 from gateway.kafka.topics import QUEUE_CLASSES, Topics
@@ -20,14 +21,17 @@ _TIMEOUT_S = 10
 _OFFSETS_KEPT_MS = 7 * 86_400_000
 
 
-def _readers(topics: Topics, config: Config) -> Iterator[tuple[str, str, str]]:
-    """Group, consumer and topic."""
+def _readers(topics: Topics, config: Config, customer_topics: bool) -> Iterator[tuple[str, str, str]]:
+    """Each topic that is read, as (the consumer group's stage, the consumer's name in the audit, the topic)."""
     yield from (("router", "router", topic) for topic in topics.whole)
     yield from (("tracker", "tracker", topic) for topic in (*topics.whole, *topics.fragments, topics.events))
     for name in sorted(config.providers.keys() - {CANARY}):
         yield from (("connectors", f"provider/{name}", topics.provider(name, kind)) for kind in QUEUE_CLASSES)
-    for name in sorted(config.customers.keys() - {CANARY}):
-        yield "customers", f"customer/{name}", topics.customer(name)
+    if config.format > 1:
+        yield "customers", "delivery", topics.deliveries
+    elif customer_topics:
+        for name in sorted(config.customers.keys() - {CANARY}):
+            yield "customers", f"customer/{name}", topics.customer(name)
 
 
 def _committed(kafka: Kafka, stage: str) -> dict[Place, int]:
@@ -36,16 +40,26 @@ def _committed(kafka: Kafka, stage: str) -> dict[Place, int]:
     return {(at.topic, at.partition): at.offset for at in asked[group].result().topic_partitions if at.offset >= 0}
 
 
-def positions(kafka: Kafka, config: Config, brokers: Brokers, now_ms: int) -> list[Position]:
-    """Leaves out partitions that are missing or offline."""
+def positions(
+    kafka: Kafka, config: Config, brokers: Brokers, now_ms: int, *, customer_topics: bool = True
+) -> list[Position]:
+    """Every consumer's position in each of its partitions, except those that are missing or offline.
+
+    Without `customer_topics` it skips the topics that customers have of their own in configuration format 1.
+    """
     led: dict[str, list[Place]] = {}
     for p in brokers.partitions:
         if p.leader is not None:
             led.setdefault(p.topic, []).append((p.topic, p.number))
-    readers = [(g, name, place) for g, name, topic in _readers(kafka.topics, config) for place in led.get(topic, ())]
+    readers = [
+        (g, name, place)
+        for g, name, topic in _readers(kafka.topics, config, customer_topics)
+        for place in led.get(topic, ())
+    ]
     committed = {group: _committed(kafka, group) for group in {group for group, _, _ in readers}}
     ends = kafka.offsets({place for _, _, place in readers}, "latest", _TIMEOUT_S)
     firsts = kafka.offsets([place for place, end in ends.items() if end], "earliest", _TIMEOUT_S)
+    # Without a committed offset, take a consumer to have finished the records that are older than any offset kept.
     unknown = {place for group, _, place in readers if ends[place] and place not in committed[group]}
     recent = kafka.offsets(unknown, now_ms - _OFFSETS_KEPT_MS, _TIMEOUT_S)
     starts = {place: ends[place] if offset < 0 else offset for place, offset in recent.items()}
@@ -65,6 +79,7 @@ def positions(kafka: Kafka, config: Config, brokers: Brokers, now_ms: int) -> li
 def backlogs(
     kafka: Kafka, before: Sequence[Position], after: Sequence[Position], between_s: float, now_ms: int
 ) -> list[Backlog]:
+    """Each consumer's backlog in each topic, with its rate between two readings of the positions."""
     was = {(p.consumer, p.topic, p.partition): p.offset for p in before}
     waiting = [p for p in after if p.lag]
     written = _written_at(kafka, waiting)
@@ -76,7 +91,6 @@ def backlogs(
     for (consumer, topic), group in groups.items():
         read = sum(max(0, p.offset - was.get((consumer, topic, p.partition), p.offset)) for p in group)
         oldest = min((written[p] for p in group if p in written), default=None)
-        retention_ms = int(settings.get(topic, {}).get("retention.ms") or -1)
         found.append(
             Backlog(
                 consumer=consumer,
@@ -84,11 +98,40 @@ def backlogs(
                 rate=read / between_s,
                 lag=sum(p.lag for p in group),
                 oldest_s=None if oldest is None else max(0, now_ms - oldest) / 1000,
-                retention_s=retention_ms / 1000 if retention_ms > 0 else None,
+                retention_s=_retention_s(settings.get(topic, {})),
                 lost=sum(max(0, p.first - p.offset) for p in group),
             )
         )
     return found
+
+
+def waiting_customers(kafka: Kafka, config: Config, now_ms: int) -> list[Backlog]:
+    """The backlog of each customer that has receipts or replies waiting in the shared delivery topic.
+
+    Empty in configuration format 1, where `backlogs` finds them in the customers' own topics.
+    """
+    if config.format == 1:
+        return []
+    topic = kafka.topics.deliveries
+    retention_s = _retention_s(topic_settings(kafka, [topic])[topic])
+    return [
+        Backlog(
+            consumer=f"customer/{name}",
+            topic=topic,
+            rate=None,
+            lag=waiting.records,
+            oldest_s=max(0, now_ms - waiting.oldest_at) / 1000,
+            retention_s=retention_s,
+        )
+        for name, waiting in waiting_by_customer(kafka).items()
+        if name in config.customers and name != CANARY
+    ]
+
+
+def _retention_s(settings: Mapping[str, str]) -> float | None:
+    """None if the topic keeps its records for ever, or the cluster does not say."""
+    retention_ms = int(settings.get("retention.ms") or -1)
+    return retention_ms / 1000 if retention_ms > 0 else None
 
 
 def _written_at(kafka: Kafka, waiting: Sequence[Position]) -> dict[Position, int]:

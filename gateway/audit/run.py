@@ -189,6 +189,7 @@ class _AuditRun:
         with self.checking("lag", "retention"):
             after = lag.positions(kafka, seen.config, found, seen.now_ms)
             backlogs = lag.backlogs(kafka, before, after, monotonic() - began, seen.now_ms)
+            backlogs += queues.oldest_customers(lag.waiting_customers(kafka, seen.config, seen.now_ms))
             self._figures.consumers = queues.consumers(backlogs, seen)
             self._note([*queues.check_lag(self._figures.consumers), *queues.check_retention(backlogs)])
 

@@ -8,11 +8,12 @@ import msgspec
 
 from gateway.audit.facts import CANARY, Cluster, Position
 from gateway.cluster.signals import Heartbeat, UnitState, parse_unit
-from gateway.model.config import Provider
+from gateway.model.config import Config, Provider
 from gateway.operations.status import Connection, Row, connection_rows, node_rows
 
 # A node stops fetching once about this many records wait in a partition, and no longer sees its end move.
 _BUFFERED = 500
+_SUGGESTED_CUSTOMERS = 1000
 
 
 class Sample(NamedTuple):
@@ -48,10 +49,19 @@ class _Flow:
         return {"queued": queued, "rate": round(self._read[consumer] / self._span_s, 1) if self._span_s else None}
 
 
-def overview(cluster: Cluster, samples: Sequence[Sample]) -> dict[str, Any]:
-    """The nodes, providers, stages and Spark apps, as /api/cluster gives them."""
+def suggested_customers(config: Config) -> list[str]:
+    """The names that the search form offers. Every poll carries them, so their number is bounded."""
+    return sorted(config.customers)[:_SUGGESTED_CUSTOMERS]
+
+
+def overview(cluster: Cluster, samples: Sequence[Sample], customers: Sequence[str] = ()) -> dict[str, Any]:
+    """The nodes, providers, stages and Spark apps, as /api/cluster gives them.
+
+    `customers` comes from `suggested_customers`, which need only be called when the configuration changes.
+    """
     config, flow = cluster.config, _Flow(cluster.nodes, samples)
     connections = connection_rows(config, cluster.nodes)
+    stages = ("router", "tracker") if config.format == 1 else ("router", "tracker", "delivery")
     nodes = node_rows(cluster.nodes)
     for node in nodes:
         node["connections"] = msgspec.to_builtins([row for row in connections if row.node == node["id"]])
@@ -64,9 +74,9 @@ def overview(cluster: Cluster, samples: Sequence[Sample]) -> dict[str, Any]:
             for name, provider in sorted(config.providers.items())
             if name != CANARY
         ],
-        "stages": [_stage(kind, cluster.nodes, flow) for kind in ("router", "tracker")],
+        "stages": [_stage(kind, cluster.nodes, flow) for kind in stages],
         "spark": [{**msgspec.structs.asdict(app), "host": host} for host, app in cluster.spark],
-        "customers": sorted(config.customers),
+        "customers": customers,
     }
 
 

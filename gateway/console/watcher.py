@@ -13,7 +13,7 @@ from confluent_kafka import KafkaException
 from gateway.audit.brokers import describe_brokers
 from gateway.audit.lag import positions
 from gateway.audit.listening import Listener
-from gateway.console.overview import Sample, overview
+from gateway.console.overview import Sample, overview, suggested_customers
 from gateway.kafka.blocking import Kafka
 from gateway.model.errors import OperatorError
 from gateway.runtime.clock import monotonic
@@ -81,14 +81,16 @@ class Watcher:
         samples: deque[Sample] = deque(maxlen=_SAMPLES)
         with contextlib.closing(Listener(kafka)) as listener:
             cluster = listener.look()
+            config, customers = cluster.config, suggested_customers(cluster.config)
             while self._is_wanted():
-                self._seen, self._problem = (monotonic(), overview(cluster, samples)), ""
+                if cluster.config is not config:
+                    config, customers = cluster.config, suggested_customers(cluster.config)
+                self._seen, self._problem = (monotonic(), overview(cluster, samples, customers)), ""
                 self._looked.set()
                 if not samples or monotonic() - samples[-1].at >= _SAMPLE_S:
                     try:
-                        found = positions(
-                            kafka, cluster.config, describe_brokers(kafka, cluster.config), cluster.now_ms
-                        )
+                        brokers = describe_brokers(kafka, config)
+                        found = positions(kafka, config, brokers, cluster.now_ms, customer_topics=False)
                         samples.append(Sample(monotonic(), found))
                     except KafkaException:
                         samples.clear()  # the rates are then unknown, but the rest of the overview still shows

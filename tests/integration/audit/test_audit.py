@@ -5,17 +5,22 @@ import json
 import os
 import signal
 import socket
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
+from gateway.delivery.waiting import waiting_by_customer
 
+from gateway.audit.brokers import describe_brokers
+from gateway.audit.checks.queues import check_lag, check_retention, consumers
 from gateway.audit.drift import Drift, topic_drift
-from gateway.audit.facts import CANARY
+from gateway.audit.facts import CANARY, Cluster
 from gateway.audit.findings import CHECKS
+from gateway.audit.lag import positions, waiting_customers
 from gateway.audit.run import run_audit
 from gateway.audit.stored import latest_audits
 from gateway.cluster.signals import UnitState
+from gateway.console.sources import Sources
 from gateway.database.engine import Database
 from gateway.kafka.topics import RETENTION_MS
 from gateway.operations import configure
@@ -62,6 +67,11 @@ def retention(kafka, topic, milliseconds):
         set_to(RETENTION_MS)
 
 
+def has_waiting(kafka, customer, records):
+    waiting = waiting_by_customer(kafka).get(customer)
+    return (waiting.records if waiting else 0) == records
+
+
 def named(audit, severity, check, *words):
     alike = [f["summary"] for f in audit["findings"] if (f["severity"], f["check"]) == (severity, check)]
     return any(all(word in summary for word in words) for summary in alike)
@@ -85,13 +95,50 @@ async def test_a_healthy_platform_passes_and_its_canary_stays_out_of_real_traffi
     assert figures["topics"]["customer-incoming-message-parts"]["messages_in"] > 0
     assert figures["brokers"][0]["leaders"] == figures["brokers"][0]["partitions"] > 0
     lags = {consumer["name"]: consumer["lag"] for consumer in figures["consumers"]}
-    assert {"router", "tracker", "spark/assembly", f"customer/{scene.name}"} <= lags.keys()
+    # The customer has nothing waiting, so it has no row.
+    assert lags.keys() == {"router", "tracker", "delivery", f"provider/{smsc.name}", "spark/assembly", "spark/archive"}
     assert lags[f"provider/{smsc.name}"] == 0
     rates = {provider["name"]: provider for provider in figures["providers"]}
     assert CANARY not in rates
     assert [rates[smsc.name][key] for key in ("messages", "delivery_rate", "submit_error_rate")] == [30, 1, 0]
     assert sorted(texts(smsc)) == sorted(sent)
     assert latest_audits(Database(platform.settings.database))[0].at == audit["at"]
+
+
+async def test_a_customer_whose_receipts_wait_is_shown_until_it_takes_them(scene, platform):
+    kafka, row = platform.kafka(), f"customer/{scene.name}"
+    await scene.start(customer={"deliver_by": "smpp"})
+    await scene.send_many(["unclaimed"] * 3)
+    await until(lambda: asyncio.to_thread(has_waiting, kafka, scene.name, 3))
+
+    audit = await asyncio.to_thread(run_audit, platform.settings)
+
+    rows = {consumer.name: consumer for consumer in audit.figures.consumers}
+    assert (rows[row].lag, rows[row].rate) == (3, None)
+    assert rows[row].oldest_s > 0
+    assert (audit.checks["lag"], audit.checks["retention"]) == ("passed", "passed")
+    # The same backlog, as an audit would judge it six days later.
+    config, later_ms = published_config(kafka), audit.at + 6 * 86_400_000
+    backlogs = waiting_customers(kafka, config, later_ms)
+    findings = [*check_lag(consumers(backlogs, Cluster(later_ms, config, []))), *check_retention(backlogs)]
+    assert [(f.severity, f.check, row in f.summary) for f in findings] == [
+        ("warning", "lag", True),
+        ("critical", "retention", True),
+    ]
+
+    def delivery_lag():
+        found = positions(kafka, config, describe_brokers(kafka, config), audit.at)
+        return [position.lag for position in found if position.consumer == "delivery"]
+
+    await until(lambda: delivery_lag() == [0] * config.partitions)  # an absent customer does not hold the stage back
+    with closing(Sources()) as console:
+        console._settings = platform.settings
+        stages = await until(lambda: (seen := console.cluster()["picture"]) and seen["stages"])
+    assert [stages[2][key] for key in ("name", "state", "queued")] == ["delivery", "running", 3]
+
+    await scene.bind()
+    await until(lambda: asyncio.to_thread(has_waiting, kafka, scene.name, 0))
+    assert waiting_customers(kafka, config, later_ms) == []
 
 
 async def test_with_the_database_down_the_canary_still_arrives_and_changes_no_configuration(platform, closed_port):

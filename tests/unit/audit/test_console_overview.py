@@ -3,7 +3,8 @@ import pytest
 from gateway.audit.facts import CANARY, Cluster, Position
 from gateway.cluster.signals import About, Heartbeat
 from gateway.console.cache import Cache
-from gateway.console.overview import Sample, overview
+from gateway.console.overview import Sample, overview, suggested_customers
+from gateway.model.config import Config
 from gateway.model.errors import OperatorError
 from tests.unit.builders import config, provider
 
@@ -29,6 +30,18 @@ def test_the_canary_is_not_shown_and_a_stage_needs_all_its_owners():
     found = seen({f"provider/{CANARY}/0/1": "down: refused", "router//0/2": "running", "tracker//0/1": "running"})
     assert found["nodes"][0]["connections"] == []
     assert [stage["state"] for stage in found["stages"]] == ["unassigned", "running"]
+
+
+def test_delivery_is_a_stage_once_customers_share_a_topic():
+    holds = {"router//0/1": "running", "tracker//0/1": "running", "delivery//0/1": "running"}
+    beat = Heartbeat("node-1", "i", 1, 1, "ready", holds, About(depths={"delivery//0/1": 7}))
+    stages = overview(Cluster(0, Config(format=2), [beat]), [])["stages"]
+    assert stages[2] == {"name": "delivery", "state": "running", "queued": 7, "rate": None}
+
+
+def test_the_search_form_is_offered_a_bounded_number_of_customers():
+    many = Config.model_construct(customers=dict.fromkeys(f"c{number:05}" for number in reversed(range(20_000))))
+    assert suggested_customers(many) == [f"c{number:05}" for number in range(1000)]
 
 
 def test_the_cache_reuses_an_answer_or_a_failure_until_its_time_is_up():

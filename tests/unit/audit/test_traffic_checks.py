@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.audit.checks.providers import check_providers, provider_rates, submits_between
-from gateway.audit.checks.queues import check_dead_letters, check_lag, check_retention, consumers
+from gateway.audit.checks.queues import check_dead_letters, check_lag, check_retention, consumers, oldest_customers
 from gateway.audit.facts import CANARY, Backlog, Cluster, Results
 from gateway.audit.findings import Consumer, ProviderRates
 from gateway.cluster.signals import SparkApp
@@ -26,6 +26,8 @@ def test_a_consumers_topics_add_up_and_spark_is_a_consumer_too():
     [
         ("router", 31, "warning"),
         ("router", 301, "critical"),
+        ("delivery", 31, "warning"),
+        ("delivery", 301, "critical"),
         ("tracker", 61, "warning"),
         ("tracker", 1801, "critical"),
         ("provider/acme", DAY_S, "warning"),
@@ -34,6 +36,23 @@ def test_a_consumers_topics_add_up_and_spark_is_a_consumer_too():
 )
 def test_a_consumer_that_is_behind(name, oldest_s, severity):
     assert only(check_lag([Consumer(name, 0, 1200, oldest_s)]), severity, "lag", name, "1,200 records")
+
+
+def test_of_thousands_of_waiting_customers_the_oldest_are_named_and_the_rest_added_up():
+    waiting = [
+        Backlog(
+            consumer=f"customer/c{n}", topic="shared", rate=None, lag=2, oldest_s=6 * DAY_S + n, retention_s=7 * DAY_S
+        )
+        for n in range(20_000)
+    ]
+    kept = oldest_customers(waiting)
+    rows = consumers(kept, Cluster(0, config(), []))
+
+    assert [row.name for row in rows[:-1]] == [f"customer/c{n}" for n in range(19_999, 19_949, -1)]
+    assert rows[-1] == Consumer("customer/(19,950 others)", None, 39_900, 6 * DAY_S + 19_949)
+    lag = [finding.summary for finding in check_lag(rows)]
+    assert (len(lag), lag[0]) == (51, "customer/c19999 is 6.2 days behind: 2 records waiting.")
+    assert [finding.severity for finding in check_retention(kept)] == ["critical"] * 51
 
 
 def test_a_deep_queue_that_moves_is_fine():
