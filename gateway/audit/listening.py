@@ -1,6 +1,7 @@
 """Follows the heartbeats and the configuration on one consumer, and gives snapshots of the cluster."""
 
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -15,10 +16,11 @@ from gateway.local.processes import has_ended_here
 from gateway.model.config import Config
 from gateway.model.errors import OperatorError
 from gateway.model.records import UNREADABLE
-from gateway.registry.store import decode_config
+from gateway.registry.config_record import ConfigDecoder, newest_first, recency
 from gateway.runtime.clock import monotonic, wall_ms
 
 _HISTORY = 5000  # heartbeats read at the start: twenty minutes of two nodes
+_CONFIG_HISTORY = 4  # two changes at once may be published out of order, and each can be two records
 _FORGET_MS = 600_000
 _SPARK_SILENCE_MS = 20_000
 _TIMEOUT_S = 10
@@ -43,8 +45,9 @@ class Listener:
         self._kafka, topics = kafka, kafka.topics
         self._nodes: dict[str, _Heard] = {}
         self._drivers: dict[str, tuple[int, SparkBeat]] = {}
-        self._config = Config()
-        history = {topics.heartbeats: _HISTORY, topics.spark_heartbeats: 100, topics.config: 3}
+        self._config, self._decoder = Config(), ConfigDecoder()
+        self._config_records: list[bytes] = []  # read since the last snapshot
+        history = {topics.heartbeats: _HISTORY, topics.spark_heartbeats: 100, topics.config: _CONFIG_HISTORY}
         ends = kafka.end_offsets([(topic, 0) for topic in history if kafka.partition_count(topic)], _TIMEOUT_S)
         self._next = {topic: max(0, end - history[topic]) for (topic, _), end in ends.items()}
         extra = {"auto.offset.reset": "earliest", "enable.partition.eof": True}
@@ -95,8 +98,7 @@ class Listener:
     def _take(self, record: Message) -> int | None:
         value, at, topics = record.value() or b"", record.timestamp()[1], self._kafka.topics
         if record.topic() == topics.config:
-            config = decode_config(value)
-            self._config = config if config.version >= self._config.version else self._config
+            self._config_records.append(value)
         elif record.topic() == topics.spark_heartbeats:
             driver = decode_spark_beat(value)
             self._drivers[driver.instance] = at, driver
@@ -106,6 +108,16 @@ class Listener:
             heard.times.append(at)
             return at
         return None
+
+    def _newest_config(self) -> Config:
+        """Decodes only the newest readable record, and of that only the entries that changed."""
+        records, self._config_records = newest_first(self._config_records), []
+        for record in records:
+            if recency(record.header) >= recency(self._config):
+                with suppress(ValueError):
+                    self._config = self._decoder.decode(record)
+                    break
+        return self._config
 
     def _cluster(self, now_ms: int, *, any_alive: bool) -> Cluster:
         self._nodes = {key: h for key, h in self._nodes.items() if now_ms - h.times[-1] < _FORGET_MS}
@@ -123,7 +135,7 @@ class Listener:
         drivers = [driver for _, driver in self._drivers.values() if not has_ended_here(driver.host, driver.pid)]
         return Cluster(
             now_ms=now_ms,
-            config=self._config,
+            config=self._newest_config(),
             nodes=[heard.beat for heard in live],
             gone=[gone[node] for node in sorted(gone) if node not in pauses],
             pauses=pauses,
