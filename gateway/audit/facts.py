@@ -27,6 +27,11 @@ class Cluster:
     pauses: dict[str, float] = field(default_factory=dict)  # by node: the longest recent gap between heartbeats
     spark: list[tuple[str, SparkApp]] = field(default_factory=list)  # with its driver's host
 
+    @property
+    def stages(self) -> tuple[str, ...]:
+        """The kinds of unit that share out the partitions of a common topic."""
+        return ("router", "tracker") if self.config.format == 1 else ("router", "tracker", "delivery")
+
 
 @dataclass(frozen=True)
 class Partition:

@@ -61,7 +61,6 @@ def overview(cluster: Cluster, samples: Sequence[Sample], customers: Sequence[st
     """
     config, flow = cluster.config, _Flow(cluster.nodes, samples)
     connections = connection_rows(config, cluster.nodes)
-    stages = ("router", "tracker") if config.format == 1 else ("router", "tracker", "delivery")
     nodes = node_rows(cluster.nodes)
     for node in nodes:
         node["connections"] = msgspec.to_builtins([row for row in connections if row.node == node["id"]])
@@ -74,7 +73,7 @@ def overview(cluster: Cluster, samples: Sequence[Sample], customers: Sequence[st
             for name, provider in sorted(config.providers.items())
             if name != CANARY
         ],
-        "stages": [_stage(kind, cluster.nodes, flow) for kind in stages],
+        "stages": [_stage(kind, cluster.nodes, flow) for kind in cluster.stages],
         "spark": [{**msgspec.structs.asdict(app), "host": host} for host, app in cluster.spark],
         "customers": customers,
     }

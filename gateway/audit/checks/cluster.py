@@ -114,7 +114,7 @@ def _check_provider(provider: Provider, owners: _Owners) -> Iterator[Finding]:
 
 
 def _check_stages(cluster: Cluster, owners: _Owners) -> Iterator[Finding]:
-    for stage in ("router", "tracker") if cluster.config.partitions else ():
+    for stage in cluster.stages if cluster.config.partitions else ():
         units = {unit: holders for unit, holders in owners.items() if unit.kind == stage}
         statuses = [status for holders in units.values() for _, status in holders]
         slots = max((unit.slots for unit in units), default=1)
@@ -134,7 +134,7 @@ def _check_spread(cluster: Cluster, owners: _Owners) -> Iterator[Finding]:
         held = Counter(node for holders in units for node, _ in holders)
         return {beat.node: held[beat.node] for beat in cluster.nodes if beat.phase == "ready"}
 
-    # The rebalancer may or may not have counted the canary's connection, so an even spread either way is right.
+    # The spread passes if it is even either with or without the canary's connection.
     real, with_canary = loads(enabled - {CANARY}), loads(enabled)
     if real and all(max(load.values()) - min(load.values()) > 1 for load in (real, with_canary)):
         spread = some(f"{node} has {held}" for node, held in sorted(real.items(), key=lambda item: -item[1]))

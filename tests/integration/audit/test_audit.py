@@ -9,7 +9,6 @@ from contextlib import closing, contextmanager
 
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
-from gateway.delivery.waiting import waiting_by_customer
 
 from gateway.audit.brokers import describe_brokers
 from gateway.audit.checks.queues import check_lag, check_retention, consumers
@@ -22,6 +21,7 @@ from gateway.audit.stored import latest_audits
 from gateway.cluster.signals import UnitState
 from gateway.console.sources import Sources
 from gateway.database.engine import Database
+from gateway.delivery.waiting import waiting_by_customer
 from gateway.kafka.topics import RETENTION_MS
 from gateway.operations import configure
 from gateway.operations.status import await_connections

@@ -6,6 +6,7 @@ from msgspec.structs import replace as changed
 from gateway.audit.checks.cluster import check_nodes, check_ownership, check_spark
 from gateway.audit.facts import CANARY, Cluster, Gone
 from gateway.cluster.signals import About, Heartbeat, SparkApp
+from gateway.model.config import Config
 from tests.unit.audit.verdicts import only, told
 from tests.unit.builders import NOW_MS, config, provider
 
@@ -147,3 +148,13 @@ def test_spark(apps, severity, words):
 def test_a_standby_driver_and_an_archive_between_batches_are_fine():
     apps = SparkApp("assembly", "running"), SparkApp("assembly", "standby"), SparkApp("archive", "running", 1, 9, 0, 90)
     assert told(spark(*apps)) == []
+
+
+def test_delivery_needs_owners_once_customers_share_a_topic():
+    def findings(holds):
+        beat = Heartbeat("node-1", "i", 1, 1, "ready", dict.fromkeys(holds, "running"), About(), rebalancer=True)
+        seen = Cluster(0, Config(format=2, partitions=1), [beat])
+        return check_ownership(seen, seen)
+
+    assert only(findings(["router//0/1", "tracker//0/1"]), "critical", "nodes", "delivery is without an owner")
+    assert findings(["router//0/1", "tracker//0/1", "delivery//0/1"]) == []
