@@ -1,6 +1,7 @@
 """What the two ways of delivering to a customer have in common, and the worker that drives them."""
 
 import heapq
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -130,11 +131,16 @@ class DeliveryWorker(Worker[Batch]):
             if sender and customer and (attempts := sender.launch(customer, now)) is not None:
                 batch += [(sender, customer, attempts)] if attempts else []
                 self.launched(key)
-            if sender and (at_next := sender.next_at) is not None and now < at_next != self._timer_of.get(key):
-                self._timer_of[key] = at_next
-                heapq.heappush(self._timers, (at_next, key))
+            if sender:
+                self._set_timer(key, sender.next_at, now)
         self.next_at = now if self.due else self._timers[0][0] if self._timers else None
         return batch
+
+    def _set_timer(self, key: str, at: float | None, now: float) -> None:
+        """A key keeps only its earliest timer. Its turn at that time sets the next one."""
+        if at is not None and now < at < self._timer_of.get(key, math.inf):
+            self._timer_of[key] = at
+            heapq.heappush(self._timers, (at, key))
 
     def launched(self, key: str) -> None:
         """Is called after each turn of a sender whose customer can be reached."""
