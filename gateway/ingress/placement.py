@@ -19,7 +19,7 @@ class Placement:
         self._shift = random.randrange(256)  # so that nodes do not all write to one partition at a time
 
     def record(
-        self, message: Message, config: Config, place: Concatenation | None = None, keyed: bool = False
+        self, message: Message, config: Config, place: Concatenation | None = None, *, keyed: bool = False
     ) -> Outgoing:
         """`place` is given for one part of several. `keyed` says that the id comes from an idempotency key."""
         if place is not None:

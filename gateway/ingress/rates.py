@@ -33,10 +33,12 @@ class Rates:
 
     def take(self, customer: str, rate: int, segments: int, now: float) -> float:
         """Returns 0 if the segments may go, else the seconds until they may. The burst is one second's worth."""
-        bucket = self._bucket(customer, rate, now)
+        bucket = self._buckets.get(customer)
+        if bucket is None or bucket.at != now or bucket.rate != rate:  # the submits of one read share one refill
+            bucket = self._bucket(customer, rate, now)
         # Asking for more than a full bucket must be possible, or a long message could never be sent.
-        if bucket.tokens < (needed := min(segments, rate)):
-            return (needed - bucket.tokens) / rate
+        if bucket.tokens < segments and bucket.tokens < rate:
+            return (min(segments, rate) - bucket.tokens) / rate
         bucket.tokens -= segments
         self._spent[customer] = self._spent.get(customer, 0) + segments
         self._spent_at[customer] = now

@@ -1,7 +1,5 @@
 """Between SMPP's short messages and stored messages, in both directions and for both kinds of peer."""
 
-import re
-
 from gateway.model.config import Peer
 from gateway.model.records import Message, Part
 from gateway.smpp import constants as c
@@ -18,7 +16,6 @@ MAX_ADDRESS = 20
 _SAR = (c.TLV_SAR_REFERENCE, c.TLV_SAR_TOTAL, c.TLV_SAR_NUMBER)
 # dest_addr_subunit, source_port and destination_port decide what the handset does, so they always pass.
 _ALWAYS_FORWARDED = (0x0005, 0x020A, 0x020B)
-_DESTINATION = re.compile(rf"\+?[0-9]{{1,{MAX_ADDRESS}}}")
 
 
 def style_of(peer: Peer) -> Style:
@@ -75,8 +72,8 @@ def read_submit_sm(m: ShortMessage, peer: Peer, id_: str, now_ms: int) -> tuple[
     Only a schedule or validity that the PDU gives is set. Defaults and limits are left to admission.
     """
     message, place = read_message(m, peer, id_, now_ms, 0)
-    part = message.parts[0]
-    if not _DESTINATION.fullmatch(m.destination):
+    part, digits = message.parts[0], m.destination.removeprefix("+")
+    if not (digits.isascii() and digits.isdecimal() and len(digits) <= MAX_ADDRESS):
         raise PeerError(Status.INVALID_DESTINATION, f"the destination must be 1 to {MAX_ADDRESS} digits")
     if len(m.source) > MAX_ADDRESS:
         raise PeerError(Status.INVALID_SOURCE, f"the source is longer than {MAX_ADDRESS} characters")

@@ -81,6 +81,8 @@ def test_a_header_that_leaves_no_room_for_text_is_too_long():
     [
         ({"destination": ""}, Status.INVALID_DESTINATION),
         ({"destination": "44 77"}, Status.INVALID_DESTINATION),
+        ({"destination": "+"}, Status.INVALID_DESTINATION),
+        ({"destination": "++4477"}, Status.INVALID_DESTINATION),
         ({"destination": "4" * 21}, Status.INVALID_DESTINATION),
         ({"source": "4" * 21}, Status.INVALID_SOURCE),
         ({"data": b"\0a\0", "data_coding": 8}, Status.SUBMIT_FAILED),
