@@ -18,12 +18,12 @@ _COMMON = {
     # A lease lasts three seconds, so a returning broker or a new leader must be noticed well within that.
     "reconnect.backoff.ms": 50,
     "reconnect.backoff.max.ms": 400,
+    "retry.backoff.ms": 50,
+    "retry.backoff.max.ms": 300,  # also between a consumer's requests for a partition's new leader
     "socket.connection.setup.timeout.ms": 5000,
 }
 _PRODUCER = {
     "linger.ms": 1,
-    "retry.backoff.ms": 50,
-    "retry.backoff.max.ms": 300,
     "message.max.bytes": MAX_RECORD_BYTES,
     "batch.size": 500_000,
     "queue.buffering.max.messages": 200_000,
