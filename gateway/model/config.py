@@ -174,7 +174,7 @@ class Route(Entry):
     customer: Name | None = None
     sender: Annotated[str, Field(min_length=1)] | None = None
     strategy: Literal["failover", "weights", "least-cost"] = "failover"
-    weights: dict[Name, Annotated[int, Field(ge=0)]] = {}
+    weights: dict[Name, Annotated[int, Field(ge=0)]] = Field(default_factory=dict)  # {} would be deep-copied
 
     @model_validator(mode="before")
     @classmethod
