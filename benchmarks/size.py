@@ -19,7 +19,7 @@ from benchmarks.table import row
 from gateway.model.config import Customer, Route
 from gateway.operations.configure import await_nodes
 from gateway.registry.secrets import hash_password
-from gateway.registry.store import Registry, published_config
+from gateway.registry.store import Registry, published_header
 from gateway.registry.tables import save_password_checks
 from gateway.runtime.clock import monotonic
 from gateway.simulator.habits import Habits
@@ -83,13 +83,14 @@ class Size:
     async def _measure(self, count, *, in_full):
         self._count = count
         await self._grow(count)
+        price_files = await asyncio.to_thread(self._write_price_files) if in_full else []
         spread = range(0, count - 1, 2 * max(1, count // SENDING_CUSTOMERS))
         senders = {f"c{number + webhook}": bool(webhook) for number in spread for webhook in (0, 1)}
         async with steady_traffic(
             self.platform, self._smscs.values(), self._receipts, senders, DESTINATIONS
         ) as traffic:
             if in_full:
-                await self._import_prices()
+                await self._import_prices(price_files)
             await self._small_apply()
             await self._one_more_customer()
             heartbeat_bytes = await asyncio.to_thread(self._largest_record, self._kafka.topics.heartbeats, 30)
@@ -128,15 +129,18 @@ class Size:
         )
         assert not await_nodes(registry.kafka, version, 60)
 
-    async def _import_prices(self):
+    def _write_price_files(self):
         self._edition += 1
         files = [self.platform.home / f"prices-{number}.csv" for number in range(PRICED_PROVIDERS)]
         for number, path in enumerate(files):
-            path.write_text(await asyncio.to_thread(price_file, number, self._edition))
+            path.write_text(price_file(number, self._edition))
+        return files
+
+    async def _import_prices(self, files):
         async with self._event() as event:
             for number, path in enumerate(files):
                 await asyncio.to_thread(self.platform.run, "prices", "import", f"p{number}", path)
-            version = (await asyncio.to_thread(published_config, self._kafka)).version
+            version = (await asyncio.to_thread(published_header, self._kafka)).version
             assert not await asyncio.to_thread(await_nodes, self._kafka, version, 30)
         for number in range(PRICED_PROVIDERS):
             latest = {submit.message.destination for submit in self._smscs[f"p{number}"].submits[-6:]}
