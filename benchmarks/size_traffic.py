@@ -36,7 +36,7 @@ class Receipts:
         await self._runner.cleanup()
 
     def take_delivery(self, pdu):
-        self.by_bind.add(parse_receipt(decode_short_message(pdu.body)).id)
+        self.by_bind.add(parse_receipt(decode_short_message(pdu.body)).message_id)
         return 0
 
     async def _take_call(self, request):
