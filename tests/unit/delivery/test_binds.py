@@ -50,10 +50,10 @@ async def test_a_bind_gets_no_more_than_its_window_and_a_handover_repeats_nothin
 
 @pytest.mark.parametrize("end", ["the bind ends", "its node dies", "its node's lease breaks", "a record is lost"])
 async def test_only_what_was_unanswered_is_sent_again_on_the_next_bind(cluster, end, monkeypatch):
-    monkeypatch.setattr(binds, "SILENCE_S", 0.2 if end == "a record is lost" else 3600)
     first = Bind(cluster.two, "clinic")
     await cluster.queue("clinic", map(receipt, IDS[:3]))
-    await until(lambda: len(first.ids) == 3 and not first.unanswered)
+    await until(lambda: len(first.ids) == 3 and cluster.one.assignment.depth() == {"customer-deliveries": 0})
+    monkeypatch.setattr(binds, "SILENCE_S", 0.2 if end == "a record is lost" else 3600)
     first.status = None
     await cluster.queue("clinic", map(receipt, IDS[3:]))
     await until(lambda: len(first.unanswered) == 2)
