@@ -105,7 +105,7 @@ class Backlog:
 
     consumer: str
     topic: str
-    rate: float | None  # records finished a second; None for a customer in the shared delivery topic
+    rate: float  # records finished a second
     lag: int
     oldest_s: float | None = None
     retention_s: float | None = None

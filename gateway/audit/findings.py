@@ -46,7 +46,7 @@ class Consumer(Struct, frozen=True):
     """One consumer's rate and lag, over all the topics that it reads."""
 
     name: str  # router, tracker, delivery, provider/NAME, customer/NAME or spark/APP
-    rate: float | None  # records a second, if that is measured
+    rate: float  # records a second
     lag: int
     oldest_s: float | None = None
 

@@ -7,7 +7,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from gateway.audit.drift import topic_settings
 from gateway.audit.facts import CANARY, Backlog, Brokers, Position
-from gateway.delivery.waiting import waiting_by_customer
+from gateway.delivery.waiting import Waiting, waiting_by_customer
 from gateway.kafka import clients
 from gateway.kafka.blocking import Kafka
 from gateway.kafka.topics import QUEUE_CLASSES, Topics
@@ -105,10 +105,13 @@ def backlogs(
     return found
 
 
-def waiting_customers(kafka: Kafka, config: Config, now_ms: int) -> list[Backlog]:
+def waiting_customers(
+    kafka: Kafka, config: Config, before: Mapping[str, Waiting], between_s: float, now_ms: int
+) -> list[Backlog]:
     """The backlog of each customer that has receipts or replies waiting in the shared delivery topic.
 
-    Empty in configuration format 1, where `backlogs` finds them in the customers' own topics.
+    `before` is an earlier reading, for the rate. Empty in configuration format 1, where `backlogs` finds them in
+    the customers' own topics.
     """
     if config.format == 1:
         return []
@@ -118,7 +121,7 @@ def waiting_customers(kafka: Kafka, config: Config, now_ms: int) -> list[Backlog
         Backlog(
             consumer=f"customer/{name}",
             topic=topic,
-            rate=None,
+            rate=max(0, waiting.finished - before.get(name, waiting).finished) / between_s,
             lag=waiting.records,
             oldest_s=max(0, now_ms - waiting.oldest_at) / 1000,
             retention_s=retention_s,

@@ -18,6 +18,7 @@ from gateway.audit.results import recent_results
 from gateway.audit.scraping import scrape_exporters, submit_counts
 from gateway.audit.stored import latest_audits, save_audit
 from gateway.database.engine import Database, DatabaseDown
+from gateway.delivery.waiting import Waiting, waiting_by_customer
 from gateway.kafka.blocking import Kafka
 from gateway.local.layout import saved_layout
 from gateway.local.processes import Processes
@@ -63,6 +64,7 @@ class _AuditRun:
         self._figures, self._before = Figures(), Counters()
         self._counters = Counters()
         self._database_works = True
+        self._waiting: dict[str, Waiting] = {}  # at the first look
 
     @contextmanager
     def checking(self, *checks: CheckName) -> Iterator[None]:
@@ -109,6 +111,7 @@ class _AuditRun:
             scrapes, positions, began = scrape_exporters(exporter_urls(self._settings)), [], monotonic()
             with self.checking("lag"):
                 positions = lag.positions(kafka, config, found, earlier.now_ms)
+                self._waiting = waiting_by_customer(kafka) if config.format > 1 else {}
             result = self._send_canary(earlier)
             later = listener.look(_WINDOW_S - (monotonic() - began))
         self._judge_cluster(earlier, later)
@@ -189,7 +192,9 @@ class _AuditRun:
         with self.checking("lag", "retention"):
             after = lag.positions(kafka, seen.config, found, seen.now_ms)
             backlogs = lag.backlogs(kafka, before, after, monotonic() - began, seen.now_ms)
-            backlogs += queues.oldest_customers(lag.waiting_customers(kafka, seen.config, seen.now_ms))
+            backlogs += queues.oldest_customers(
+                lag.waiting_customers(kafka, seen.config, self._waiting, monotonic() - began, seen.now_ms)
+            )
             self._figures.consumers = queues.consumers(backlogs, seen)
             self._note([*queues.check_lag(self._figures.consumers), *queues.check_retention(backlogs)])
 

@@ -11,6 +11,7 @@ class Waiting(NamedTuple):
 
     records: int
     oldest_at: int  # when the oldest was queued, in milliseconds since the epoch
+    finished: int  # a running count of those that were delivered or set aside while some waited
 
 
 def waiting_by_customer(kafka: Kafka) -> dict[str, Waiting]:
@@ -27,6 +28,10 @@ def waiting_by_customer(kafka: Kafka) -> dict[str, Waiting]:
         for key, state in stored.subqueues(f"{topic}/{partition}").items():
             if state.waiting:
                 customer = key.partition("/")[0]
-                count, oldest_at = found.get(customer, (0, state.oldest_at))
-                found[customer] = Waiting(count + state.waiting, min(oldest_at, state.oldest_at))
+                other_way = found.get(customer, Waiting(records=0, oldest_at=state.oldest_at, finished=0))
+                found[customer] = Waiting(
+                    records=other_way.records + state.waiting,
+                    oldest_at=min(other_way.oldest_at, state.oldest_at),
+                    finished=other_way.finished + state.finished,
+                )
     return found

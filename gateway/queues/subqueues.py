@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping
 from msgspec import field, msgpack
 
 from gateway.model.records import REWOUND, UNREADABLE, Incoming, Record
-from gateway.queues.backlog import Checkpoint, PartitionQueue, Progress, T
+from gateway.queues.backlog import Checkpoint, Job, PartitionQueue, Progress, T
 
 # Stands between a partition's name and a key, in the name of a subqueue's checkpoint.
 SEPARATOR = "#"
@@ -41,6 +41,7 @@ class SubqueueCheckpoint(Record, tag="subqueue/1"):
     spans: list[Span] = field(default_factory=list)  # where the others are
     unread: int = 0  # how many those are
     oldest_at: int = 0  # when the oldest unfinished record was queued
+    finished: int = 0  # a running count, for rates. It may start again after the subqueue was empty
 
     @property
     def waiting(self) -> int:
@@ -58,6 +59,7 @@ class Subqueue(PartitionQueue[T]):
         position = Checkpoint(frontier=saved.frontier, open=saved.open)
         super().__init__(parent.topic, parent.partition, position, parent.decode)
         self.seen_to, self.stored_waiting = saved.seen_to, saved.waiting
+        self._finished = saved.finished
         self._spans, self._unbuffered, self._oldest_at = saved.spans, saved.unread, saved.oldest_at
         # Each wanted record below this offset is in `records`, or was taken from there.
         self._buffered_to = self.position if saved.waiting else saved.seen_to
@@ -145,6 +147,10 @@ class Subqueue(PartitionQueue[T]):
             self._buffered_to, self._unbuffered = self.seen_to, 0
         self.changed = True
 
+    def finish(self, job: Job[T]) -> None:
+        super().finish(job)
+        self._finished += 1
+
     def set_aside(self, offset: int, value: bytes, reason: str) -> None:
         self._parent.set_aside(offset, value, reason)
         self._parent.dead_letters[-1].key = self.key.encode()
@@ -167,6 +173,7 @@ class Subqueue(PartitionQueue[T]):
             spans=self._spans,
             unread=max(1, unread) if self._spans else 0,
             oldest_at=self._oldest_at,
+            finished=self._finished,
         )
 
     def _is_repeat(self, item: T) -> bool:

@@ -27,7 +27,8 @@ def oldest_customers(backlogs: Sequence[Backlog]) -> list[Backlog]:
     ordered = sorted(backlogs, key=lambda backlog: (-(backlog.oldest_s or 0), backlog.consumer))
     named, rest = ordered[:NAMED_CUSTOMERS], ordered[NAMED_CUSTOMERS:]
     if rest:
-        named.append(replace(rest[0], consumer=f"customer/({count(len(rest), 'other')})", lag=sum(b.lag for b in rest)))
+        name = f"customer/({count(len(rest), 'other')})"
+        named.append(replace(rest[0], consumer=name, lag=sum(b.lag for b in rest), rate=sum(b.rate for b in rest)))
     return named
 
 
@@ -41,10 +42,9 @@ def consumers(backlogs: Sequence[Backlog], cluster: Cluster) -> list[Consumer]:
 
 
 def _add_up(name: str, backlogs: Sequence[Backlog]) -> Consumer:
-    rates = [b.rate for b in backlogs if b.rate is not None]
     return Consumer(
         name=name,
-        rate=round(sum(rates), 1) if rates else None,
+        rate=round(sum(b.rate for b in backlogs), 1),
         lag=sum(b.lag for b in backlogs),
         oldest_s=max((round(b.oldest_s, 1) for b in backlogs if b.oldest_s is not None), default=None),
     )
@@ -58,8 +58,8 @@ def check_lag(found: Sequence[Consumer]) -> Iterator[Finding]:
         warning_s, critical_s, action = _LAG_LIMITS[kind]
         if oldest_s > warning_s:
             severity: Severity = "critical" if critical_s and oldest_s > critical_s else "warning"
-            rate = "" if consumer.rate is None else f", {consumer.rate:,.0f} read a second"
-            summary = f"{consumer.name} is {span(oldest_s)} behind: {count(consumer.lag, 'record')} waiting{rate}."
+            rate = f"{consumer.rate:,.0f} read a second"
+            summary = f"{consumer.name} is {span(oldest_s)} behind: {count(consumer.lag, 'record')} waiting, {rate}."
             yield Finding(severity, "lag", summary, action, subject=consumer.name)
 
 

@@ -114,12 +114,12 @@ async def test_a_customer_whose_receipts_wait_is_shown_until_it_takes_them(scene
     audit = await asyncio.to_thread(run_audit, platform.settings)
 
     rows = {consumer.name: consumer for consumer in audit.figures.consumers}
-    assert (rows[row].lag, rows[row].rate) == (3, None)
+    assert (rows[row].lag, rows[row].rate) == (3, 0)
     assert rows[row].oldest_s > 0
     assert (audit.checks["lag"], audit.checks["retention"]) == ("passed", "passed")
     # The same backlog, as an audit would judge it six days later.
     config, later_ms = published_config(kafka), audit.at + 6 * 86_400_000
-    backlogs = waiting_customers(kafka, config, later_ms)
+    backlogs = waiting_customers(kafka, config, {}, 1, later_ms)
     findings = [*check_lag(consumers(backlogs, Cluster(later_ms, config, []))), *check_retention(backlogs)]
     assert [(f.severity, f.check, row in f.summary) for f in findings] == [
         ("warning", "lag", True),
@@ -138,7 +138,7 @@ async def test_a_customer_whose_receipts_wait_is_shown_until_it_takes_them(scene
 
     await scene.bind()
     await until(lambda: asyncio.to_thread(has_waiting, kafka, scene.name, 0))
-    assert waiting_customers(kafka, config, later_ms) == []
+    assert waiting_customers(kafka, config, {}, 1, later_ms) == []
 
 
 async def test_with_the_database_down_the_canary_still_arrives_and_changes_no_configuration(platform, closed_port):

@@ -40,18 +40,16 @@ def test_a_consumer_that_is_behind(name, oldest_s, severity):
 
 def test_of_thousands_of_waiting_customers_the_oldest_are_named_and_the_rest_added_up():
     waiting = [
-        Backlog(
-            consumer=f"customer/c{n}", topic="shared", rate=None, lag=2, oldest_s=6 * DAY_S + n, retention_s=7 * DAY_S
-        )
+        Backlog(consumer=f"customer/c{n}", topic="shared", rate=1, lag=2, oldest_s=6 * DAY_S + n, retention_s=7 * DAY_S)
         for n in range(20_000)
     ]
     kept = oldest_customers(waiting)
     rows = consumers(kept, Cluster(0, config(), []))
 
     assert [row.name for row in rows[:-1]] == [f"customer/c{n}" for n in range(19_999, 19_949, -1)]
-    assert rows[-1] == Consumer("customer/(19,950 others)", None, 39_900, 6 * DAY_S + 19_949)
+    assert rows[-1] == Consumer("customer/(19,950 others)", 19_950, 39_900, 6 * DAY_S + 19_949)
     lag = [finding.summary for finding in check_lag(rows)]
-    assert (len(lag), lag[0]) == (51, "customer/c19999 is 6.2 days behind: 2 records waiting.")
+    assert (len(lag), lag[0]) == (51, "customer/c19999 is 6.2 days behind: 2 records waiting, 1 read a second.")
     assert [finding.severity for finding in check_retention(kept)] == ["critical"] * 51
 
 

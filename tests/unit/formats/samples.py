@@ -72,7 +72,7 @@ HEARTBEAT = Heartbeat(
 SPARK_APP = SparkApp(app="assembly", state="running", batch=4, lag=5, rate=6.5, stalled_s=7.5, error="why")
 SUBQUEUE = SubqueueCheckpoint(
     seen_to=90, frontier=9, open={4: None, 7: PROGRESS}, spans=[Span(start=8, end=90, first_at=AT + 1, closed=True)],
-    unread=3, oldest_at=AT,
+    unread=3, oldest_at=AT, finished=5,
 )  # fmt: skip
 ORIGIN, TARGET = Address(instance="one:ab", term=12), Address(instance="two:cd", term=13)
 

@@ -108,7 +108,8 @@ def test_the_age_of_a_subqueue_is_that_of_its_oldest_unfinished_record():
     queue.finish(queue.take())
     queue.take()
     shard.checkpoint()
-    assert shard.stored.subqueues("shard/0")["slow"].oldest_at == NOW_MS + 1
+    state = shard.stored.subqueues("shard/0")["slow"]
+    assert (state.oldest_at, state.waiting, state.finished) == (NOW_MS + 1, 2, 1)
 
 
 def test_a_subqueues_checkpoint_that_was_not_stored_is_written_again_with_the_next():
