@@ -3,6 +3,7 @@
 import argparse
 import gc
 import resource
+import signal
 import tempfile
 from itertools import pairwise
 from pathlib import Path
@@ -59,5 +60,6 @@ if min(given.customers) < 2 or any(b - a < 3 for a, b in pairwise(given.customer
     parser.error("--customers takes rising counts from 2 up, at least 3 apart")
 _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
 resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 10_000), most_files))
+signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the platform is stopped then too
 gc.set_threshold(200_000)
 uvloop.run(main(given))
