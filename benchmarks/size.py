@@ -143,7 +143,7 @@ class Size:
             version = (await asyncio.to_thread(published_header, self._kafka)).version
             assert not await asyncio.to_thread(await_nodes, self._kafka, version, 30)
         for number in range(PRICED_PROVIDERS):
-            latest = {submit.message.destination for submit in self._smscs[f"p{number}"].submits[-6:]}
+            latest = {submit.message.destination for submit in self._smscs[f"p{number}"].submits[-5:]}
             priced = {destination for destination in latest if destination in LEAST_COST}
             assert priced == {d for d in LEAST_COST if cheapest(d) == number}, f"p{number} got {latest}"
         self._undisturbed_row(f"importing {PRICED_PROVIDERS} lists of {PRICES_IN_A_LIST:,} prices", event)

@@ -17,7 +17,10 @@ from gateway.smpp.receipts import parse_receipt
 from tests.integration.platform import until
 
 PASSWORD = "bench"
-ROUNDS_PER_S = 4  # each round sends one message to each destination
+# Each round sends one message to each destination, all at once. So no gap can measure less than the time between
+# rounds. Twice the rate, evenly spaced, leaves two cores no time for anything else.
+ROUNDS_PER_S = 2
+WARM_UP_S = 15  # for the clients to learn the topics, and for the broker's JIT
 
 
 class Receipts:
@@ -102,7 +105,7 @@ class HttpSender:
 
 
 class Traffic:
-    """Sends to each destination in turn, as a customer drawn at random."""
+    """Sends rounds of messages, each message as a customer drawn at random."""
 
     def __init__(self, senders, destinations):
         self._senders, self._destinations = senders, destinations
@@ -112,14 +115,14 @@ class Traffic:
 
     async def run(self):
         chance, started = random.Random(0), monotonic()
-        interval_s = 1 / ROUNDS_PER_S / len(self._destinations)
         async with asyncio.TaskGroup() as group:
-            for number, destination in enumerate(itertools.cycle(self._destinations)):
+            for number in itertools.count():
+                await asyncio.sleep(started + number / ROUNDS_PER_S - monotonic())
                 if not self.sending:
                     return
-                if (early_s := started + number * interval_s - monotonic()) > 0.01:
-                    await asyncio.sleep(early_s)
-                group.create_task(self._send(chance.choice(self._senders), destination, f"{started:.0f}/{number}"))
+                for destination in self._destinations:
+                    text = f"{started:.0f}/{number}/{destination}"
+                    group.create_task(self._send(chance.choice(self._senders), destination, text))
 
     async def _send(self, sender, destination, text):
         if id_ := await sender.send(destination, text):
@@ -147,7 +150,7 @@ async def steady_traffic(platform, smscs, receipts, customers, destinations):
         running = asyncio.create_task(traffic.run())
         try:
             await until(lambda: all(smsc.submits for smsc in smscs))
-            await asyncio.sleep(3)
+            await asyncio.sleep(WARM_UP_S)
             yield traffic
             traffic.sending = False
             await running
