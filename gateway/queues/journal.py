@@ -70,7 +70,7 @@ def take_records(effects: Effects, topics: Topics) -> list[Outgoing]:
 class Journal(Generic[T]):
     """The durable side of one unit's backlog. Only `Runner` uses it.
 
-    A checkpoint is written `interval_s` after the first change that no checkpoint has, and never before the effects
+    A checkpoint is written within `interval_s` of the first change that no checkpoint has, and never before the effects
     of the records that it calls finished. `on_progress` is called when records arrive, and when `lagging` may be over.
     """
 
@@ -124,8 +124,9 @@ class Journal(Generic[T]):
         if self._changed_at is None:
             backlog = self.backlog
             if backlog.pending or any(queue.changed for queue in backlog.queues):
-                self._changed_at = monotonic()
-                asyncio.get_running_loop().call_later(self._interval_s, self._checkpoint_now)
+                self._changed_at = now = monotonic()
+                # At a multiple of the interval, so that all of a node's journals share their requests to Kafka.
+                asyncio.get_running_loop().call_later(self._interval_s - now % self._interval_s, self._checkpoint_now)
 
     def when_stored(self, callback: Callable[[], None]) -> None:
         """Stores the backlog's effects without waiting for the next checkpoint, then calls back."""
