@@ -72,6 +72,7 @@ class Member:
         self.lease_until = -math.inf
         self.joined: int | None = None
         self.draining = False
+        self.may_join = True  # false while the node could not run the units that it would be given
         self.twin: Heartbeat | None = None  # another process with our node id, which joined before us
         self.grants: dict[Unit, Grant] = {}
         self.peers: dict[str, Peer] = {}  # by instance, ourselves included
@@ -219,7 +220,7 @@ class Member:
         if now - self._confirmed_at > LEASE_S * 2 / 3:
             self._calm_since = now  # we were cut off ourselves, so the others' silence does not mean that they died
         self.lease_until, self._confirmed_at = sent_at + LEASE_S, sent_at
-        if self._may_claim_at is None or now < self._may_claim_at:
+        if self._may_claim_at is None or now < self._may_claim_at or not self.may_join:
             return
         if self.joined is None:
             self.joined = offset

@@ -143,6 +143,7 @@ class Node:
                 f"Another process is already node {twin.node} (pid {twin.about.pid} on {twin.about.host}). "
                 "Give each node its own HELIOGRAPH_NODE_ID."
             )
+        self._agent.member.may_join = self._follower.caught_up
         self._supervisor.reconcile()
         self._stages.relay.follow_cluster()
         if self._rates:

@@ -192,3 +192,13 @@ def test_a_units_state_keeps_its_released_spelling(text, status):
 def test_a_state_of_a_later_release_is_held_but_not_up():
     state, reason = parse_status("probing: soon")
     assert (state.is_owned, state.is_up, reason) == (True, False, "probing: soon")
+
+
+def test_a_node_is_given_nothing_until_it_has_its_configuration(cluster):
+    newcomer = cluster.start("four")
+    newcomer.member.may_join = False
+    cluster.run(10)
+    assert (cluster.releases, newcomer.member.joined) == ([], None)
+    newcomer.member.may_join = True
+    cluster.settle(5)
+    assert newcomer.owned()
