@@ -17,6 +17,7 @@ from gateway.registry.price_topic import read_lists
 from gateway.routing.live import LiveConfig
 from gateway.routing.table import Table, lists_for_routing
 from gateway.runtime.logs import log
+from gateway.runtime.memory import release_freed_memory
 
 # Changes made at the same time may be published out of order, so the newest is sought among the last few records.
 _CANDIDATES = 3
@@ -76,6 +77,7 @@ class ConfigFollower:
                     former = self._live.config
                     self._live.adopt(table)
                     changed(former)
+                    await asyncio.to_thread(release_freed_memory)
                 self._caught_up |= not self._is_behind()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(arrived.wait(), _RETRY_S if self._is_behind() else None)
