@@ -2,6 +2,9 @@
 
 Each customer has a route of its own, and every other one a webhook. From 2,000 customers on, a least-cost route
 chooses among ten providers by a million prices, and a node is killed. The targets are for 2,000 customers.
+
+A gap is the longest time without a submit at one of those ten, which are spread over all nodes and get five messages a
+second each, or without a bind at any of the hundred.
 """
 
 import asyncio
@@ -14,7 +17,15 @@ from statistics import mean
 import psutil
 import yaml
 
-from benchmarks.size_traffic import PASSWORD, ROUNDS_PER_S, Receipts, longest_gap, steady_traffic
+from benchmarks.size_traffic import (
+    OTHERS_A_ROUND,
+    PASSWORD,
+    ROUNDS_PER_S,
+    Receipts,
+    longest_gap,
+    longest_unbound,
+    steady_traffic,
+)
 from benchmarks.table import row
 from gateway.model.config import Customer, Route
 from gateway.operations.configure import await_nodes
@@ -34,8 +45,9 @@ IDLE_S = 20
 
 # Ten ranges of numbers for the least-cost route, each with an even and an odd prefix; one number for each other
 # provider; and one for the sender's own route.
-LEAST_COST = [f"447{digit}000{odd}1234" for odd in (0, 1) for digit in range(PRICED_PROVIDERS)]
-DESTINATIONS = [*LEAST_COST, *(f"336{n:02}123456" for n in range(PRICED_PROVIDERS, PROVIDERS)), "4915112345678"]
+WATCHED = [[f"447{digit}000{odd}1234" for digit in range(PRICED_PROVIDERS)] for odd in (0, 1)]
+LEAST_COST = [*WATCHED[0], *WATCHED[1]]
+OTHERS = [*(f"336{n:02}123456" for n in range(PRICED_PROVIDERS, PROVIDERS)), "4915112345678"]
 
 
 def cheapest(prefix):
@@ -83,11 +95,14 @@ class Size:
     async def _measure(self, count, *, in_full):
         self._count = count
         await self._grow(count)
+        watched = {f"p{number}" for number in range(PRICED_PROVIDERS)}
+        for number in range(self.platform.layout.nodes):
+            assert watched & await self._bound_on(f"node-{number + 1}"), "a stall of this node would not be seen"
         price_files = await asyncio.to_thread(self._write_price_files) if in_full else []
         spread = range(0, count - 1, 2 * max(1, count // SENDING_CUSTOMERS))
         senders = {f"c{number + webhook}": bool(webhook) for number in spread for webhook in (0, 1)}
         async with steady_traffic(
-            self.platform, self._smscs.values(), self._receipts, senders, DESTINATIONS
+            self.platform, self._smscs.values(), self._receipts, senders, WATCHED, OTHERS
         ) as traffic:
             if in_full:
                 await self._import_prices(price_files)
@@ -97,7 +112,7 @@ class Size:
             if in_full:
                 await self._kill_and_return()
         self._row(
-            f"{ROUNDS_PER_S * len(DESTINATIONS)} messages a second from {len(senders)} of them",
+            f"{ROUNDS_PER_S * (PRICED_PROVIDERS + OTHERS_A_ROUND)} messages a second from {len(senders)} of them",
             f"{len(traffic.accepted):,} accepted, all sent, all with receipts; {traffic.not_accepted} not accepted",
         )
         record_bytes = await asyncio.to_thread(self._largest_record, self._kafka.topics.config, 1)
@@ -212,7 +227,8 @@ class Size:
         yield event
         event.took_s = monotonic() - started
         await asyncio.sleep(3)  # for what follows from it to show
-        event.gap_s = longest_gap(self._smscs.values(), started, monotonic())
+        smscs = list(self._smscs.values())
+        event.gap_s = max(longest_gap(smscs[:PRICED_PROVIDERS], started, monotonic()), longest_unbound(smscs, started))
         event.rebound = frozenset(name for name, smsc in self._smscs.items() if len(smsc.binds) > binds[name])
 
     async def _bound_on(self, node):

@@ -17,10 +17,12 @@ from gateway.smpp.receipts import parse_receipt
 from tests.integration.platform import until
 
 PASSWORD = "bench"
-# Each round sends one message to each destination, all at once. So no gap can measure less than the time between
-# rounds. Twice the rate, evenly spaced, leaves two cores no time for anything else.
-ROUNDS_PER_S = 2
-WARM_UP_S = 15  # for the clients to learn the topics, and for the broker's JIT
+# Each round sends one message to each watched provider, so no gap can measure less than the time between rounds. The
+# others share a few messages in each round. Traffic that is spread this thinly is not batched, and a message for every
+# provider in every round would leave two cores no time for anything else.
+ROUNDS_PER_S = 5
+OTHERS_A_ROUND = 3
+WARM_UP_S = 10  # for the clients to learn the topics, and for the broker's JIT
 
 
 class Receipts:
@@ -107,8 +109,9 @@ class HttpSender:
 class Traffic:
     """Sends rounds of messages, each message as a customer drawn at random."""
 
-    def __init__(self, senders, destinations):
-        self._senders, self._destinations = senders, destinations
+    def __init__(self, senders, watched, others):
+        """`watched` has lists of destinations, which the rounds take in turn."""
+        self._senders, self._watched, self._others = senders, itertools.cycle(watched), itertools.cycle(others)
         self.accepted = {}  # text -> id
         self.not_accepted = 0
         self.sending = True
@@ -120,7 +123,7 @@ class Traffic:
                 await asyncio.sleep(started + number / ROUNDS_PER_S - monotonic())
                 if not self.sending:
                     return
-                for destination in self._destinations:
+                for destination in (*next(self._watched), *itertools.islice(self._others, OTHERS_A_ROUND)):
                     text = f"{started:.0f}/{number}/{destination}"
                     group.create_task(self._send(chance.choice(self._senders), destination, text))
 
@@ -132,7 +135,7 @@ class Traffic:
 
 
 @asynccontextmanager
-async def steady_traffic(platform, smscs, receipts, customers, destinations):
+async def steady_traffic(platform, smscs, receipts, customers, watched, others):
     """Runs traffic while the block does, and then fails unless every accepted message arrived and had its receipt.
 
     `customers` says of each name whether it has a webhook.
@@ -146,7 +149,7 @@ async def steady_traffic(platform, smscs, receipts, customers, destinations):
             smsc.submits.clear()
         for start in range(0, len(senders), 10):
             await asyncio.gather(*(sender.connect() for sender in senders[start : start + 10]))
-        traffic = Traffic(senders, destinations)
+        traffic = Traffic(senders, watched, others)
         running = asyncio.create_task(traffic.run())
         try:
             await until(lambda: all(smsc.submits for smsc in smscs))
@@ -174,3 +177,9 @@ def longest_gap(smscs, start, end):
         times = [submit.at for submit in smsc.submits] + [monotonic()]
         longest = max(longest, *(b - a for a, b in itertools.pairwise(times) if b > start and a < end))
     return longest
+
+
+def longest_unbound(smscs, start):
+    """The longest time for which some provider had no bind, among those that ended after `start`."""
+    spans = ((old.closed_at, new.opened_at) for smsc in smscs for old, new in itertools.pairwise(smsc.binds))
+    return max((opened - closed for closed, opened in spans if opened > start), default=0)
