@@ -131,7 +131,6 @@ async def test_old_and_new_nodes_mix_through_a_rolling_upgrade_and_lose_and_repe
 
         await add_customer("after-the-upgrade", last)
         assert await cluster.config_format() == CONFIG_FORMAT
-        # FORMAT assert await cluster.config_format() == CONFIG_FORMAT
         await traffic.round_trips()
 
     await peers.all_delivered()

@@ -165,7 +165,6 @@ async def test_todays_code_opens_all_that_a_release_stored_and_loses_and_repeats
     # The first change moves the cluster to today's format, and the customers take the rest.
     await new.apply(customers=[peers.smpp_customer("newcomer").entry()])
     assert await cluster.config_format() == CONFIG_FORMAT
-    # FORMAT assert await cluster.config_format() == CONFIG_FORMAT
     clinic.postponed = shop.postponed = set()
     clinic.listen(cluster.smpp(1))
     await after_switch.finish()
