@@ -1,5 +1,6 @@
 """Compares what the customer was told with what the providers saw. It knows nothing of the gateway's insides."""
 
+import bisect
 import itertools
 import re
 from collections import Counter
@@ -25,6 +26,7 @@ class Verdict:
     refused: int = 0
     refused_for_good: int = 0
     duplicates: Counter = field(default_factory=Counter)  # PDUs, by provider
+    last_burst: dict = field(default_factory=dict)  # by provider: see `last_burst`
     gaps_s: dict = field(default_factory=dict)
     peak_binds: dict = field(default_factory=dict)
     new_binds: dict = field(default_factory=dict)
@@ -36,6 +38,16 @@ def peak_binds(binds, since, *, silent_is_unused=False):
     spans = [(bind.opened_at, bind.used_at if silent_is_unused else bind.closed_at) for bind in binds]
     spans = [span for span in spans if span[1] >= since]
     return max((sum(start <= at <= end for start, end in spans) for at, _ in spans), default=0)
+
+
+def last_burst(smsc, since):
+    """The most submits in any 100 ms of the last second of use of a bind that has been replaced since then."""
+    most = 0
+    for number, (bind, successor) in enumerate(itertools.pairwise(smsc.binds)):
+        if successor.opened_at > since:
+            times = [s.at for s in smsc.submits if s.bind == number and s.at > bind.used_at - 1]
+            most = max([most, *(bisect.bisect_right(times, at + 0.1) - index for index, at in enumerate(times))])
+    return most
 
 
 class Judge:
@@ -75,6 +87,7 @@ class Judge:
         for name, smsc in self._traffic.smscs.items():
             times = [since, *(submit.at for submit in smsc.submits if since < submit.at < until), until]
             found.gaps_s[name] = max(later - earlier for earlier, later in itertools.pairwise(times))
+            found.last_burst[name] = last_burst(smsc, since)
             found.peak_binds[name] = peak_binds(smsc.binds, since, silent_is_unused=silent_is_unused)
             found.new_binds[name] = [bind.opened_at for bind in smsc.binds if bind.opened_at > since]
         return found
