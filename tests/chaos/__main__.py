@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -29,9 +30,10 @@ def row(outcome):
 
 
 async def main(faults, mutation):
-    print(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|", flush=True)
-    failed, totals = False, []
+    """Prints a table and the totals for each cluster as it ends, so that an interrupted run keeps what it found."""
+    failed = False
     for cluster in dict.fromkeys(fault.cluster for fault in faults):
+        print(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|", flush=True)
         home = Path(tempfile.mkdtemp(prefix="heliograph-chaos-"))
         async with running(home, cluster) as run:
             outcomes = []
@@ -40,16 +42,14 @@ async def main(faults, mutation):
                 print(row(outcomes[-1]), flush=True)
             counts = await run.round_trip()
             differences = await run.report_differences()
-        totals.append(f"With {cluster.title}: {', '.join(f'{count:,} {name}' for name, count in counts.items())}.")
-        totals.append(
-            f"The report: {'; '.join(differences) or 'equal to what the customer and the providers counted'}."
-        )
+        print(f"\nWith {cluster.title}: {', '.join(f'{count:,} {name}' for name, count in counts.items())}.")
+        print(f"The report: {'; '.join(differences) or 'equal to what the customer and the providers counted'}.")
         if differences or any(map(counts.get, ROUND_TRIP_FAULTS)) or any(o.broken or o.missed for o in outcomes):
             failed = True
-            totals.append(f"The logs of this failed run are in {home}.")
+            print(f"The logs of this failed run are in {home}.")
         else:
             shutil.rmtree(home)
-    print("", *totals, sep="\n")
+        print(flush=True)
     return failed
 
 
@@ -59,4 +59,5 @@ parser.add_argument("--mutant", choices=["no-fence", "ack-before-store"], help="
 arguments = parser.parse_args()
 if unknown := set(arguments.faults) - FAULTS.keys():
     parser.error(f"there is no fault {min(unknown)}; choose from {', '.join(FAULTS)}")
+signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the cluster is stopped then too
 sys.exit(uvloop.run(main([FAULTS[name] for name in arguments.faults or FAULTS], arguments.mutant)))
