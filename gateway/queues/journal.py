@@ -70,8 +70,8 @@ def take_records(effects: Effects, topics: Topics) -> list[Outgoing]:
 class Journal(Generic[T]):
     """The durable side of one unit's backlog. Only `Runner` uses it.
 
-    A checkpoint is written within `interval_s` of the first change that no checkpoint has, and never before the effects
-    of the records that it calls finished. `on_progress` is called when records arrive, and when `lagging` may be over.
+    A checkpoint is written about `interval_s` after the first change that no checkpoint has, and never before the
+    effects of the records that it calls finished. `on_progress` is called when records arrive, and when `lagging` may be over.
     """
 
     def __init__(self, storage: QueueStorage, assignment: Assignment, interval_s: float) -> None:
@@ -125,8 +125,11 @@ class Journal(Generic[T]):
             backlog = self.backlog
             if backlog.pending or any(queue.changed for queue in backlog.queues):
                 self._changed_at = now = monotonic()
-                # At a multiple of the interval, so that all of a node's journals share their requests to Kafka.
-                asyncio.get_running_loop().call_later(self._interval_s - now % self._interval_s, self._checkpoint_now)
+                # At a multiple of the interval, so that all of a node's journals share their requests to Kafka. A
+                # timer may fire early, so a multiple that is very near is the one that was just served.
+                soonest_s = self._interval_s / 4
+                delay_s = soonest_s + -(now + soonest_s) % self._interval_s
+                asyncio.get_running_loop().call_later(delay_s, self._checkpoint_now)
 
     def when_stored(self, callback: Callable[[], None]) -> None:
         """Stores the backlog's effects without waiting for the next checkpoint, then calls back."""
