@@ -71,7 +71,8 @@ class Journal(Generic[T]):
     """The durable side of one unit's backlog. Only `Runner` uses it.
 
     A checkpoint is written about `interval_s` after the first change that no checkpoint has, and never before the
-    effects of the records that it calls finished. `on_progress` is called when records arrive, and when `lagging` may be over.
+    effects of the records that it calls finished. `on_progress` is called when records arrive, and when
+    `lagging` may be over.
     """
 
     def __init__(self, storage: QueueStorage, assignment: Assignment, interval_s: float) -> None:
