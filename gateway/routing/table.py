@@ -64,6 +64,7 @@ class Table:
         for scope, routes in scopes.items():
             known = former._scopes.get(scope) if former else None
             self._scopes[scope] = known if known and known.source == routes else _Prefixes(routes)
+        self._by_sender = any(sender for _, sender in scopes)
         self._general = self._scopes.get((None, None)) if len(self._scopes) == 1 else None
         self._owners = {number: c.name for c in config.customers.values() for number in c.numbers}
         self._with_fallback = {name for r in config.routes.values() if len(r.providers) > 1 for name in r.providers}
@@ -72,11 +73,15 @@ class Table:
         digits = digits_of(destination)
         if self._general is not None:
             return self._general.best(digits)
-        return next(filter(None, (scope.best(digits) for scope in self._scopes_of(customer, source))), None)
+        for scope in self._scopes_of(customer, source):
+            if (prefixes := self._scopes.get(scope)) and (route := prefixes.best(digits)):
+                return route
+        return None
 
     def matches(self, customer: str, source: str, destination: str) -> list[Route]:
         """Every route that fits, the winner first."""
-        return [r for scope in self._scopes_of(customer, source) for r in scope.matches(digits_of(destination))]
+        found = filter(None, map(self._scopes.get, self._scopes_of(customer, source)))
+        return [route for prefixes in found for route in prefixes.matches(digits_of(destination))]
 
     def providers(self, message: Message) -> list[Provider]:
         """In the order to try them."""
@@ -109,10 +114,12 @@ class Table:
         """The customer that gets replies to this number."""
         return self._owners.get(digits_of(number))
 
-    def _scopes_of(self, customer: str, source: str) -> list[_Prefixes]:
+    def _scopes_of(self, customer: str, source: str) -> tuple[tuple[str | None, str | None], ...]:
+        """The pairs of customer and sender whose routes apply, the strongest first."""
+        if not self._by_sender:
+            return (customer, None), (None, None)
         sender = _sender(source)
-        scopes = ((customer, sender), (customer, None), (None, sender), (None, None))
-        return [self._scopes[scope] for scope in scopes if scope in self._scopes]
+        return (customer, sender), (customer, None), (None, sender), (None, None)
 
 
 def _sender(address: str) -> str:
