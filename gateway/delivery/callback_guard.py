@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from urllib.parse import urlsplit
 
-from gateway.model.config import check_url
+from gateway.model.keys import check_url
 
 Networks = Sequence[IPv4Network | IPv6Network]
 

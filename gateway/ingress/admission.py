@@ -126,6 +126,7 @@ def _complete(customer: Customer, submission: Submission, known: Known) -> tuple
     if known.table.route(customer.name, message.source, message.destination) is None:
         return Reason.NO_ROUTE, message.destination
 
+    message.generation = known.table.config.generation(customer.name)
     message.traffic_class = submission.traffic_class or customer.traffic_class
     start = message.scheduled_at or message.accepted_at
     message.expires_at = (

@@ -1,6 +1,6 @@
 """Between SMPP's short messages and stored messages, in both directions and for both kinds of peer."""
 
-from gateway.model.config import Peer
+from gateway.model.keys import Peer
 from gateway.model.records import Message, Part
 from gateway.smpp import constants as c
 from gateway.smpp.codec import ShortMessage, Tlvs, encode_short_message

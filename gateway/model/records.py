@@ -16,6 +16,9 @@ from gateway.text.udh import Concatenation
 TrafficClass = Literal["priority", "normal", "bulk"]
 FinalStatus = Literal["delivered", "undelivered", "rejected", "expired", "unknown"]
 
+# A message's source TON and NPI, then its destination's. None in a record of a release that did not keep them.
+AddressTypes = tuple[int, int, int, int]
+
 # Message.receipt: registered_delivery's low bits (SMPP 5.2.17).
 NO_RECEIPT: Final = 0
 ANY_OUTCOME: Final = 1
@@ -93,6 +96,9 @@ class Message(Record, tag="message/1"):
     refused_by: tuple[str, ...] = ()
     stamp: Stamp | None = None
     callback_style: str = NATIVE_STYLE
+    generation: int = 0  # of its customer: see `Config.generation`
+    intermediate: bool = False  # its sender also wants the receipts that are not final
+    missing_parts: tuple[int, ...] = ()  # of a reply that is delivered as partial, counted from 1
 
     @property
     def queued_at(self) -> int:
@@ -143,6 +149,9 @@ class MessageSummary(Record):
     over_http: bool
     callback: str
     callback_style: str = NATIVE_STYLE
+    generation: int = 0
+    intermediate: bool = False
+    address_types: AddressTypes | None = None
 
     @staticmethod
     def of(m: Message) -> "MessageSummary":
@@ -158,6 +167,9 @@ class MessageSummary(Record):
             over_http=m.over_http,
             callback=m.callback,
             callback_style=m.callback_style,
+            generation=m.generation,
+            intermediate=m.intermediate,
+            address_types=(m.source_ton, m.source_npi, m.destination_ton, m.destination_npi),
         )
 
 
@@ -184,6 +196,9 @@ class Reported(Record, tag="reported"):
     status: FinalStatus | None
     error: str
     original: str
+    # The rest tells apart messages that were given the same id. Each is empty if the receipt does not say.
+    recipient: str = ""  # in international form, if the provider's `country` allows that
+    submitted_at: int = 0  # by the provider's clock, in its time zone
 
 
 class Ended(Record, tag="ended"):
@@ -229,6 +244,9 @@ class CustomerReceipt(Record, tag="notice/1"):
     callback: str = ""
     stamp: Stamp | None = None
     callback_style: str = NATIVE_STYLE
+    generation: int = 0
+    address_types: AddressTypes | None = None
+    is_final: bool = True  # if not, it says only that the message is on its way, and `status` is "unknown"
 
     @property
     def queued_at(self) -> int:

@@ -52,7 +52,7 @@ def save(
     stored = stored or load(database)
     if stored.version != expected_version:
         return False
-    unknown_in_format_1 = {"price_lists"} if config.format == 1 else set()
+    unknown_in_format_1 = {"price_lists", "generations"} if config.format == 1 else set()
     layout = config.model_dump(mode="json", exclude={*SECTIONS, "version", *unknown_in_format_1})
     rows: dict[tuple[str, str], Any] = {}
     for section in SECTIONS:

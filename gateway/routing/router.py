@@ -70,6 +70,7 @@ class Router:
         message, config = job.item, table.config
         if owner := table.owner(message.destination):
             message.customer, way = owner, reply_way(config.customers[owner])
+            message.generation = config.generation(owner)
             self._backlog.writes.append(delivery_record(self._topics, config, owner, way, message))
         else:
             reason = f"no customer has the number {message.destination}"
