@@ -20,4 +20,5 @@ LOST = Counter("heliograph_records_lost", "Records that Kafka deleted before the
 RESTARTS = Counter("heliograph_task_restarts", "Tasks that failed and were restarted", ["kind"])
 FENCED = Counter("heliograph_fenced", "Times this node's lease ran out")
 QUEUE_DEPTH = Gauge("heliograph_queue_depth", "Records waiting for this node", ["topic"])
+TRACES = Gauge("heliograph_traces", "Traces that run on this node")
 READY = Gauge("heliograph_ready", "1 while /readyz passes")
