@@ -1,0 +1,42 @@
+"""The sender that a customer's entry gives to its messages."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from gateway.model.numbers import BadNumber, normalise
+
+_MAX_TYPED = 40
+_MAX_SHORT_CODE = 8
+# The characters that ASCII and the GSM basic table share, less those that handsets show differently.
+_NAME = re.compile(r"[A-Za-z0-9 !\"#%&'()*+,./:;<=>?_@$-]{1,11}")
+_NUMBER = re.compile(r"\+?[0-9\s().-]+")
+# Pairs of TON and NPI (SMPP 5.2.5 and 5.2.6).
+_SHORT_CODE, _INTERNATIONAL, _ALPHANUMERIC = (0, 1), (1, 1), (5, 0)
+
+
+def _sender(typed: str) -> str:
+    """A name or a short code as it is, and a number with its plus."""
+    if typed.isascii() and typed.isdecimal() and len(typed) <= _MAX_SHORT_CODE:
+        return typed
+    if len(typed) <= _MAX_TYPED and _NUMBER.fullmatch(typed):
+        try:
+            return "+" + normalise(typed)
+        except BadNumber as error:
+            raise ValueError(f"{typed!r} is not usable: {error}") from None
+    if not _NAME.fullmatch(typed):
+        raise ValueError("write an international number, a short code, or a name of up to 11 plain characters")
+    return typed
+
+
+Sender = Annotated[str, AfterValidator(_sender)]
+
+
+def source_address(sender: str) -> tuple[str, int, int]:
+    """The source of a message from this `Sender`, with its TON and NPI."""
+    if sender.isdecimal():
+        return sender, *_SHORT_CODE
+    if sender[0] == "+" and sender[1:].isdecimal():
+        return sender[1:], *_INTERNATIONAL
+    return sender, *_ALPHANUMERIC
