@@ -71,6 +71,11 @@ class Session:
     def usable(self) -> bool:
         return bool(self.bound) and not self.closed and not self._leaving
 
+    @property
+    def unread(self) -> bytes:
+        """The input that is not yet a whole PDU."""
+        return self._input
+
     def mark_bound(self, kind: int) -> None:
         self.bound = kind
         self._served = _SERVED[self.server, kind]
