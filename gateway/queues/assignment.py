@@ -21,6 +21,7 @@ class Assignment:
     # Set whenever there may be something to do: records, a new configuration, the end.
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     depth: Callable[[], dict[str, int]] = dict  # records waiting, by topic
+    waiting: Callable[[], dict[str, int]] = dict  # of a provider's connection: messages waiting, by customer
     problem: str = ""  # makes the node unready while it is set
 
     @property
