@@ -26,6 +26,8 @@ class Result(Enum):
     RETRY = auto()  # a temporary error; it counts against `max_tries`
     REFUSED = auto()
     UNANSWERED = auto()  # no answer in time. The real one may still follow
+    LOST = auto()  # it was sent, and no answer will come: the provider's `unanswered` applies at once
+    UNSENT = auto()  # it is known not to have been taken, and goes back to its queue as it was
 
 
 class Answer(Struct, frozen=True, gc=False):
@@ -39,6 +41,8 @@ class Answer(Struct, frozen=True, gc=False):
     error: str = ""  # of a refusal: one of our error names
     slow_down: bool = False  # the whole connection should pause, as after a throttle
     any_provider: bool = False  # any other would refuse it too, so it does not fail over
+    pause_s: float = 0  # the provider asked that the whole connection send nothing for this long
+    segments: int = 1  # that an accepted payload is charged as. Only a message's sole payload can be several
 
 
 class Reply(NamedTuple):
@@ -57,8 +61,13 @@ class Unreadable(NamedTuple):
 
 Arrival = Reported | Reply | Unreadable
 
-# (job, a number for its concatenation reference, now_ms) -> a payload for each segment. Raises ValueError.
+# (job, a number for its concatenation reference, now_ms) -> a payload for each segment, or one for all if the provider
+# cuts messages itself. Raises ValueError.
 Render = Callable[[Job[Message], int, int], Sequence[Any]]
+
+
+class CannotCarry(ValueError):
+    """A renderer's provider has no way to send this message as it is. Another provider may have."""
 
 
 class ConnectFailed(Exception):
@@ -124,6 +133,10 @@ class Transport(ABC):
     @abstractmethod
     def send(self, attempts: list[Attempt[Message]], now: float) -> None:
         """Writes at once. Each attempt is answered through the listener, unless the connection ends first."""
+
+    def segments(self, attempts: list[Attempt[Message]]) -> int:
+        """How many segments these attempts are, which is what counts against the provider's rate."""
+        return len(attempts)
 
     @abstractmethod
     def quiesce(self) -> bool:

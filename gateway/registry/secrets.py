@@ -4,6 +4,7 @@ import base64
 import contextlib
 import hashlib
 import hmac
+import json
 import os
 import secrets
 import tempfile
@@ -14,8 +15,9 @@ from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 from cryptography.fernet import Fernet, InvalidToken
 
-from gateway.model.config import Customer
+from gateway.model.config import Customer, Provider
 from gateway.model.errors import OperatorError
+from gateway.model.provider import REQUEST_KEYS
 from gateway.runtime.settings import Settings
 
 _MIN_KEY_LENGTH = 32
@@ -77,6 +79,27 @@ class Vault:
             return self._fernet.decrypt(token).decode()
         except InvalidToken:
             raise OperatorError("HELIOGRAPH_SECRET_KEY here is not the key that `apply` used") from None
+
+    def seal_request(self, provider: Provider, stored: Provider | None) -> Provider:
+        """An HTTP provider's entry with its REQUEST_KEYS encrypted. If they are as in `stored`, so is the result."""
+        if not provider.speaks_http or provider.sealed_request:
+            return provider
+        clear = json.dumps({"request/1": {key: getattr(provider, key) for key in REQUEST_KEYS}})
+        sealed = self.encrypt(clear)
+        with contextlib.suppress(OperatorError):
+            if stored and stored.sealed_request and self.decrypt(stored.sealed_request) == clear:
+                sealed = stored.sealed_request
+        emptied = {key: Provider.model_fields[key].get_default() for key in REQUEST_KEYS}
+        return provider.model_copy(update=emptied | {"url": provider.address, "sealed_request": sealed})
+
+    def reveal(self, provider: Provider) -> Provider:
+        """A stored entry as it was in the file, with its password and its request in clear."""
+        request = json.loads(self.decrypt(provider.sealed_request))["request/1"] if provider.sealed_request else {}
+        return provider.model_copy(update=request | {"password": self.decrypt(provider.password), "sealed_request": ""})
+
+    def callback_token(self, provider: Provider) -> str:
+        """The secret part of the addresses that a provider calls. It outlasts a change of password."""
+        return self._derive(f"provider callback/{provider.name}/{provider.callback_version}").hex()[:32]
 
     def webhook_secret(self, customer: Customer) -> str:
         if customer.webhook_secret:
