@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from gateway.model.keys import Country, Digits, Peer, Positive, Url
 from gateway.model.records import TrafficClass
+from gateway.model.senders import Sender
 
 
 class Customer(Peer):
@@ -15,6 +16,10 @@ class Customer(Peer):
     max_binds: Positive | None = None
     max_segments: Annotated[int, Field(ge=1, le=255)] = 255
     traffic_class: TrafficClass = "normal"
+    allow_priority: bool = True  # if not, a message that asks for that class gets `traffic_class`
+    default_sender: Sender | None = None  # of a message that names none
+    forced_sender: Sender | None = None  # of every message, whichever it names
+    max_queued: Positive = 10_000_000  # messages that may wait for providers
     country: Country | None = None
     numbers: tuple[Digits, ...] = ()
     webhook: Url | None = None
@@ -28,4 +33,12 @@ class Customer(Peer):
             raise ValueError("a webhook_secret that begins with whsec_ must go on in Base64")
         if self.deliver_by == "webhook" and not self.webhook:
             raise ValueError("deliver_by is webhook, so add a webhook address")
+        return self
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> "Customer":
+        if self.traffic_class == "priority" and not self.allow_priority:
+            raise ValueError("traffic_class is priority, which allow_priority: false withholds; change one of them")
+        if self.default_sender and self.forced_sender:
+            raise ValueError("forced_sender also serves messages that name no sender, so leave default_sender out")
         return self
