@@ -4,14 +4,16 @@ Every way in (SMPP, each HTTP dialect, `heliograph send`) reads its own protocol
 and spells a `Refusal` from a table of its own. A rule that holds for all of them belongs here, and only here.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from enum import Enum, auto
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from gateway.ingress.quotas import Quotas
 from gateway.ingress.rates import Rates
 from gateway.model.config import Customer
 from gateway.model.records import MAX_VALIDITY_MS, NO_RECEIPT, Message, TrafficClass
+from gateway.model.senders import source_address
 from gateway.routing.table import Table
 from gateway.text import alphabets, splitting
 from gateway.text.udh import Concatenation
@@ -31,6 +33,10 @@ class Reason(Enum):
     NO_ROUTE = auto()  # the destination
     UNAVAILABLE = auto()  # why this node takes nothing just now
     RATE_EXCEEDED = auto()  # such as "10 segments a second"
+    NO_SENDER = auto()  # the customer's name
+    OVERLOADED = auto()  # why the customer's messages cannot be held back any longer
+    QUOTA_EXCEEDED = auto()  # how many wait for providers, and the limit
+    DISK_FULL = auto()  # such as "the database's disk is nearly full"
 
 
 class Refusal(Struct, frozen=True):
@@ -52,6 +58,7 @@ class Submission(Struct, gc=False):
     traffic_class: TrafficClass | None = None  # None asks for the customer's default
     callback: str | None = None
     place: Concatenation | None = None  # if the message is one part of several
+    transliterate: bool | None = None  # None asks for the customer's default
 
 
 class Known(Struct, frozen=True, gc=False):
@@ -64,6 +71,9 @@ class Known(Struct, frozen=True, gc=False):
     closing: bool = False
     reaches_kafka: bool = True
     unstored: int = 0
+    quotas: Quotas | None = None  # None exempts the caller from the customer's quota
+    overloading: Container[str] = ()  # the customers that are slowed, and send on regardless
+    full_disk: str = ""  # says which disk is nearly full, if one is
 
 
 def admit(customer: Customer, submissions: Iterable[Submission], known: Known, now_s: float) -> list[Message] | Refusal:
@@ -87,10 +97,22 @@ def admit(customer: Customer, submissions: Iterable[Submission], known: Known, n
         return _unavailable("this node cannot reach Kafka")
     if known.unstored > MAX_UNSTORED:
         return _unavailable("this node is overloaded")
+    if known.full_disk:
+        return Refusal(reason=Reason.DISK_FULL, detail=known.full_disk, retry_after_s=30)
+    name, quotas = customer.name, known.quotas
+    if name in known.overloading:
+        detail = "the gateway is overloaded, and too many of this customer's messages await their answers"
+        return Refusal(reason=Reason.OVERLOADED, detail=detail, retry_after_s=1)
+    if quotas and (waiting := quotas.waiting(name)) + (len(messages) or 1) > customer.max_queued:
+        more = f", and {len(messages):,} more do not fit" if waiting < customer.max_queued else ""
+        detail = f"{waiting:,} messages wait for providers{more}; the limit is {customer.max_queued:,}"
+        return Refusal(reason=Reason.QUOTA_EXCEEDED, detail=detail, retry_after_s=5)
     # Last, so that a batch that is refused for another reason costs nothing.
     rate = customer.rate
-    if rate and segments and known.rates and (wait_s := known.rates.take(customer.name, rate, segments, now_s)):
+    if rate and segments and known.rates and (wait_s := known.rates.take(name, rate, segments, now_s)):
         return Refusal(reason=Reason.RATE_EXCEEDED, detail=f"{rate} segments a second", retry_after_s=wait_s)
+    if quotas and messages:
+        quotas.add(name, len(messages))
     return messages
 
 
@@ -123,11 +145,21 @@ def _complete(customer: Customer, submission: Submission, known: Known) -> tuple
     elif message.over_http and not customer.webhook and customer.deliver_by != "smpp":
         message.receipt = NO_RECEIPT  # it would have nowhere to go
 
+    if customer.forced_sender or not message.source:
+        _give_sender(customer, submission)
+        # SMPP leaves an empty source to the provider (4.4.1).
+        if not message.source and message.over_http:
+            return Reason.NO_SENDER, customer.name
+
     if known.table.route(customer.name, message.source, message.destination) is None:
         return Reason.NO_ROUTE, message.destination
 
     message.generation = known.table.config.generation(customer.name)
     message.traffic_class = submission.traffic_class or customer.traffic_class
+    if not customer.allow_priority:
+        message.priority = 0  # else the provider would still be asked for it
+        if message.traffic_class == "priority":
+            message.traffic_class = customer.traffic_class
     start = message.scheduled_at or message.accepted_at
     message.expires_at = (
         min(message.expires_at, start + MAX_VALIDITY_MS)
@@ -135,3 +167,12 @@ def _complete(customer: Customer, submission: Submission, known: Known) -> tuple
         else start + known.default_validity_ms
     )
     return None
+
+
+def _give_sender(customer: Customer, submission: Submission) -> None:
+    message, place = submission.message, submission.place
+    if sender := customer.forced_sender or customer.default_sender:
+        if place is not None:
+            # Assembly tells messages apart by source and reference, and each source may number its own.
+            submission.place = structs.replace(place, reference=f"{place.reference}/{message.source}")
+        message.source, message.source_ton, message.source_npi = source_address(sender)

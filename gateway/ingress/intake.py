@@ -28,6 +28,7 @@ class Intake:
     def __init__(self, live: LiveConfig, settings: Settings, topics: Topics, agent: Agent, writer: Writer) -> None:
         self.live, self.writer = live, writer
         self.placement, self.rates = Placement(topics, settings), Rates()
+        self.slowed: dict[str, object] = {}
         self.unstored = 0
         self.closing = False
         self._agent = agent
@@ -46,7 +47,7 @@ class Intake:
             unstored=self.unstored,
         )
 
-    def store(self, records: Sequence[Outgoing], done: Callable[[Batch], None]) -> None:
+    def store(self, records: Sequence[Outgoing], done: Callable[[Batch], None], customer: str = "") -> None:
         """Calls `done` later, once Kafka has answered for every record or the writer has given up."""
 
         def finished(batch: Batch) -> None:

@@ -109,3 +109,63 @@ def test_repeats_of_a_key_and_parts_of_a_message_meet_whatever_the_node_time_and
         "customer-incoming-keyed-messages",
         "customer-incoming-message-parts",
     ]
+
+
+@pytest.mark.parametrize(("allowed", "expected"), [(True, ("priority", 1)), (False, ("bulk", 0))])
+def test_priority_that_is_withheld_gives_the_customers_own_class(allowed, expected):
+    urgent = Submission(message=message(priority=1), traffic_class="priority")
+    batch = [urgent, submission(traffic_class="normal")]
+    first, second = admit(customer(allow_priority=allowed, traffic_class="bulk"), batch, known(), 0)
+    assert ((first.traffic_class, first.priority), second.traffic_class) == (expected, "normal")
+
+
+@pytest.mark.parametrize(
+    ("keys", "given", "expected"),
+    [
+        ({"default_sender": "My-Shop"}, "", ("My-Shop", 5, 0)),
+        ({"default_sender": "My-Shop"}, "Other", ("Other", 3, 3)),
+        ({"default_sender": "+44 7700 900500"}, "", ("447700900500", 1, 1)),
+        ({"forced_sender": "61234"}, "Other", ("61234", 0, 1)),
+        ({"forced_sender": "61234"}, "", ("61234", 0, 1)),
+        ({}, "", ("", 3, 3)),
+    ],
+)
+def test_a_default_sender_fills_a_gap_and_a_forced_one_replaces_any(keys, given, expected):
+    [m] = admit(customer(**keys), [Submission(message=message(source=given, source_ton=3, source_npi=3))], known(), 0)
+    assert (m.source, m.source_ton, m.source_npi) == expected
+
+
+def test_over_http_a_message_needs_some_sender():
+    refusal = admit(customer(), [Submission(message=message(source="", over_http=True))], known(), 0)
+    assert refusal == Refusal(reason=Reason.NO_SENDER, detail="clinic", index=0)
+
+
+def test_a_forced_sender_does_not_mix_the_parts_of_two_senders_that_use_one_reference():
+    place = Concatenation("2a", total=2, number=1)
+    parts = [Submission(message=message(source=source), place=place) for source in ("Bank", "Shop", "Bank")]
+    admit(customer(forced_sender="Group"), parts, known(), 0)
+    assert parts[0].place == parts[2].place != parts[1].place
+
+
+@pytest.mark.parametrize(
+    ("keys", "why"),
+    [
+        ({"default_sender": "Far too long a name"}, "up to 11 plain characters"),
+        ({"forced_sender": ""}, "up to 11 plain characters"),
+        ({"forced_sender": "07700 900500"}, "it looks national"),
+        ({"default_sender": "A", "forced_sender": "B"}, "leave default_sender out"),
+        ({"traffic_class": "priority", "allow_priority": False}, "change one of them"),
+    ],
+)
+def test_an_entry_that_cannot_work_is_refused(keys, why):
+    with pytest.raises(ValueError, match=why):
+        customer(**keys)
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_a_full_disk_refuses_everyone_and_overload_only_the_one_who_causes_it(count):
+    batch = [submission()] * count
+    full = admit(customer(), batch, known(full_disk="Kafka's disk is nearly full"), 0)
+    assert (full.reason, full.detail) == (Reason.DISK_FULL, "Kafka's disk is nearly full")
+    assert admit(customer(), batch, known(overloading={"clinic"}), 0).reason == Reason.OVERLOADED
+    assert len(admit(customer(), batch, known(overloading={"shop"}), 0)) == count
