@@ -5,6 +5,7 @@ from prometheus_client import Counter, Gauge, Histogram
 ACCEPTED = Counter("heliograph_accepted", "Submits and requests stored", ["customer", "protocol"])
 REFUSED = Counter("heliograph_refused", "Submits and requests refused", ["customer", "reason"])
 FAILED_LOGINS = Counter("heliograph_failed_logins", "Logins refused")
+HTTP_CUT_OFF = Counter("heliograph_http_cut_off", "HTTP connections closed for breaking a limit", ["reason"])
 STORE_SECONDS = Histogram("heliograph_store_seconds", "Time for Kafka to store a batch of submits")
 CUSTOMER_BINDS = Gauge("heliograph_customer_binds", "Customers' binds on this node", ["customer"])
 SUBMITS = Counter("heliograph_submits", "submit_sm sent to providers", ["provider"])
@@ -22,3 +23,8 @@ FENCED = Counter("heliograph_fenced", "Times this node's lease ran out")
 QUEUE_DEPTH = Gauge("heliograph_queue_depth", "Records waiting for this node", ["topic"])
 TRACES = Gauge("heliograph_traces", "Traces that run on this node")
 READY = Gauge("heliograph_ready", "1 while /readyz passes")
+LOOP_STALLS = Histogram(
+    "heliograph_loop_stall_seconds",
+    "Times the event loop ran late by 20 ms or more, by how much",
+    buckets=(0.05, 0.1, 0.25, 0.5, 1, 3, 10),
+)
