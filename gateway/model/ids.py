@@ -2,10 +2,14 @@
 
 import hashlib
 import itertools
+import re
 import secrets
 
 _PROCESS = secrets.token_hex(6)
 _counter = itertools.count()
+# It starts anywhere, so that two processes are unlikely to be in the same range.
+_short_counter = itertools.count(secrets.randbits(32))
+SHORT_ID_LENGTH = 8  # all that SMPP 3.3 has room for
 
 
 def new_id(now_ms: int) -> str:
@@ -19,3 +23,25 @@ def keyed_id(customer: str, idempotency_key: bytes, place_in_batch: int | None) 
     The leading letter keeps it apart from the ids that begin with a time.
     """
     return "k" + hashlib.sha256(f"{customer}\0{place_in_batch}\0".encode() + idempotency_key).hexdigest()[:31]
+
+
+def submit_ids(now_ms: int, count: int, *, short: bool) -> list[str]:
+    """The ids of one PDU's messages, one for each of up to 256 recipients. `smpp_id` gives the same for all."""
+    serial = f"{next(_short_counter) & 0xFFFFFFFF:08x}"
+    stem = f"s{serial}{now_ms:011x}{_PROCESS[:10]}" if short else f"m{now_ms:011x}{_PROCESS[:10]}{serial}"
+    return [f"{stem}{recipient:02x}" for recipient in range(count)]
+
+
+def smpp_id(id_: str) -> str:
+    """The id under which a customer knows this message over SMPP."""
+    if id_[0] == "s" and len(id_) == 32:
+        return id_[1 : 1 + SHORT_ID_LENGTH]
+    return id_[:30] + "00" if id_[0] == "m" and len(id_) == 32 else id_
+
+
+def short_id_range(text: str) -> tuple[str, str] | None:
+    """If `text` is a short id, the lowest and highest ids that it can stand for. Those in between sort by time."""
+    if not re.fullmatch(r"[0-9a-fA-F]{1,8}", text):
+        return None
+    stem = "s" + text.lower().zfill(SHORT_ID_LENGTH)  # clients that read it as a number drop the zeros
+    return stem.ljust(32, "0"), stem.ljust(32, "f")

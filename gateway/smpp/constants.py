@@ -5,6 +5,7 @@ from typing import Final
 
 RESPONSE: Final = 0x80000000
 VERSION: Final = 0x34
+VERSION_5: Final = 0x50
 
 # Plain integers: these are compared for every PDU, and enum members are slow to look up.
 GENERIC_NACK: Final = 0x80000000
@@ -37,6 +38,8 @@ ESM_INTERMEDIATE: Final = 0x20
 ESM_UDH: Final = 0x40
 ESM_REPLY_PATH: Final = 0x80
 
+WANTS_INTERMEDIATE: Final = 0x10  # registered_delivery (5.2.17)
+
 TLV_RECEIPTED_MESSAGE_ID: Final = 0x001E
 TLV_SAR_REFERENCE: Final = 0x020C
 TLV_SAR_TOTAL: Final = 0x020E
@@ -45,6 +48,7 @@ TLV_INTERFACE_VERSION: Final = 0x0210
 TLV_NETWORK_ERROR: Final = 0x0423
 TLV_MESSAGE_PAYLOAD: Final = 0x0424
 TLV_MESSAGE_STATE: Final = 0x0427
+TLV_MISSING_PARTS: Final = 0x3F00  # our own: an octet for the number of each part that a reply lacks
 
 
 class Status(IntEnum):
@@ -66,7 +70,10 @@ class Status(IntEnum):
     CANCEL_FAILED = 0x11
     REPLACE_FAILED = 0x13
     QUEUE_FULL = 0x14
+    INVALID_DESTINATION_COUNT = 0x33
+    INVALID_DESTINATION_FLAG = 0x40
     INVALID_ESM_CLASS = 0x43
+    NO_DISTRIBUTION_LISTS = 0x44
     SUBMIT_FAILED = 0x45
     THROTTLED = 0x58
     INVALID_SCHEDULE = 0x61
