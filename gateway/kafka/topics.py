@@ -66,6 +66,7 @@ class Topics:
         self.heartbeats = prefix + "heart-beats"
         self.deployment = prefix + "supplier-connection-deployment"
         self.spark_heartbeats = prefix + "spark-heart-beats"
+        self.traces = prefix + "gateway-traces"
         self.config = prefix + "gateway-config"
         self.prices = prefix + "gateway-prices"
         self.checkpoints = prefix + "queue-checkpoints"
@@ -89,7 +90,7 @@ class Topics:
         return [
             *(TopicSpec(name, partitions, _TRAFFIC) for name in (*self.whole, *self.fragments, self.events)),
             TopicSpec(self.deliveries, partitions, _TRAFFIC),
-            TopicSpec(self.relay, 1, _SIGNALS),
+            *(TopicSpec(name, 1, _SIGNALS) for name in (self.relay, self.traces)),
             *(TopicSpec(name, 1, _SIGNALS) for name in (self.heartbeats, self.deployment, self.spark_heartbeats)),
             *(TopicSpec(name, 1, _COMPACTED) for name in (self.config, self.checkpoints, self.dead_letters)),
             self.prices_spec(),
