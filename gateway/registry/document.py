@@ -16,8 +16,9 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gateway.model.config import SECTIONS, Entry
+from gateway.model.config import SECTIONS, Entry, Provider
 from gateway.model.errors import OperatorError
+from gateway.registry import profiles
 
 MAX_PROBLEMS = 20  # that one refusal shows
 SECRET_KEYS = ("password", "webhook_secret")
@@ -126,7 +127,7 @@ def explain(error: ErrorDetails, model: type[Entry]) -> str:
     if kind == "missing":
         return "this key is required; add it"
     if kind == "extra_forbidden":
-        return f"no such key; {suggest(key, model.model_fields)}"
+        return f"no such key; {suggest(key, [*model.model_fields, *(['profile'] if model is Provider else [])])}"
     if kind == "tuple_type":
         return f"write a list, such as {key}: [first, second]"
     if kind == "dict_type":
@@ -140,6 +141,11 @@ def explain(error: ErrorDetails, model: type[Entry]) -> str:
     return f"{said}, not {error['input']!r}" if shown else said
 
 
+def _name_of(node: yaml.Node) -> str:
+    names = [v.value for k, v in node.value if k.value == "name"] if isinstance(node, yaml.MappingNode) else []
+    return names[0] if names and isinstance(names[0], str) else ""
+
+
 class _Reader:
     """Walks a file's YAML nodes, filling `document` and collecting `problems`."""
 
@@ -149,6 +155,7 @@ class _Reader:
         self.sections_seen = False
         self._environment = environment
         self._values = 0
+        self._profiles: dict[str, dict[str, Any]] = {}
 
     def read_root(self, root: yaml.Node) -> None:
         if isinstance(root, yaml.ScalarNode) and not root.value:
@@ -156,29 +163,64 @@ class _Reader:
         if not isinstance(root, yaml.MappingNode):
             self._complain((), root, f"the file must have the top-level keys {', '.join(SECTIONS)}")
             return
-        for section, (key, node) in self._pairs(root, ()).items():
+        sections = self._pairs(root, ())
+        if profiles.SECTION in sections:
+            self._read_profiles(*sections.pop(profiles.SECTION))
+        for section, (key, node) in sections.items():
             if section.startswith("x-"):  # a home for anchors
                 continue
             self.sections_seen = True
             if section not in SECTIONS:
-                self._complain((section,), key, f"no such section; {suggest(section, SECTIONS)}")
+                self._complain((section,), key, f"no such section; {suggest(section, [*SECTIONS, profiles.SECTION])}")
             elif isinstance(node, yaml.SequenceNode):
                 for number, item in enumerate(node.value, 1):
                     self._read_entry(section, number, item)
             elif node.value:
                 self._complain((section,), key, "write a list, with '- name: ...' beginning each entry")
 
+    def _read_profiles(self, key: yaml.Node, node: yaml.Node) -> None:
+        """Takes a list of entries with names, as the other sections are, or a mapping from names to keys."""
+        named: list[tuple[str, yaml.Node]] = []
+        if isinstance(node, yaml.MappingNode):
+            named = [(name, item) for name, (_, item) in self._pairs(node, (profiles.SECTION,)).items()]
+        elif isinstance(node, yaml.SequenceNode):
+            named = [(_name_of(item), item) for item in node.value]
+        elif node.value:
+            self._complain((profiles.SECTION,), key, "write a list, with '- name: ...' beginning each entry")
+        for number, (name, item) in enumerate(named, 1):
+            place = (profiles.SECTION, name or f"number {number}")
+            if not name or not isinstance(item, yaml.MappingNode):
+                self._complain(place, item, "write a profile as keys and values, beginning with '- name: ...'")
+            elif name in self._profiles:
+                self._complain(place, item, "this name is used twice; rename or remove one")
+            else:
+                values = {k: value for k, value in self._value(item, place).items() if k != "name"}
+                for wrong in sorted(values.keys() - profiles.SHARED_KEYS):
+                    mend = "give it in each provider's entry" if wrong in profiles.OWN_KEYS else ""
+                    why = f"a profile has no such key; {mend or suggest(wrong, profiles.SHARED_KEYS)}"
+                    self.problems.append(self.document.locate((*place, wrong), why))
+                self._profiles[name] = {k: value for k, value in values.items() if k in profiles.SHARED_KEYS}
+
+    def _with_profile(self, place: Place, values: dict[str, Any]) -> dict[str, Any]:
+        name = values.pop("profile")
+        if not isinstance(name, str) or name not in self._profiles:
+            why = f"this file has no profile {name}; {suggest(str(name), self._profiles)}"
+            self.problems.append(self.document.locate((*place, "profile"), why))
+            return values
+        lines = self.document.lines
+        for key in self._profiles[name].keys() - values.keys():  # a wrong value is shown where it was written
+            lines[(*place, key)] = lines[profiles.SECTION, name, key]
+        return profiles.with_profile(self._profiles[name], values)
+
     def _read_entry(self, section: str, number: int, node: yaml.Node) -> None:
-        names = [v.value for k, v in node.value if k.value == "name"] if isinstance(node, yaml.MappingNode) else []
-        place = (
-            section,
-            names[0] if names and names[0] and isinstance(names[0], str) else f"number {number}",
-        )
+        place = (section, _name_of(node) or f"number {number}")
         if not isinstance(node, yaml.MappingNode):
             self._complain(place, node, "write an entry as keys and values, beginning with '- name: ...'")
             return
         before = len(self.problems)
         values = self._value(node, place)
+        if section == "providers" and "profile" in values:
+            values = self._with_profile(place, values)
         if len(self.problems) > before:
             return
         try:
