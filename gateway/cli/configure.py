@@ -25,6 +25,7 @@ def apply(
     """Create or update all that a file describes, or nothing."""
     from gateway.operations import configure
     from gateway.registry.document import read_document
+    from gateway.registry.warnings import warnings_for
 
     document = read_document(file, os.environ)
     applied = configure.apply(running_settings(), document, prune=prune, dry_run=dry_run)
@@ -38,6 +39,8 @@ def apply(
     else:
         behind = f" It has not reached {', '.join(applied.behind)} yet." if applied.behind else ""
         typer.echo(f"Applied as version {applied.version}.{behind}")
+    for warning in warnings_for(document, applied.changes):
+        typer.echo(f"Warning: {warning}", err=True)
     if applied.switched_format:
         typer.echo("The cluster has switched to configuration format 2. Earlier releases can no longer run on it.")
 

@@ -97,6 +97,14 @@ def settle(old: Config, new: Config, document: Document, now_ms: int) -> Config:
     return new.model_copy(update=derived)
 
 
+def count_removals(old: Config, new: Config) -> Config:
+    """Raises the generation of each name that `new` drops, so that a later customer of that name is someone else."""
+    if new.format > 1 and (removed := old.customers.keys() - new.customers.keys() - {CANARY}):
+        raised = {name: old.generation(name) + 1 for name in sorted(removed)}
+        return new.model_copy(update={"generations": old.generations | raised})
+    return new
+
+
 def differences(old: Config, new: Config) -> list[Change]:
     changes = []
     for section in SECTIONS:

@@ -1,17 +1,37 @@
-"""Finds the nodes that keep a cluster at configuration format 1."""
+"""The switch from configuration format 1 to 2: what holds it back, and what a cluster cannot have until then."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
 
+from gateway.cluster.signals import decode_spark_beat
 from gateway.kafka.blocking import Kafka
-from gateway.model.config import CONFIG_FORMAT
+from gateway.model.config import CANARY, CONFIG_FORMAT, Config
+from gateway.model.records import UNREADABLE
+from gateway.registry.document import refuse
 
 # A node counts as gone once the others have sent heartbeats for this long without it.
 GONE_AFTER_MS = 60_000
 # Of a time in which no node was heard, only this much counts: Kafka may have been down while the nodes ran on.
 _LONGEST_GAP_MS = 3000
+_DRIVER_GONE_AFTER_MS = 10_000
+# A release that reads only format 1 fails on an entry with any other key.
+_KEYS_IN_FORMAT_1 = {
+    "customers": {
+        "alphabet", "concatenation", "country", "deliver_by", "enabled", "max_binds", "max_segments", "name", "numbers",
+        "packed", "password", "rate", "tlvs", "traffic_class", "webhook", "webhook_secret", "window",
+    },
+    "providers": {
+        "account", "alphabet", "bind_type", "binds", "concatenation", "enabled", "enquire_link_seconds", "errors",
+        "failover_seconds", "host", "max_resends", "max_tries", "name", "packed", "password", "port", "prices", "rate",
+        "receipt_ids", "receipts", "response_seconds", "retry_statuses", "system_id", "system_type", "tls",
+        "tls_ca_file", "tls_cert_file", "tlvs", "unanswered", "validity", "window",
+    },
+    "routes": {
+        "country", "customer", "name", "prefix", "providers", "sender", "strategy", "weights",
+    },
+}  # fmt: skip
 
 
 class _About(msgspec.Struct):
@@ -61,3 +81,51 @@ def outdated_nodes(kafka: Kafka) -> list[str]:
         if census.outdated or census.is_complete or len(records) < count:
             return census.outdated
         count *= 4
+
+
+def outdated_drivers(kafka: Kafka) -> list[str]:
+    """The hosts of running Spark drivers that would drop the fields which format 2 adds to a message."""
+    records = list(kafka.read(kafka.topics.spark_heartbeats, last=50))
+    now_ms = max((r.timestamp()[1] for r in (*records, *kafka.read(kafka.topics.heartbeats, last=1))), default=0)
+    hosts = set()
+    for record in records:
+        try:
+            beat = decode_spark_beat(record.value() or b"")
+        except UNREADABLE:
+            continue
+        if beat.config_format < CONFIG_FORMAT and now_ms - record.timestamp()[1] < _DRIVER_GONE_AFTER_MS:
+            hosts.add(beat.host)
+    return sorted(hosts)
+
+
+def holding_back(kafka: Kafka) -> list[str]:
+    """The processes of an earlier release that keep the cluster at format 1, in words."""
+    nodes = [f"node {name}" for name in outdated_nodes(kafka)]
+    return nodes + [f"the Spark driver on {host}" for host in outdated_drivers(kafka)]
+
+
+def switched(config: Config, kafka: Kafka) -> Config:
+    """The configuration in the newest format.
+
+    Format 1 keeps no count of removed customers, but each has left its topic behind.
+    """
+    prefix = kafka.topics.customer("")
+    known = {
+        topic.removeprefix(prefix) for topic in kafka.admin.list_topics(timeout=30).topics if topic.startswith(prefix)
+    }
+    removed = sorted(known - config.customers.keys() - {CANARY})
+    return config.model_copy(update={"format": CONFIG_FORMAT, "generations": dict.fromkeys(removed, 1)})
+
+
+def check_keys(config: Config, kafka: Kafka) -> None:
+    """Refuses a configuration of format 1 that uses a key which came later."""
+    if config.format > 1:
+        return
+    problems = [
+        f"{section.removesuffix('s')} {name}: {key}: this key needs every process to run this release"
+        for section, known in _KEYS_IN_FORMAT_1.items()
+        for name, entry in getattr(config, section).items()
+        for key in entry.model_dump(exclude_defaults=True, exclude=known)
+    ]
+    if problems:
+        refuse([f"Upgrade {', '.join(holding_back(kafka)) or 'every node'} first.", *problems])

@@ -7,7 +7,7 @@ from gateway.kafka import topics
 from gateway.kafka.blocking import Kafka
 from gateway.model.config import CONFIG_FORMAT, Config
 from gateway.model.errors import OperatorError
-from gateway.registry.changes import Change, detach_prices, differences, merge
+from gateway.registry.changes import Change, count_removals, detach_prices, differences, merge
 from gateway.registry.config_record import (
     ConfigDecoder,
     ParsedRecord,
@@ -18,7 +18,7 @@ from gateway.registry.config_record import (
     recency,
 )
 from gateway.registry.document import Document
-from gateway.registry.format_switch import outdated_nodes
+from gateway.registry.format_switch import check_keys, holding_back, switched
 from gateway.registry.limits import check_limits
 from gateway.registry.passwords import PasswordSealer
 from gateway.registry.price_topic import publish_lists, read_lists, remove_unused_lists
@@ -106,9 +106,10 @@ class Registry:
             current = published_config(self.kafka) if published.version > stored.version else stored
             version = current.version + 1
             base, moved_lists = detach_prices(self._in_newest_format(current, published), version)
-            edited = edit(base)
+            edited = count_removals(base, edit(base))
             if current is not stored:
                 edited = self._with_published_prices(edited, current)
+            check_keys(edited, self.kafka)
             check_limits(base, edited)
             new, given_lists = detach_prices(edited, version)
             changes = differences(base, new)
@@ -128,9 +129,9 @@ class Registry:
             return changes, new.version
 
     def _in_newest_format(self, config: Config, published: Config) -> Config:
-        if config.format == CONFIG_FORMAT or (published.format < CONFIG_FORMAT and outdated_nodes(self.kafka)):
+        if config.format == CONFIG_FORMAT or (published.format < CONFIG_FORMAT and holding_back(self.kafka)):
             return config
-        return config.model_copy(update={"format": CONFIG_FORMAT})
+        return switched(config, self.kafka)
 
     def _with_published_prices(self, config: Config, published: Config) -> Config:
         """For a database that is behind Kafka: takes the lists that only Kafka has back into the entries."""

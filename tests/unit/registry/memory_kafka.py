@@ -1,6 +1,7 @@
 """The few calls that the registry and the configuration's follower make, over logs in memory."""
 
 from collections import defaultdict
+from types import SimpleNamespace
 from typing import NamedTuple
 
 from gateway.cluster.signals import About, Heartbeat
@@ -28,7 +29,10 @@ def heartbeat(node, config_format, phase="ready"):
 
 class MemoryKafka:
     def __init__(self):
-        self.topics, self.admin = Topics(), None
+        self.topics, self.admin = (
+            Topics(),
+            SimpleNamespace(list_topics=lambda timeout: SimpleNamespace(topics=self.logs)),
+        )
         self.logs, self.feeds = defaultdict(list), []
         self.now_ms, self.refused_topic = 0, None
         self.reads = []

@@ -5,13 +5,16 @@ from decimal import Decimal
 import pytest
 import sqlalchemy as sa
 
+from gateway.cluster.signals import SparkBeat
 from gateway.database import schema
 from gateway.model.errors import OperatorError
+from gateway.model.records import encode
 from gateway.operations.configure import document_of
 from gateway.registry import store
 from gateway.registry.changes import Change
 from gateway.registry.price_topic import find_lists, read_lists, remove_unused_lists
 from gateway.registry.prices import lists_in_force
+from gateway.registry.warnings import warnings_for
 from gateway.reports.pricing import replace_prices
 from gateway.runtime.settings import Settings
 from tests.unit.builders import customer, provider, route
@@ -186,3 +189,52 @@ def test_prices_that_are_nowhere_are_named(registry, kafka, tmp_path):
     with pytest.raises(OperatorError, match="nor Kafka has the prices of acme"):
         apply(restored, provider(), prune=True)
     assert apply(restored, provider(prices={}), prune=True)[1] == 2
+
+
+def test_a_name_that_is_used_again_belongs_to_a_later_generation(registry, kafka):
+    generations = []
+    for _ in range(3):
+        apply(registry, customer(), customer("stays"))
+        apply(registry, customer(window=3))
+        generations.append(store.published_config(kafka).generation("clinic"))
+        apply(registry, customer("stays"), prune=True)
+    assert (generations, store.load(registry.database).generations) == ([0, 1, 2], {"clinic": 3})
+
+
+def test_a_customer_that_an_earlier_release_removed_is_known_by_its_topic(registry, kafka):
+    kafka.beat("one", 1)
+    apply(registry, customer("stays"))
+    kafka.write([(kafka.topics.customer(name), 0, b"", None) for name in ("clinic", "stays")])
+    kafka.beat("one", 2)
+    apply(registry, customer(), customer("new"))
+    assert store.published_config(kafka).generations == {"clinic": 1}
+
+
+def test_a_new_key_is_refused_until_every_node_and_driver_can_read_it(registry, kafka):
+    def driver(config_format):
+        beat = SparkBeat(instance="a", host="spark.example", pid=1, apps=[], config_format=config_format)
+        kafka.write([(kafka.topics.spark_heartbeats, 0, encode(beat), None)])
+
+    kafka.beat("one", 1)
+    driver(1)
+    with pytest.raises(
+        OperatorError, match=r"Upgrade node one, the Spark driver on spark.example first.\nprovider acme: country"
+    ):
+        apply(registry, provider(country="GB"))
+    kafka.beat("one", 2)
+    with pytest.raises(OperatorError, match="Upgrade the Spark driver"):
+        apply(registry, provider(country="GB"))
+    kafka.now_ms += 10_000
+    driver(2)
+    apply(registry, provider(country="GB"))
+    assert store.published_config(kafka).providers["acme"].country == "GB"
+
+
+def test_credentials_that_clients_may_cut_are_warned_of_once(registry):
+    document = document_of(
+        customer("a" * 15, password="p" * 8), customer("b" * 16, password="short"), customer(password="p" * 9)
+    )
+    passwords, names = warnings_for(document, registry.apply(document)[0])
+    assert "passwords to 8 characters, and then cannot bind. Longer here: clinic." in passwords
+    assert f"names to 15 characters, and then cannot bind. Longer here: {'b' * 16}." in names
+    assert warnings_for(document, registry.apply(document)[0]) == []
