@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct, msgpack
 
+from gateway.model.traces import TraceRequest
+
 
 class Unit(NamedTuple):
     """Work that one node owns at a time: slot `slot` of `slots` drains each partition p = slot mod slots."""
@@ -148,7 +150,8 @@ class SparkBeat(Struct, tag="spark/1"):
     host: str
     pid: int  # the JVM's
     apps: list[SparkApp]
+    config_format: int = 1  # the newest `Config.format` whose records it passes on whole
 
 
 decode_spark_beat = msgpack.Decoder(SparkBeat).decode
-decode_signal = msgpack.Decoder(Heartbeat | Drain | Deployment).decode
+decode_signal = msgpack.Decoder(Heartbeat | Drain | Deployment | TraceRequest).decode

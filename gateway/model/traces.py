@@ -51,6 +51,7 @@ class Frames(Struct, tag="trace/1"):
     node: str
     frames: list[Frame]
     skipped: int = 0  # left out for the limits
+    is_full: bool = False  # the node has copied the request's `max_bytes`, and copies no more
 
 
 decode_frames = msgpack.Decoder(Frames).decode

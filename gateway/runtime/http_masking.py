@@ -91,6 +91,7 @@ def _spellings(secret: str) -> list[str]:
         quote(octets, safe=""),
         quote_plus(octets),
         json.dumps(secret)[1:-1],
+        json.dumps(secret, ensure_ascii=False)[1:-1].encode(errors="replace").decode("latin-1"),
         escape(secret),
         escape(secret, {'"': "&quot;", "'": "&apos;"}),
         base64.b64encode(octets).decode(),

@@ -6,6 +6,7 @@ import socket
 import ssl
 from typing import Any, TypeVar, cast
 
+from gateway.runtime import taps
 from gateway.runtime.clock import monotonic
 from gateway.smpp import constants as c
 from gateway.smpp.codec import Bind, Pdu, encode_bind
@@ -33,6 +34,7 @@ class Link(asyncio.Protocol):
     def __init__(self, *, server: bool, timers: Timers) -> None:
         self.session = Session(server=server, timers=timers, now=monotonic())
         self.peer = ""
+        self.traced_as: taps.Peer | None = None  # whose trace shows this connection
         self.lost = asyncio.Event()
         self._loop = asyncio.get_running_loop()
         self.bind_answer: asyncio.Future[Pdu] = self._loop.create_future()
@@ -63,6 +65,8 @@ class Link(asyncio.Protocol):
         self._timer = self._loop.call_later(self._tick_s, self._tick)
 
     def data_received(self, data: bytes) -> None:
+        if taps.ACTIVE:
+            self._copy(self.session.unread + data, sent=False)
         requests, responses = self.session.receive(data, monotonic())
         if responses and responses[0][1] is None:  # only a bind is sent without a context
             self.bind_answer.set_result(responses.pop(0)[0])
@@ -75,6 +79,8 @@ class Link(asyncio.Protocol):
         self.session.closed = self.session.closed or f"the connection closed{f' ({exc})' if exc else ''}"
         if self._timer:
             self._timer.cancel()
+        if taps.ACTIVE and self.traced_as:
+            taps.smpp_note(self.traced_as, self._socket(), f"closed: {self.session.closed}")
         self.lost.set()
         self.on_closing()
         self.on_lost()
@@ -101,6 +107,8 @@ class Link(asyncio.Protocol):
             return
         if data:
             self.transport.write(data)
+            if taps.ACTIVE:
+                self._copy(data, sent=True)
         if self.session.closed:
             self.transport.close()
             self.on_closing()
@@ -118,6 +126,18 @@ class Link(asyncio.Protocol):
                 await asyncio.wait_for(self.lost.wait(), timeout_s)
         self.close("unbound")
         await self.lost.wait()
+
+    def _copy(self, stream: bytes, *, sent: bool) -> None:
+        if self.traced_as is None and self.session.server:
+            self.traced_as = taps.bind_name(stream)  # so that a trace shows the binds that fail
+        if self.traced_as in taps.ACTIVE:
+            taps.smpp(self.traced_as, self._socket(), stream, sent=sent)
+
+    def _socket(self) -> taps.Socket:
+        ours, theirs = ((self.transport.get_extra_info(end) or ("", 0))[:2] for end in ("sockname", "peername"))
+        if self.session.server:
+            return taps.Socket(client=theirs, server=ours, we_serve=True)
+        return taps.Socket(client=ours, server=theirs, we_serve=False)
 
     def _tick(self) -> None:
         now = monotonic()

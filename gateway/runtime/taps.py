@@ -36,12 +36,16 @@ class Tap:
         self._bytes_left = request.max_bytes
         self._second, self._in_second = 0, 0
 
+    @property
+    def is_full(self) -> bool:
+        return self._bytes_left <= 0
+
     def has_room(self) -> bool:
         """Counts one frame, as taken or as skipped. Ask before the work of masking it."""
         if (second := int(monotonic())) != self._second:
             self._second, self._in_second = second, 0
         self._in_second += 1
-        room = self._in_second <= MAX_FRAMES_A_SECOND and self._bytes_left > 0
+        room = self._in_second <= MAX_FRAMES_A_SECOND and not self.is_full
         self._skipped += not room
         return room
 

@@ -12,6 +12,7 @@ from gateway.cluster.signals import (
 )
 from gateway.delivery.relay_records import Address, RelayAnswer, RelayRecall, RelayRequest, decode_relay
 from gateway.model import records as r
+from gateway.model.traces import Frame, Frames, Peer, TraceRequest, decode_frames
 from gateway.queues.backlog import Checkpoint, Progress, decode_checkpoint
 from gateway.queues.subqueues import Span, SubqueueCheckpoint, decode_subqueue
 from gateway.text.rendering import Style
@@ -77,6 +78,10 @@ SUBQUEUE = SubqueueCheckpoint(
 ORIGIN, TARGET = Address(instance="one:ab", term=12), Address(instance="two:cd", term=13)
 
 # tag -> (its reader, its value)
+FRAME = Frame(
+    at_us=5, protocol="smpp", client=("::1", 9), server=("::1", 2775), from_client=True, sent=True, data=b"pdu"
+)
+
 SAMPLES = {
     "message/1": (r.decode_message, MESSAGE),
     "fragment/1": (r.decode_fragment, FRAGMENT),
@@ -97,6 +102,11 @@ SAMPLES = {
     "parcel/1": (decode_outbox_entry, OUTBOX_ENTRY),
     "heartbeat/1": (decode_signal, HEARTBEAT),
     "spark/1": (decode_spark_beat, SparkBeat(instance="one:ab", host="one.example", pid=42, apps=[SPARK_APP])),
+    "trace-request/1": (
+        decode_signal,
+        TraceRequest(id="a", peer=Peer("provider", "acme"), keep_text=False, max_bytes=9),
+    ),
+    "trace/1": (decode_frames, Frames(id="a", node="one", frames=[FRAME], skipped=2)),
     "drain/1": (decode_signal, Drain(instance="one:ab")),
     "deployment/1": (decode_signal, Deployment(author="one:ab", term=12, owners={"provider/acme/0/1": "two:cd"})),
 }

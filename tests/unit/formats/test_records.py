@@ -6,7 +6,7 @@ from msgspec import Struct, msgpack
 from gateway.cluster import signals
 from gateway.delivery import relay_records
 from gateway.kafka.topics import Topics
-from gateway.model import records
+from gateway.model import records, traces
 from gateway.model.ids import keyed_id
 from gateway.model.outcomes import ERROR_NUMBERS
 from gateway.model.records import UNREADABLE, decode_message, encode
@@ -60,7 +60,7 @@ def test_a_message_may_stop_after_its_required_fields():
 def test_every_versioned_record_has_golden_bytes():
     names = [
         value
-        for module in (records, signals, backlog, subqueues, relay_records, correlation, store_requests)
+        for module in (records, traces, signals, backlog, subqueues, relay_records, correlation, store_requests)
         for value in vars(module).values()
     ]
     tags = {kind.__struct_config__.tag for kind in names if isinstance(kind, type(Struct)) and kind is not Struct}
