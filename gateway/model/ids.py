@@ -5,6 +5,8 @@ import itertools
 import re
 import secrets
 
+KEYED = "k"  # begins the id of a message with an idempotency key
+
 _PROCESS = secrets.token_hex(6)
 _counter = itertools.count()
 # It starts anywhere, so that two processes are unlikely to be in the same range.
@@ -17,12 +19,14 @@ def new_id(now_ms: int) -> str:
     return f"{now_ms:012x}{_PROCESS}{next(_counter) & 0xFFFFFFFF:08x}"
 
 
-def keyed_id(customer: str, idempotency_key: bytes, place_in_batch: int | None) -> str:
+def keyed_id(customer: str, idempotency_key: bytes, place_in_batch: int | None, generation: int = 0) -> str:
     """The id of a message with an idempotency key, which is the same on every node.
 
-    The leading letter keeps it apart from the ids that begin with a time.
+    The leading letter keeps it apart from the ids that begin with a time. `generation` keeps it apart from those of
+    a removed customer of the same name.
     """
-    return "k" + hashlib.sha256(f"{customer}\0{place_in_batch}\0".encode() + idempotency_key).hexdigest()[:31]
+    owner = f"{customer}#{generation}" if generation else customer
+    return KEYED + hashlib.sha256(f"{owner}\0{place_in_batch}\0".encode() + idempotency_key).hexdigest()[:31]
 
 
 def submit_ids(now_ms: int, count: int, *, short: bool) -> list[str]:
