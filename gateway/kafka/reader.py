@@ -9,6 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from operator import methodcaller
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
@@ -23,6 +24,7 @@ _BUFFERED_BYTES = 16_000_000  # for each feed
 _STALLED_S = 15
 _METADATA_S = 240  # within the client's own memory of topics that it does not read
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
+_timestamp = methodcaller("timestamp")
 
 
 class Feed:
@@ -88,11 +90,14 @@ class Reader:
     def join(self, timeout_s: float) -> None:
         self._thread.join(timeout_s)
 
+    def feeds(self) -> list[Feed]:
+        return list(self._feeds.values())
+
     def paused(self) -> list[Feed]:
-        return [feed for feed in list(self._feeds.values()) if feed.pause_at]
+        return [feed for feed in self.feeds() if feed.pause_at]
 
     def problems(self) -> list[str]:
-        found = [f"{feed.topic}: {feed.problem}" for feed in list(self._feeds.values()) if feed.problem]
+        found = [f"{feed.topic}: {feed.problem}" for feed in self.feeds() if feed.problem]
         if monotonic() - self._polled_at > _STALLED_S:
             found.append(f"the consumer {self._thread.name} is stalled")
         return found
@@ -161,7 +166,8 @@ class Reader:
             return feed
         records = [(m.offset() or 0, m.value() or b"", m.key()) for m in batch]
         feed.next_offset, feed.problem = records[-1][0] + 1, ""
-        feed.since_ms = max(feed.since_ms, batch[-1].timestamp()[1] + 1)
+        # The last record is not the latest if the broker's clock stepped back.
+        feed.since_ms = max(feed.since_ms, max(map(_timestamp, batch))[1] + 1)
         feed.records.extend(records)
         feed.end = max(feed.next_offset, self._consumer.get_watermark_offsets(feed.at()[0], cached=True)[1])
         limit = max(500, min(20_000, _BUFFERED_RECORDS // len(self._feeds)))
@@ -188,7 +194,7 @@ class Reader:
                 self._recover(feed)
         if self._polled_at - self._committed_at > 2:
             self._committed_at = self._polled_at
-            self._commit(list(self._feeds.values()))
+            self._commit(self.feeds())
 
     def _resume(self, feed: Feed) -> None:
         feed.pause_at = 0

@@ -33,6 +33,7 @@ class Progress(Record):
     resends: int = 0
     style: Style | None = None
     reference: int = 0
+    shift_tables: tuple[str, ...] = ()  # the provider's, when the first segment was sent
 
 
 class Checkpoint(Record, tag="checkpoint/1"):
@@ -46,6 +47,11 @@ class Checkpoint(Record, tag="checkpoint/1"):
 
 
 decode_checkpoint = msgpack.Decoder(Checkpoint).decode
+
+
+def checkpoint_name(topic: str, partition: int) -> str:
+    """The name under which a partition's checkpoint is stored."""
+    return f"{topic}/{partition}"
 
 
 class Job(Struct, Generic[T], eq=False):
@@ -80,6 +86,7 @@ class PartitionQueue(Generic[T]):
         self.weight = self.credit = weight
         self.changed = False
         self.repeats = 0
+        self.finished = 0  # a running count of jobs
         self.dead_letters: list[DeadLetter] = []
         # An owner that needs finished records again sets `rewind`; `remember` gets them after a restart.
         self.rewind = saved.rewind
@@ -90,7 +97,7 @@ class PartitionQueue(Generic[T]):
     @property
     def name(self) -> str:
         """Under which its checkpoint is stored."""
-        return f"{self.topic}/{self.partition}"
+        return checkpoint_name(self.topic, self.partition)
 
     @property
     def position(self) -> int:
@@ -137,6 +144,7 @@ class PartitionQueue(Generic[T]):
 
     def finish(self, job: Job[T]) -> None:
         job.finished = self.changed = True
+        self.finished += 1
         if self.jobs.get(job.offset) is job:  # a log that lost its tail uses offsets again
             del self.jobs[job.offset]
 
@@ -193,6 +201,9 @@ class PartitionQueue(Generic[T]):
         self._reopening = {at: p for at, p in self._reopening.items() if at >= offset and not rewound}
         self._frontier = offset if rewound else max(offset, self._frontier)
         self.rewind = None if self.rewind is None else offset
+        if rewound:
+            # The marks may cover records that were lost before they were finished, whose replays are then first copies.
+            self._marks = {}
         self.changed = True
 
 

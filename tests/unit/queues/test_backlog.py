@@ -119,6 +119,16 @@ def test_when_a_broker_loses_its_tail_the_records_that_reuse_offsets_are_not_ski
     assert finish_all(queue) == ["new7", "new8"]
 
 
+def test_an_open_record_is_not_taken_for_its_own_repeat_when_reading_goes_back():
+    log = [stamped(number) for number in range(3)]
+    first = queue_of(log)
+    first.take()
+    finish_all(first)
+    successor = queue_of([], saved(first))
+    jump(successor, 0, log, REWOUND)
+    assert "m0" in finish_all(successor)
+
+
 def test_a_record_that_reuses_an_open_ones_offset_stays_open_when_that_one_finishes():
     queue = queue_of(messages(2))
     _, old = drain(queue)
