@@ -1,6 +1,7 @@
 """Moves messages that their connection cannot send to one that can. No I/O, no clock."""
 
 import math
+import secrets
 import zlib
 from collections.abc import Callable
 
@@ -9,6 +10,7 @@ from gateway.model.config import Provider
 from gateway.model.records import Message, MessageSummary, Noted, encode
 from gateway.providers.submitter import EXPIRED, Verdict, end, is_expired
 from gateway.queues.backlog import Backlog, Job
+from gateway.queues.effects import Stamper
 from gateway.queues.window import MAX_OPEN
 from gateway.routing.table import Table
 
@@ -34,6 +36,7 @@ class Failover:
     ) -> None:
         self._backlog, self._topics, self._name, self._slot = backlog, topics, provider, slot
         self._table, self._open_slots = table, open_slots
+        self._stamper = Stamper(f"{provider}.{slot}/moved", tenure=secrets.token_hex(4))
         self.reviewed_at = -math.inf  # for the caller: when it last called `review_parked`
 
     def after_refusal(self, job: Job[Message], why: str, now_ms: int) -> bool:
@@ -112,6 +115,6 @@ class Failover:
         return [slot for slot in slots if slot != ours and slot < provider.binds]
 
     def _write(self, job: Job[Message], topic: str, partition: int) -> None:
-        job.item.stamp = None  # its place in the router's order means nothing in another queue
+        job.item.stamp = self._stamper.next()  # its place in the router's order means nothing in another queue
         self._backlog.writes.append((topic, partition, encode(job.item), None))
         job.queue.finish(job)

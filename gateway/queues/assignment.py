@@ -21,7 +21,9 @@ class Assignment:
     # Set whenever there may be something to do: records, a new configuration, the end.
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     depth: Callable[[], dict[str, int]] = dict  # records waiting, by topic
-    waiting: Callable[[], dict[str, int]] = dict  # of a provider's connection: messages waiting, by customer
+    waiting: Callable[[], dict[str, int]] = dict  # records waiting, by customer: of providers and delivery shards
+    finished: Callable[[], int] = int  # a running count of jobs, which may start again
+    finished_by: Callable[[], dict[str, int]] = dict  # the same for each customer in a delivery shard's `waiting`
     problem: str = ""  # makes the node unready while it is set
 
     @property

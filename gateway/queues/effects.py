@@ -1,6 +1,6 @@
 """The records that working on a queue produces, gathered so that they are written to Kafka together. No I/O."""
 
-from gateway.model.records import DeadLetter, Event, Events, Outgoing, encode
+from gateway.model.records import DeadLetter, Event, Events, Outgoing, Stamp, encode
 
 _MAX_EVENTS_BYTES = 400_000
 
@@ -17,6 +17,21 @@ class Effects:
     @property
     def pending(self) -> bool:
         return bool(self.writes or self.events or self.dead_letters)
+
+
+class Stamper:
+    """Stamps the records that an owner moves from its queue to another, so that a write that is retried repeats none.
+
+    `writer` names the unit. `tenure` must differ each time that it is made, as the numbers start again. Records must
+    be added to `Effects.writes` in the order of their stamps.
+    """
+
+    def __init__(self, writer: str, tenure: str) -> None:
+        self._source, self._number = f"{writer}@{tenure}", 0
+
+    def next(self) -> Stamp:
+        self._number += 1
+        return Stamp(source=self._source, number=self._number)
 
 
 def encode_events(events: list[Event]) -> list[bytes]:

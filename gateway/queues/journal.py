@@ -10,11 +10,11 @@ from typing import Generic, NamedTuple
 
 from gateway.kafka.reader import Feed, Reader
 from gateway.kafka.topics import Topics
-from gateway.kafka.writer import Batch, WriteFailed, Writer
+from gateway.kafka.writer import Batch, Writer
 from gateway.model.records import DeadLetter, Outgoing, encode
 from gateway.queues import checkpoints
 from gateway.queues.assignment import Assignment
-from gateway.queues.backlog import Backlog, PartitionQueue, T
+from gateway.queues.backlog import Backlog, PartitionQueue, T, checkpoint_name
 from gateway.queues.checkpoints import Checkpoints
 from gateway.queues.effects import Effects, encode_events
 from gateway.queues.subqueues import SharedPartition
@@ -98,7 +98,7 @@ class Journal(Generic[T]):
             return  # what we just read may be a successor's, which we must not outrank
         self._epoch = self._assignment.grant.epoch
         for reader, topic, partition, weight, shared in sources:
-            name = f"{topic}/{partition}"
+            name = checkpoint_name(topic, partition)
             checkpoint, self._epoch = saved.latest(name), max(self._epoch, saved.next_epoch(name))
             queue: PartitionQueue[T]
             if shared:
@@ -112,11 +112,14 @@ class Journal(Generic[T]):
             self.backlog.queues.append(queue)
             self._feeds.append((reader, queue, reader.open(feed)))
         self._assignment.depth = self._depths
+        self._assignment.finished = lambda: sum(queue.finished for queue in self.backlog.queues)
         self.touch()
 
     def close(self) -> None:
         """Stops reading. What `settle` has not stored is lost, as in a crash."""
-        self.on_progress, self._assignment.depth = lambda: None, dict
+        self.on_progress, assignment = lambda: None, self._assignment
+        assignment.depth = assignment.waiting = assignment.finished_by = dict
+        assignment.finished = int
         for reader, _, feed in self._feeds:
             reader.drop(feed)
 
@@ -226,7 +229,7 @@ class Journal(Generic[T]):
         self._checkpoint_now()
 
     async def _store(self, records: list[Outgoing]) -> None:
-        """Writes the whole batch again after a failure.
+        """After a failure, writes again all the records of each partition that did not confirm one.
 
         A reader drops whatever is stamped below the highest that it has seen, so it would drop a missing record that
         came alone after its successors.
@@ -235,15 +238,22 @@ class Journal(Generic[T]):
         timer = asyncio.get_running_loop().call_later(5, setattr, assignment, "problem", "Kafka is not storing")
         try:
             while True:
-                try:
-                    await self._storage.writer.store(records)
+                error, failed = await self._write(records)
+                if not error:
                     return
-                except WriteFailed as error:
-                    log.warning("a write failed", unit=str(assignment.unit), reason=str(error))
-                    await asyncio.sleep(_RETRY_WRITE_S)
+                log.warning("a write failed", unit=str(assignment.unit), reason=error)
+                partitions = {record[:2] for record in records if record[2] in failed}
+                records = [record for record in records if record[:2] in partitions] or records
+                await asyncio.sleep(_RETRY_WRITE_S)
         finally:
             timer.cancel()
             assignment.problem = ""
+
+    def _write(self, records: list[Outgoing]) -> asyncio.Future[tuple[str, set[bytes | None]]]:
+        """Resolves to the error, if any, and the values that Kafka did not confirm."""
+        result: asyncio.Future[tuple[str, set[bytes | None]]] = asyncio.get_running_loop().create_future()
+        self._storage.writer.write(records, lambda b: None if result.done() else result.set_result((b.error, b.failed)))
+        return result
 
     def _depths(self) -> dict[str, int]:
         depths: dict[str, int] = {}

@@ -59,7 +59,7 @@ class Subqueue(PartitionQueue[T]):
         position = Checkpoint(frontier=saved.frontier, open=saved.open)
         super().__init__(parent.topic, parent.partition, position, parent.decode)
         self.seen_to, self.stored_waiting = saved.seen_to, saved.waiting
-        self._finished = saved.finished
+        self.finished = saved.finished
         self._spans, self._unbuffered, self._oldest_at = saved.spans, saved.unread, saved.oldest_at
         # Each wanted record below this offset is in `records`, or was taken from there.
         self._buffered_to = self.position if saved.waiting else saved.seen_to
@@ -149,7 +149,7 @@ class Subqueue(PartitionQueue[T]):
 
     def finish(self, job: Job[T]) -> None:
         super().finish(job)
-        self._finished += 1
+        self._parent.finished += 1
 
     def set_aside(self, offset: int, value: bytes, reason: str) -> None:
         self._parent.set_aside(offset, value, reason)
@@ -173,7 +173,7 @@ class Subqueue(PartitionQueue[T]):
             spans=self._spans,
             unread=max(1, unread) if self._spans else 0,
             oldest_at=self._oldest_at,
-            finished=self._finished,
+            finished=self.finished,
         )
 
     def _is_repeat(self, item: T) -> bool:
@@ -212,6 +212,14 @@ class SharedPartition(PartitionQueue[T]):
 
     def depth(self, end: int) -> int:
         return super().depth(end) + self._waiting
+
+    def count_by(self, group_of: Callable[[str], str | None], count: Callable[[Subqueue[T]], int]) -> dict[str, int]:
+        """Adds up a figure of the subqueues that have records waiting, by the group of each key, if it has one."""
+        totals: dict[str, int] = {}
+        for key, subqueue in self.subqueues.items():
+            if subqueue.stored_waiting and (group := group_of(key)) is not None:
+                totals[group] = totals.get(group, 0) + count(subqueue)
+        return totals
 
     def distribute(self, limit: int) -> set[str]:
         """Hands up to `limit` records to their subqueues, and returns the keys that got any."""

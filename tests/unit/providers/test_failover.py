@@ -9,7 +9,7 @@ from gateway.queues.backlog import Backlog, Checkpoint, Progress
 from gateway.queues.window import MAX_OPEN
 from gateway.routing.table import Table
 from gateway.smpp.constants import Status
-from tests.unit.builders import HOUR_MS, NOW_MS, config, message, messages, provider, queue_of, route
+from tests.unit.builders import HOUR_MS, NOW_MS, config, drain, message, messages, provider, queue_of, route
 from tests.unit.providers.bench import THREE_PARTS
 
 TOPICS = Topics()
@@ -52,11 +52,18 @@ class Connection:
         return [event.error for event in self.backlog.events if isinstance(event, Ended)]
 
 
-def test_queued_messages_move_to_the_next_provider_in_their_class_without_their_stamp():
+def test_queued_messages_move_to_the_next_provider_in_their_class_with_a_new_stamp():
     down = Connection([message(traffic_class="bulk", stamp=Stamp("router", 1))], backup=[0]).sweep()
     assert (down.moved, down.queue.position) == ([("backup.bulk", 0)], 1)
-    assert decode_message(down.backlog.writes[0][2]) == message(traffic_class="bulk")
+    moved = decode_message(down.backlog.writes[0][2])
+    assert (moved, moved.stamp.source[:13]) == (message(traffic_class="bulk", stamp=moved.stamp), "acme.0/moved@")
     assert [event.detail for event in down.backlog.events] == ["to backup: acme is down"]
+
+
+def test_a_move_that_is_written_again_repeats_nothing_and_a_later_owners_moves_are_not_taken_for_repeats():
+    first, second = (Connection(items, backup=[0]).sweep().backlog.writes for items in (messages(3), [message("late")]))
+    log = [write[2] for write in first[:2] + first + first + second]
+    assert [job.item.id for job in drain(queue_of(log))] == ["m0", "m1", "m2", "late"]
 
 
 def test_the_providers_other_binds_come_before_another_provider():

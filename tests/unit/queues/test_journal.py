@@ -5,6 +5,7 @@ import math
 
 import pytest
 
+from gateway.kafka.writer import Batch
 from gateway.model.records import (
     Ended,
     MessageSummary,
@@ -138,6 +139,27 @@ async def test_no_checkpoint_is_written_while_an_effect_is_unstored_and_sending_
     await until(lambda: owner.has_read(4, 1))
     await owner.hand_over()
     assert sorted(peer) == ["late", *IDS]
+
+
+async def test_a_partition_that_keeps_refusing_does_not_multiply_what_was_written_to_the_others(kafka):
+    await fill(kafka)
+    owner, refusals = Owner(kafka, []), []
+    write = owner.node.writer.write
+
+    def refuse_events_twice(records, done):
+        good = [record for record in records if record[0] != kafka.topics.events or len(refusals) == 2]
+        batch = Batch(records, done)
+        batch.failed = {record[2] for record in records if record not in good}
+        if batch.failed:
+            batch.error = "refused by the test"
+            refusals.append(batch)
+        write(good, lambda _: done(batch))
+
+    owner.node.writer.write = refuse_events_twice
+    await until(lambda: owner.has_read(3, 1))
+    await owner.hand_over()
+    assert (len(refusals), len(owner.stored(kafka.topics.replies))) == (2, 3)
+    await assert_each_effect_is_there_once(kafka)
 
 
 async def test_a_checkpoint_that_fails_is_written_again_before_the_handover_ends(kafka):
