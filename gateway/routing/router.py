@@ -7,7 +7,7 @@ the next is begun, so within a version a queue gets them in order and without ga
 from gateway.cluster.signals import UnitState
 from gateway.kafka.reader import Reader
 from gateway.kafka.topics import Topics
-from gateway.model.records import Ended, Message, MessageSummary, Noted, Stamp, decode_message, encode
+from gateway.model.records import Ended, Message, MessageSummary, Stamp, decode_message, encode
 from gateway.queues.assignment import Assignment
 from gateway.queues.backlog import Backlog, Job, PartitionQueue
 from gateway.queues.journal import QueueStorage, Source
@@ -68,14 +68,16 @@ class Router:
 
     def _to_customer(self, job: Job[Message], table: Table, now_ms: int) -> None:
         message, config = job.item, table.config
-        if owner := table.owner(message.destination):
+        if owner := table.reply_owner(message):
             message.customer, way = owner, reply_way(config.customers[owner])
             message.generation = config.generation(owner)
             self._backlog.writes.append(delivery_record(self._topics, config, owner, way, message))
         else:
             reason = f"no customer has the number {message.destination}"
             job.queue.set_aside(job.offset, encode(message), reason)
-            self._backlog.events.append(Noted(MessageSummary.of(message), at=now_ms, event="set aside", detail=reason))
+            self._backlog.events.append(
+                Ended(MessageSummary.of(message), at=now_ms, status="undelivered", error="no_route", detail=reason)
+            )
 
 
 class _RouterWorker(Worker[int]):

@@ -67,6 +67,11 @@ class Table:
         self._by_sender = any(sender for _, sender in scopes)
         self._general = self._scopes.get((None, None)) if len(self._scopes) == 1 else None
         self._owners = {number: c.name for c in config.customers.values() for number in c.numbers}
+        self._catch_alls = {
+            p.account or name: p.replies_to
+            for name, p in sorted(config.providers.items(), reverse=True)
+            if p.replies_to in config.customers
+        }
         self._with_fallback = {name for r in config.routes.values() if len(r.providers) > 1 for name in r.providers}
 
     def route(self, customer: str, source: str, destination: str) -> Route | None:
@@ -84,8 +89,11 @@ class Table:
         return [route for prefixes in found for route in prefixes.matches(digits_of(destination))]
 
     def providers(self, message: Message) -> list[Provider]:
-        """In the order to try them."""
-        route = self.route(message.customer, message.source, message.destination)
+        """In the order to try them. A removed customer's message takes no route of a later customer of that name."""
+        customer, generations = message.customer, self.config.generations
+        if generations and message.generation < generations.get(customer, 0):
+            customer = ""
+        route = self.route(customer, message.source, message.destination)
         return [] if route is None else self.order(route, message.id, message.destination)
 
     def order(self, route: Route, message_id: str, destination: str) -> list[Provider]:
@@ -113,6 +121,10 @@ class Table:
     def owner(self, number: str) -> str | None:
         """The customer that gets replies to this number."""
         return self._owners.get(digits_of(number))
+
+    def reply_owner(self, reply: Message) -> str | None:
+        """The owner of the reply's number, or else the customer that its provider's `replies_to` names."""
+        return self.owner(reply.destination) or self._catch_alls.get(reply.provider)
 
     def _scopes_of(self, customer: str, source: str) -> tuple[tuple[str | None, str | None], ...]:
         """The pairs of customer and sender whose routes apply, the strongest first."""

@@ -89,3 +89,20 @@ def test_a_reply_to_nobodys_number_is_set_aside_with_the_reason():
     [letter] = routed.queues[0].dead_letters
     assert (letter.reason, decode_message(letter.value).id) == ("no customer has the number 60123", "m1")
     assert (routed.writes, routed.queues[0].position) == ([], 1)
+    assert [(event.status, event.error) for event in routed.events] == [("undelivered", "no_route")]
+
+
+@pytest.mark.parametrize(("number", "account", "owner"), [("1", "a", "desk"), ("2", "a", "clinic"), ("1", "b", None)])
+def test_a_reply_to_nobodys_number_goes_to_the_customer_that_its_provider_names(number, account, owner):
+    providers = provider(account="a", replies_to="desk"), provider("b", replies_to="removed")
+    table = Table(config(customer(numbers=["2"]), customer("desk"), *providers))
+    assert table.reply_owner(message(destination=number, provider=account)) == owner
+
+
+def test_a_removed_customers_message_does_not_take_the_route_of_its_namesake():
+    entries = provider(), provider("private"), route(), route("own", ["private"], customer="clinic")
+    routed = run([message(), message(generation=1)], config(*entries, generations={"clinic": 1}))
+    assert [write[0] for write in routed.writes] == [
+        "supplier-outgoing.acme.normal",
+        "supplier-outgoing.private.normal",
+    ]
