@@ -5,11 +5,16 @@ from typing import NamedTuple
 
 from gateway.smpp import constants as c
 from gateway.smpp.codec import Tlvs
-from gateway.text import alphabets, gsm, splitting, udh
+from gateway.text import alphabets, gsm, shifting, splitting, udh
+
+Parts = Sequence[tuple[bytes, bytes]]  # (header elements, data)
 
 
 class Style(NamedTuple):
-    """How a peer wants messages encoded and concatenated. It is stored in checkpoints."""
+    """How a peer wants messages encoded and concatenated. It is stored in checkpoints.
+
+    It can gain no field, as older nodes refuse a longer one.
+    """
 
     alphabet: int = alphabets.GSM
     concatenation: str = "udh"
@@ -24,27 +29,80 @@ class Segment(NamedTuple):
     tlvs: Tlvs = ()
 
 
+def _keeps_cuts(parts: Parts, coding: int, style: Style) -> bool:
+    """Header elements may refer to their own part alone, so the sender's cuts are kept if each part fits."""
+    overhead = _concatenation_octets(style)
+    return (
+        len(parts) > 1
+        and style.concatenation != "payload"
+        and any(elements for elements, _ in parts)
+        and all(splitting.fits(data, coding, len(elements) + overhead) for elements, data in parts)
+    )
+
+
+def _concatenation_octets(style: Style) -> int:
+    return splitting.CONCATENATION_OCTETS + (style.concatenation == "udh16")
+
+
+def _for_alphabet(parts: Parts, coding: int, target: int, style: Style) -> tuple[Parts, int]:
+    """The parts and their coding, for a peer whose default alphabet is `target`. A new coding joins them into one."""
+    if coding not in (alphabets.GSM, alphabets.ASCII, alphabets.LATIN1):
+        return parts, coding
+    if coding == target:
+        # The sender's national tables stay, unless they differ between parts that must be cut anew.
+        mixed = coding == alphabets.GSM and len({shifting.tables_of(elements) for elements, _ in parts}) > 1
+        if not mixed or _keeps_cuts(parts, coding, style):
+            return parts, coding
+    if (text := shifting.decode_parts(parts, coding)) is None:
+        return parts, coding
+    data, coding = alphabets.encode(text, target)
+    return [(shifting.without_tables(_first_elements(parts)), data)], coding
+
+
+def _in_national_tables(parts: Parts, style: Style, shift_tables: Sequence[str]) -> tuple[Parts, int]:
+    """UCS-2 parts as GSM text in national tables, if that is possible and takes no more segments."""
+    if not any(elements for elements, _ in parts):
+        text = shifting.decode_parts(parts, alphabets.UCS2) or ""
+        if shifted := shifting.encode(text, shift_tables, _concatenation_octets(style)):
+            return [shifted], alphabets.GSM
+    return parts, alphabets.UCS2
+
+
+def _first_elements(parts: Parts) -> bytes:
+    return next((elements for elements, _ in parts if elements), b"")
+
+
+def _cut(parts: Parts, coding: int, style: Style) -> Parts:
+    if _keeps_cuts(parts, coding, style):
+        return parts
+    elements, data = _first_elements(parts), b"".join([data for _, data in parts])
+    if style.concatenation == "payload":
+        return [(elements, data)]
+    return [(elements, piece) for piece in splitting.split(data, coding, len(elements), _concatenation_octets(style))]
+
+
 def render(
-    parts: Sequence[tuple[bytes, bytes]], coding: int, message_class: int, style: Style, reference: int
+    parts: Parts,
+    coding: int,
+    message_class: int,
+    style: Style,
+    reference: int,
+    *,
+    class_group: int = 0,
+    shift_tables: Sequence[str] = (),
 ) -> tuple[int, list[Segment]]:
-    """`parts` are (header elements, data). Returns data_coding and the segments. Raises TooLong."""
+    """Returns data_coding and the segments. Raises TooLong.
+
+    `class_group` is the spelling of a message class. `shift_tables` names the languages whose national tables may be
+    used instead of UCS-2; they need a peer whose alphabet is GSM.
+    """
     # The class bits leave room for GSM, 8-bit and UCS-2 only.
     target = style.alphabet if message_class == alphabets.NO_CLASS else alphabets.GSM
-    data, new_coding = alphabets.transcode(b"".join([data for _, data in parts]), coding, target)
-    elements = next((elements for elements, _ in parts if elements), b"")
-    overhead = splitting.CONCATENATION_OCTETS + (style.concatenation == "udh16")
-    if style.concatenation == "payload":
-        pieces = [(elements, data)]
-    elif (
-        # Header elements may refer to positions in their own part, so keep the sender's split if we can.
-        elements
-        and len(parts) > 1
-        and new_coding == coding
-        and all(splitting.fits(data, coding, len(own) + overhead) for own, data in parts)
-    ):
-        pieces = list(parts)
-    else:
-        pieces = [(elements, piece) for piece in splitting.split(data, new_coding, len(elements), overhead)]
+    parts, coding = _for_alphabet(parts, coding, target, style)
+    if shift_tables and coding == alphabets.UCS2 and style.alphabet == alphabets.GSM:
+        parts, coding = _in_national_tables(parts, style, shift_tables)
+    pieces = _cut(parts, coding, style)
+    packs = style.packed and alphabets.alphabet_of(coding) == alphabets.GSM and all(d.isascii() for _, d in pieces)
 
     segments = []
     for number, (elements, piece) in enumerate(pieces, 1):
@@ -59,7 +117,7 @@ def render(
             wide = style.concatenation == "udh16"
             elements = udh.concatenation_element(reference, len(pieces), number, wide=wide) + elements
         header = udh.write_header(elements)
-        if style.packed and new_coding == alphabets.GSM:
+        if packs:
             piece = gsm.pack(piece, len(header))
         segments.append(Segment(header + piece, bool(header), tlvs))
-    return alphabets.write_data_coding(new_coding, message_class, target), segments
+    return alphabets.write_data_coding(coding, message_class, target, class_group), segments

@@ -1,5 +1,7 @@
 """User data headers (TS 23.040, 9.2.3.24)."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 
 from gateway.smpp.constants import PeerError, Status
@@ -38,6 +40,15 @@ def read_header(data: bytes) -> tuple[Concatenation | None, bytes, int]:
         else:
             raise PeerError(Status.INVALID_ESM_CLASS, "the concatenation element has the wrong length")
     return found, others, end
+
+
+def each_element(elements: bytes) -> Iterator[bytes]:
+    """Each of the elements that `read_header` gave, with its identifier and length."""
+    at = 0
+    while at + 2 <= len(elements):
+        end = at + 2 + elements[at + 1]
+        yield elements[at:end]
+        at = end
 
 
 def concatenation_element(reference: int, total: int, number: int, *, wide: bool) -> bytes:

@@ -12,16 +12,16 @@ from gateway.text.alphabets import ASCII, BINARY, GSM, LATIN1, NO_CLASS, UCS2
         (0x00, (LATIN1, NO_CLASS)),
         (0x01, (ASCII, NO_CLASS)),
         (0x08, (UCS2, NO_CLASS)),
-        (0x10, (LATIN1, 0)),
+        (0x10, (GSM, 0)),
         (0x16, (BINARY, 2)),
         (0x18, (UCS2, 0)),
-        (0xF1, (LATIN1, 1)),
+        (0xF1, (GSM, 1)),
         (0xF5, (BINARY, 1)),
         (0x06, (0x06, NO_CLASS)),
         (0xC8, (0xC8, NO_CLASS)),
     ],
 )
-def test_data_coding_is_read_with_the_peers_default(value, meaning):
+def test_only_data_coding_0_means_the_peers_default(value, meaning):
     assert alphabets.read_data_coding(value, default=LATIN1) == meaning
 
 
@@ -45,7 +45,7 @@ def test_transcoding_never_changes_a_character(text, first, second):
     assert alphabets.decode(data, coding) == text
 
 
-@pytest.mark.parametrize("coding", [BINARY, 0x02, 0x06, 0xC8])
+@pytest.mark.parametrize("coding", [BINARY, 0x02, 0x09, 0x20, 0x80, 0xC8])
 def test_what_is_not_text_to_us_passes_untouched(coding):
     assert alphabets.transcode(b"\xff\0", coding, GSM) == (b"\xff\0", coding)
     assert alphabets.decode(b"\xff\0", coding) is None
