@@ -25,6 +25,7 @@ class Customer(Peer):
     webhook: Url | None = None
     webhook_secret: str | None = Field(default=None, min_length=1, repr=False)
     deliver_by: Literal["auto", "smpp", "webhook"] = "auto"
+    transliterate: bool = False
     short_ids: bool = False
 
     @model_validator(mode="after")

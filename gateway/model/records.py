@@ -99,6 +99,8 @@ class Message(Record, tag="message/1"):
     generation: int = 0  # of its customer: see `Config.generation`
     intermediate: bool = False  # its sender also wants the receipts that are not final
     missing_parts: tuple[int, ...] = ()  # of a reply that is delivered as partial, counted from 1
+    class_group: int = 0  # 0x10 or 0xF0: the coding group in which its sender wrote `message_class`, if it did
+    replaced: tuple[tuple[str, str], ...] = ()  # by transliteration: each (original, replacement)
 
     @property
     def queued_at(self) -> int:
@@ -123,6 +125,8 @@ class Fragment(Record, tag="fragment/1"):
     place: Concatenation
     timeout_ms: int
     max_open: int  # for its customer, in its partition
+    max_bytes: int = 4 * 2**20  # likewise, of the parts that wait
+    transliterate: bool = False  # the whole message, once it is joined
 
     @property
     def key(self) -> str:

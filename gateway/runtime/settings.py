@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import platformdirs
-from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, StrictBool, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from gateway.model.errors import OperatorError
@@ -43,6 +43,8 @@ def client_settings(prefix: str) -> dict[str, str]:
 
 Address = Annotated[str, AfterValidator(_address)]
 Networks = Annotated[tuple[IPv4Network | IPv6Network, ...], NoDecode, BeforeValidator(_comma_list)]
+# By a Kafka topic setting's name: the value to use instead of ours, or None to leave the setting to the brokers.
+TopicSettings = dict[str, StrictBool | int | float | str | None]
 
 
 class Settings(BaseSettings):
@@ -57,6 +59,7 @@ class Settings(BaseSettings):
     secret_key: SecretStr | None = None
     topic_prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{0,64}$")] = ""
     partitions: Annotated[int, Field(ge=1, le=256)] = 6
+    topic_settings: TopicSettings = {}
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 
     node_id: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,253}$")] = Field(default_factory=socket.gethostname)
@@ -70,6 +73,7 @@ class Settings(BaseSettings):
     default_validity_hours: Annotated[float, Field(gt=0, le=72)] = 48
     assembly_timeout_seconds: Annotated[float, Field(ge=1, le=3600)] = 60
     assembly_max_open: Annotated[int, Field(ge=1)] = 10_000
+    assembly_max_megabytes: Annotated[int, Field(ge=1, le=1024)] = 32
     retention_days: Annotated[float, Field(ge=4)] = 30
     store_text: bool = False
     receipt_grace_seconds: Annotated[float, Field(ge=0)] = 3600
