@@ -13,6 +13,7 @@ from gateway.kafka.reader import Feed, Reader
 from gateway.kafka.topics import Topics
 from gateway.kafka.writer import WriteFailed, Writer
 from gateway.model.records import UNREADABLE, encode
+from gateway.model.traces import TraceRequest
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
@@ -26,6 +27,7 @@ class Agent:
     def __init__(self, node: str, kafka: dict[str, str], topics: Topics, reader: Reader) -> None:
         self.member = Member(node, f"{node}:{secrets.token_hex(4)}")
         self.drain_requested = asyncio.Event()
+        self.on_trace_request: Callable[[TraceRequest], None] = lambda _: None
         self._topics = topics
         self._reader = reader
         self._writer = Writer(kafka, LEASE_S)
@@ -117,5 +119,7 @@ class Agent:
                 self._confirmed.set()
             elif isinstance(signal, Deployment):
                 self.member.advise(signal)
+            elif isinstance(signal, TraceRequest):
+                self.on_trace_request(signal)
             elif signal.instance == self.member.instance:
                 self.drain_requested.set()

@@ -30,6 +30,7 @@ from gateway.node.config_follower import ConfigFollower
 from gateway.node.listeners import listen
 from gateway.node.stages import Stages, start_readers
 from gateway.node.supervisor import Supervisor
+from gateway.node.tracing import Tracer
 from gateway.routing.live import LiveConfig
 from gateway.runtime import logs, metrics
 from gateway.runtime.clock import monotonic
@@ -48,6 +49,8 @@ class Node:
         self._live = live = LiveConfig()
         self._readers = readers = start_readers(kafka, self._die)
         self._agent = agent = Agent(settings.node_id, kafka.settings, kafka.topics, readers["heartbeats"])
+        tracer = Tracer(settings.node_id, kafka.topics.traces, lambda: Writer(kafka.settings, STORE_TIMEOUT_S))
+        agent.on_trace_request = tracer.request
         self._follower = ConfigFollower(kafka, readers["state"], live)
         self._stages = Stages(settings, kafka, readers, agent, live)
         self._supervisor = Supervisor(agent, self._stages.work)
