@@ -86,6 +86,10 @@ class Logins:
         self._hashing: dict[bytes, asyncio.Future[bool]] = {}
         self._decoy = hash_password(secrets.token_hex())  # an unknown name takes as long as a known one
 
+    def is_current(self, customer: Customer) -> bool:
+        """Whether a login that gave this customer still holds."""
+        return self._live.config.customers.get(customer.name) is customer
+
     async def authenticate(self, name: str, password: bytes, address: str) -> Customer | None:
         """None for a wrong name or password, or a disabled customer. Raises TooManyLogins."""
         customer = self._live.config.customers.get(name)

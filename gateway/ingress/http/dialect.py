@@ -1,7 +1,10 @@
 """What the HTTP server and an API dialect know of each other.
 
 A new dialect is one module with a class that fits `Dialect`, added to the list that the node gives `HttpServer`.
-It reads requests into `Submission`s, calls `admit`, and stores through the shared `Gatherer`. `native.py` is the model.
+It logs its client in through `authentication.py`, reads requests into `Submission`s, calls `admit`, and stores through
+the shared `Gatherer`. `native.py` is the model.
+
+A request comes to its dialect twice: to `screen` with its head alone, and to `handle` with its body.
 """
 
 from collections.abc import Callable, Coroutine
@@ -9,15 +12,24 @@ from typing import Any, NamedTuple, Protocol
 
 from gateway.model.config import Customer
 
+MAX_BODY_BYTES = 1_000_000  # from a client that has logged in
+SMALL_BODY_BYTES = 32_768  # the most that a dialect may take from a stranger, as when the login is in a form
+
 
 class Client:
-    """The peer of one connection. `login` keeps its last good credentials, so that they are checked only once."""
+    """The peer of one connection.
 
-    __slots__ = ("address", "login")
+    `account` names whoever last proved who they are on it, and is None for a stranger. The server shares out its
+    time, memory and connections by account. A customer's is its name; any other must hold a space, as "provider acme".
+    `login` keeps a customer's last good credentials, so that they are checked only once.
+    """
+
+    __slots__ = ("account", "address", "login")
 
     def __init__(self, address: str) -> None:
         self.address = address
-        self.login: tuple[bytes, Customer] | None = None
+        self.account: str | None = None
+        self.login: tuple[object, Customer] | None = None
 
 
 class Problem(Exception):
@@ -31,20 +43,28 @@ class Problem(Exception):
 class Request:
     """One HTTP request. `url` is the path and query as sent; `headers` has those that a dialect named."""
 
-    __slots__ = ("chunks", "client", "headers", "keep_alive", "method", "problem", "size", "url")
+    __slots__ = ("address", "body", "client", "customer", "headers", "method", "url")
+
+    customer: Customer  # set by a login
 
     def __init__(self, client: Client) -> None:
         self.client = client
+        self.address = client.address  # of the request's sender, which a trusted balancer may have forwarded
         self.method = self.url = b""
         self.headers: dict[bytes, bytes] = {}
-        self.chunks: list[bytes] = []  # of the body
-        self.size = 0
-        self.keep_alive = False
-        self.problem: Problem | None = None  # if the server itself refuses it
+        self.body = b""  # empty until `screen` has passed the request
+
+    @property
+    def path(self) -> bytes:
+        return self.url.partition(b"?")[0]
+
+    @property
+    def query(self) -> bytes:
+        return self.url.partition(b"?")[2]
 
 
 class Answer(NamedTuple):
-    """One HTTP response. The server adds the headers `connection` and `content-length`."""
+    """One HTTP response. The server adds the headers `date`, `connection` and `content-length`."""
 
     status: int
     body: bytes
@@ -53,10 +73,15 @@ class Answer(NamedTuple):
 
 Reply = Callable[[Answer], None]
 Pending = Coroutine[Any, Any, None]
+Screening = Coroutine[Any, Any, int]
 
 
 class Dialect(Protocol):
-    """One HTTP API: its routes, its authentication, and how it spells answers."""
+    """One HTTP API: its routes, its authentication, and how it spells answers.
+
+    `screen` and `handle` may each be a coroutine function. One that is not needs no task, and can still return a
+    coroutine for the requests that must wait. Neither may hold the event loop for more than a few milliseconds.
+    """
 
     @property
     def prefixes(self) -> tuple[bytes, ...]:
@@ -66,11 +91,14 @@ class Dialect(Protocol):
     def headers(self) -> tuple[bytes, ...]:
         """The request headers that it reads, in lower case."""
 
-    def handle(self, request: Request, reply: Reply) -> Pending | None:
-        """Sees to it that `reply` is called once, or raises Problem.
+    def screen(self, request: Request) -> int | Screening:
+        """Judges a request by its head. Gives the most bytes of body that it will take, or raises Problem.
 
-        Work that must wait is returned as a coroutine, under the same contract, and the server runs it as a task.
+        It checks the login if the head carries one. If not, it gives at most `SMALL_BODY_BYTES`.
         """
+
+    def handle(self, request: Request, reply: Reply) -> Pending | None:
+        """Sees to it that `reply` is called once, or raises Problem."""
 
     def spell(self, problem: Problem) -> Answer:
         """The answer for a problem of its own or of the server's."""

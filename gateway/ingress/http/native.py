@@ -1,6 +1,5 @@
 """Heliograph's own HTTP API, under /v1/messages: its routes, Basic authentication and answers."""
 
-import base64
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -11,12 +10,22 @@ import msgspec
 
 from gateway.ingress.admission import Reason, Refusal, Submission, admit
 from gateway.ingress.http import openapi
+from gateway.ingress.http.authentication import WRONG_LOGIN, is_logged_in, log_in_by_basic
 from gateway.ingress.http.bodies import Accepted, AcceptedBatch, Submit, parse_submits, read_submit
-from gateway.ingress.http.dialect import Answer, Pending, Problem, Reply, Request
+from gateway.ingress.http.dialect import (
+    MAX_BODY_BYTES,
+    SMALL_BODY_BYTES,
+    Answer,
+    Pending,
+    Problem,
+    Reply,
+    Request,
+    Screening,
+)
 from gateway.ingress.http.gatherer import Gatherer
 from gateway.ingress.http.problems import SEE_ROUTES, problem_answer
 from gateway.ingress.intake import Intake
-from gateway.ingress.logins import Logins, TooManyLogins
+from gateway.ingress.logins import Logins
 from gateway.ingress.lookups import Lookups
 from gateway.model.config import Customer
 from gateway.model.errors import OperatorError
@@ -25,13 +34,12 @@ from gateway.model.numbers import searchable
 from gateway.model.outcomes import STATUSES
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
-from gateway.tracking.search import MAX_PAGE, Query
+from gateway.tracking.search import MAX_PAGE, MessageView, Page, Query
 
-_MESSAGES, _BATCH = b"/v1/messages", b"/v1/messages/batch"
-_WRONG_LOGIN = "The name or password is wrong, or the customer is disabled."
+_MESSAGES, _BATCH, _OPENAPI = b"/v1/messages", b"/v1/messages/batch", b"/openapi.json"
 # reason -> the status, the code, and a template for the detail
 REFUSALS = {
-    Reason.DISABLED: (401, "unauthorized", _WRONG_LOGIN),
+    Reason.DISABLED: (401, "unauthorized", WRONG_LOGIN),
     Reason.TOO_LONG: (422, "too_long", "`text` is too long: {}"),
     Reason.TOO_MANY_SEGMENTS: (422, "too_long", "`text` needs {}"),
     Reason.BAD_CALLBACK: (422, "invalid_callback", "`callback` is not usable: {}"),
@@ -60,63 +68,46 @@ def parse_instant(text: str) -> int:
 class NativeApi:
     """The dialect that docs/http.md and /openapi.json describe."""
 
-    prefixes = (_MESSAGES, b"/openapi.json")
+    prefixes = (_MESSAGES, _OPENAPI)
     headers = (b"authorization", b"idempotency-key")
     spell = staticmethod(problem_answer)
 
     def __init__(self, intake: Intake, gatherer: Gatherer, logins: Logins, lookups: Lookups) -> None:
         self._intake, self._gatherer, self._logins, self._lookups = intake, gatherer, logins, lookups
+        self._openapi = Answer(status=200, body=_json(openapi.document()))
 
-    def handle(self, request: Request, reply: Reply) -> Pending | None:
-        """A submit on a connection that has logged in needs no task."""
-        if request.method == b"POST" and request.url in (_MESSAGES, _BATCH) and (customer := self._logged_in(request)):
-            self._submit(customer, request, request.url == _BATCH, reply)
-            return None
-        return self._route(request, reply)
-
-    async def _route(self, request: Request, reply: Reply) -> None:
-        path, _, query = request.url.partition(b"?")
-        reads, takes_submits = request.method in (b"GET", b"HEAD"), path in (_MESSAGES, _BATCH)
-        if request.method == b"POST" and takes_submits:
-            self._submit(await self._authenticate(request), request, path == _BATCH, reply)
-        elif reads and path == b"/openapi.json":
-            reply(Answer(status=200, body=_json(openapi.document())))
+    def screen(self, request: Request) -> int | Screening:
+        """A request on a connection that has logged in needs no task."""
+        path, reads = request.path, request.method in (b"GET", b"HEAD")
+        if request.method == b"POST" and path in (_MESSAGES, _BATCH):
+            limit = MAX_BODY_BYTES
         elif reads and _MESSAGES in (path, path.rpartition(b"/")[0]):
-            reply(await self._read(await self._authenticate(request), path, query))
-        elif not reads and path.startswith(_MESSAGES):
-            answer = problem_answer(Problem(405, "wrong_method", SEE_ROUTES))
-            allowed = b"allow: GET, POST\r\n" if takes_submits else b"allow: GET\r\n"
-            reply(answer._replace(headers=answer.headers + allowed))
+            limit = SMALL_BODY_BYTES
+        elif (reads and path == _OPENAPI) or (not reads and path.startswith(_MESSAGES)):
+            return SMALL_BODY_BYTES
         else:
             raise Problem(404, "no_such_route", SEE_ROUTES)
+        if is_logged_in(self._logins, request, request.headers.get(b"authorization")):
+            return limit
+        return self._log_in(request, limit)
 
-    def _logged_in(self, request: Request) -> Customer | None:
-        """The customer that these credentials gave before on this connection, unless it has changed since."""
-        login = request.client.login
-        if login is None or login[0] != request.headers.get(b"authorization"):
-            return None
-        customer = login[1]
-        return customer if self._intake.live.config.customers.get(customer.name) is customer else None
+    async def _log_in(self, request: Request, limit: int) -> int:
+        await log_in_by_basic(self._logins, request)
+        return limit
 
-    async def _authenticate(self, request: Request) -> Customer:
-        if customer := self._logged_in(request):
-            return customer
-        authorization = request.headers.get(b"authorization", b"")
-        scheme, _, token = authorization.partition(b" ")
-        try:
-            name, colon, password = base64.b64decode(token).partition(b":")
-        except ValueError:
-            colon = b""
-        if scheme.lower() != b"basic" or not colon:
-            raise Problem(401, "unauthorized", "Send the customer's name and password by Basic authentication.")
-        try:
-            customer = await self._logins.authenticate(name.decode(errors="replace"), password, request.client.address)
-        except TooManyLogins:
-            raise Problem(429, "too_many_logins", "Too many logins have failed.", retry_after_s=5) from None
-        if customer is None:
-            raise Problem(401, "unauthorized", _WRONG_LOGIN)
-        request.client.login = authorization, customer
-        return customer
+    def handle(self, request: Request, reply: Reply) -> Pending | None:
+        path = request.path
+        if request.method == b"POST" and path in (_MESSAGES, _BATCH):
+            self._submit(request.customer, request, path == _BATCH, reply)
+        elif request.method not in (b"GET", b"HEAD"):
+            answer = problem_answer(Problem(405, "wrong_method", SEE_ROUTES))
+            allowed = b"allow: GET, POST\r\n" if path in (_MESSAGES, _BATCH) else b"allow: GET\r\n"
+            reply(answer._replace(headers=answer.headers + allowed))
+        elif path == _OPENAPI:
+            reply(self._openapi)
+        else:
+            return self._read(request, reply)
+        return None
 
     def _submit(self, customer: Customer, request: Request, batch: bool, reply: Reply) -> None:
         """Calls `reply` once Kafka has answered. Raises Problem, having stored nothing."""
@@ -124,7 +115,7 @@ class NativeApi:
         try:
             if key is not None and not 1 <= len(key) <= 255:
                 raise Problem(422, "invalid_request", "Idempotency-Key must have 1 to 255 characters.")
-            submits = parse_submits(b"".join(request.chunks), batch=batch)
+            submits = parse_submits(request.body, batch=batch)
             submissions: Iterable[Submission]
             if batch:
                 submissions = _read_batch(submits, customer, key, now_ms)
@@ -141,12 +132,14 @@ class NativeApi:
         answer = Answer(202, _json(AcceptedBatch(messages=accepted) if batch else accepted[0]))
         self._gatherer.store(admitted, key is not None, reply, answer, _UNCONFIRMED)
 
-    async def _read(self, customer: Customer, path: bytes, query: bytes) -> Answer:
+    async def _read(self, request: Request, reply: Reply) -> None:
+        customer, path = request.customer, request.path
+        found: Page | MessageView | None
         try:
             if path == _MESSAGES:
-                page = await self._lookups.search(_query(customer, query.decode("latin-1")))
-                return Answer(status=200, body=_json(page))
-            found = await self._lookups.look_up(customer.name, path.rpartition(b"/")[2].decode("latin-1"))
+                found = await self._lookups.search(_query(customer, request.query.decode("latin-1")))
+            else:
+                found = await self._lookups.look_up(customer.name, path.rpartition(b"/")[2].decode("latin-1"))
         except ValueError as error:
             raise Problem(422, "invalid_request", str(error)) from None
         except OperatorError:
@@ -154,7 +147,7 @@ class NativeApi:
             raise Problem(503, "tracking_behind", detail, retry_after_s=1) from None
         if found is None:
             raise Problem(404, "no_such_message", "You have no message with this id, or it is past retention.")
-        return Answer(status=200, body=_json(found))
+        reply(Answer(status=200, body=_json(found)))
 
 
 def _read_batch(submits: list[Submit], customer: Customer, key: bytes | None, now_ms: int) -> Iterator[Submission]:

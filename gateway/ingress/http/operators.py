@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import prometheus_client
 
-from gateway.ingress.http.dialect import Answer, Problem, Reply, Request
+from gateway.ingress.http.dialect import SMALL_BODY_BYTES, Answer, Problem, Reply, Request
 from gateway.ingress.http.problems import SEE_ROUTES, problem_answer
 
 _METRICS_TYPE = f"content-type: {prometheus_client.CONTENT_TYPE_PLAIN_0_0_4}\r\n".encode()
@@ -25,10 +25,13 @@ class OperatorRoutes:
         # There are series for each customer that has sent, so writing them out would hold up the event loop.
         self._metrics_thread = ThreadPoolExecutor(1, "metrics")
 
-    async def handle(self, request: Request, reply: Reply) -> None:
-        path = request.url.partition(b"?")[0]
-        if request.method not in (b"GET", b"HEAD") or path not in self.prefixes:
+    def screen(self, request: Request) -> int:
+        if request.method not in (b"GET", b"HEAD") or request.path not in self.prefixes:
             raise Problem(404, "no_such_route", SEE_ROUTES)
+        return SMALL_BODY_BYTES
+
+    async def handle(self, request: Request, reply: Reply) -> None:
+        path = request.path
         if path == b"/metrics":
             loop = asyncio.get_running_loop()
             text = await loop.run_in_executor(self._metrics_thread, prometheus_client.generate_latest)

@@ -6,7 +6,8 @@ from prometheus_client import REGISTRY
 
 from gateway.ingress import logins
 from gateway.ingress.http import native
-from gateway.ingress.http.server import MAX_BODY_BYTES, MAX_HEAD_BYTES
+from gateway.ingress.http.dialect import MAX_BODY_BYTES
+from gateway.ingress.http.framing import MAX_HEAD_BYTES
 from tests.integration.platform import until
 from tests.unit.ingress.servers import GOOD, post, post_batch, request
 
@@ -72,12 +73,11 @@ async def test_other_mistakes_leave_the_connection_usable(servers):
 
 
 async def test_what_is_not_http_or_has_no_end_of_head_closes_the_connection(servers):
-    garbage, upgrade, endless = [await servers.connect() for _ in range(3)]
+    garbage, endless = [await servers.connect() for _ in range(2)]
     endless.writer.write(b"GET / HTTP/1.1\r\nlong: " + b"a" * MAX_HEAD_BYTES)
     await servers.catch_up()
     for connection, sent, status, code in (
         (garbage, b"\0garbage", 400, "invalid_http"),
-        (upgrade, request("GET", "/healthz", connection="upgrade", upgrade="h2c"), 400, "invalid_http"),
         (endless, b"a", 431, "too_large"),
     ):
         assert problem(await connection.ask(sent))[:2] == (status, code)

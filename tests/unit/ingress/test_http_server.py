@@ -2,8 +2,8 @@
 
 import asyncio
 
-from gateway.ingress.http.dialect import Answer
-from gateway.ingress.http.server import MAX_BODY_BYTES, HttpServer
+from gateway.ingress.http.dialect import MAX_BODY_BYTES, SMALL_BODY_BYTES, Answer
+from gateway.ingress.http.server import HttpServer
 from tests.integration.platform import until
 from tests.unit.ingress.servers import GOOD, post, post_batch, request
 
@@ -75,6 +75,9 @@ class PlainText:
     """A dialect with a path, a header and an error format of its own."""
 
     prefixes, headers = (b"/plain",), (b"x-name",)
+
+    def screen(self, request):
+        return SMALL_BODY_BYTES
 
     def handle(self, request, reply):
         reply(Answer(status=200, body=request.headers[b"x-name"], headers=b""))

@@ -5,7 +5,7 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from gateway.database import schema
 from gateway.ingress import logins
-from gateway.ingress.http import server
+from gateway.ingress.http import dialect, framing, server
 from tests.unit.builders import HANDSET, NOW_MS
 from tests.unit.ingress.contract import check_answer, validate
 from tests.unit.ingress.servers import GOOD, request
@@ -38,20 +38,20 @@ async def test_the_documented_answers_are_exactly_the_real_ones(servers, documen
     await try_all()
     await try_all(id_="0" * 32, query="?limit=0", body={"unknown": 1})
     await try_all(body=b"{not json")
-    await try_all(body=bytes(server.MAX_BODY_BYTES + 1))
+    await try_all(body=bytes(dialect.MAX_BODY_BYTES + 1))
     await try_all(login=None)
-    await try_all(connection="upgrade", upgrade="h2c")
+    await try_all(transfer_encoding="gzip")
     for method, path in operations:
         connection = await servers.connect()
-        connection.writer.write(f"{method} {path} HTTP/1.1\r\nlong: {'a' * server.MAX_HEAD_BYTES}".encode())
+        connection.writer.write(f"{method} {path} HTTP/1.1\r\nlong: {'a' * framing.MAX_HEAD_BYTES}".encode())
         await servers.catch_up()
         record(method, path, await connection.ask(b"a"))
     with monkeypatch.context() as patch:
         patch.setattr(logins, "_MAX_HASHING", 0)
         await try_all(login="clinic:wrong")
     with monkeypatch.context() as patch:
-        for dialect in servers.http.dialects:
-            patch.setattr(dialect, "handle", lambda *_: 1 / 0)
+        for routes in servers.http.dialects:
+            patch.setattr(routes, "handle", lambda *_: 1 / 0)
         await try_all()
     servers.lose_database()
     servers.agent.connected, servers.broken, servers.unready = False, ["broken"], ["unready"]

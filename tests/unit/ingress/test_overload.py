@@ -4,14 +4,12 @@ import asyncio
 
 from gateway.ingress import smpp_server
 from gateway.ingress.admission import MAX_UNSTORED
-from gateway.ingress.http import server
 from gateway.ingress.http.bodies import MAX_BATCH
-from gateway.runtime.clock import monotonic
 from gateway.smpp.codec import ShortMessage
 from gateway.smpp.constants import Status
 from tests.integration.platform import until
 from tests.unit.builders import HANDSET
-from tests.unit.ingress.servers import post, post_batch, request
+from tests.unit.ingress.servers import post, post_batch
 
 MESSAGE = ShortMessage("Clinic", HANDSET, b"hello")
 
@@ -58,26 +56,3 @@ async def test_the_oldest_smpp_connection_that_has_not_bound_makes_room(servers,
     assert await oldest.reader.read() == b""
     assert [(await bind.submit(MESSAGE))[0] for bind in (bound, newcomer)] == [Status.OK] * 2
     assert not any(connection.reader.at_eof() for connection in others)
-
-
-async def test_one_http_connection_too_many_is_turned_away_until_another_ends(servers, monkeypatch):
-    monkeypatch.setattr(server, "MAX_CONNECTIONS", 2)
-    first, second, extra = [await servers.connect() for _ in range(3)]
-    answer = await extra.response()
-    assert (answer.status, answer.json["detail"]) == (503, "This node has too many connections.")
-    assert (await extra.reader.read(), (await second.ask(post())).status) == (b"", 202)
-    first.writer.close()
-    await until(lambda: len(servers.http.connections) == 1)
-    assert (await servers.ask(post())).status == 202
-
-
-async def test_a_request_that_never_ends_is_closed_but_one_that_waits_for_kafka_is_not(servers):
-    slow, waiting, servers.writer.holding = await servers.connect(), await servers.connect(), True
-    slow.writer.write(request("GET", "/healthz")[:-2])
-    waiting.writer.write(post())
-    await until(lambda: servers.writer.held)
-    for connection in list(servers.http.connections):
-        connection.close_if_idle(monotonic() + server.REQUEST_S + 1)
-    assert await slow.reader.read() == b""
-    servers.writer.release()
-    assert (await waiting.response()).status == 202

@@ -1,0 +1,48 @@
+"""Customers' logins over HTTP, wherever a dialect carries them. A login sets `request.customer`."""
+
+import base64
+
+from gateway.ingress.http.dialect import Problem, Request
+from gateway.ingress.logins import Logins, TooManyLogins
+
+WRONG_LOGIN = "The name or password is wrong, or the customer is disabled."
+
+
+def is_logged_in(logins: Logins, request: Request, credentials: object) -> bool:
+    """Whether these credentials passed before on this connection, for a customer that has not changed since.
+
+    `credentials` are the Authorization header, or the pair of name and password that `log_in` was given.
+    """
+    login = request.client.login
+    if login is None or login[0] != credentials or not logins.is_current(login[1]):
+        return False
+    request.customer = login[1]
+    return True
+
+
+async def log_in(logins: Logins, request: Request, name: bytes, password: bytes, credentials: object = None) -> None:
+    """Raises Problem."""
+    credentials = credentials or (name, password)
+    if is_logged_in(logins, request, credentials):
+        return
+    try:
+        customer = await logins.authenticate(name.decode(errors="replace"), password, request.address)
+    except TooManyLogins:
+        raise Problem(429, "too_many_logins", "Too many logins have failed.", retry_after_s=5) from None
+    if customer is None:
+        raise Problem(401, "unauthorized", WRONG_LOGIN)
+    request.customer = customer
+    request.client.login, request.client.account = (credentials, customer), customer.name
+
+
+async def log_in_by_basic(logins: Logins, request: Request) -> None:
+    """For a dialect that names the header `authorization`. Raises Problem."""
+    authorization = request.headers.get(b"authorization", b"")
+    scheme, _, token = authorization.partition(b" ")
+    try:
+        name, colon, password = base64.b64decode(token).partition(b":")
+    except ValueError:
+        colon = b""
+    if scheme.lower() != b"basic" or not colon:
+        raise Problem(401, "unauthorized", "Send the customer's name and password by Basic authentication.")
+    await log_in(logins, request, name, password, authorization)
