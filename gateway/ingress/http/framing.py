@@ -59,7 +59,8 @@ class RequestReader:
             self._parser = httptools.HttpRequestParser(self)
         # Blank lines may come before a request (RFC 9112, 2.2). They count as part of its head.
         blank = _BLANK_LINES.match(buffer) if buffer[:1] in b"\r\n" else None
-        found = buffer.find(b"\r\n\r\n", max(start - 3, blank.end() if blank else 0), MAX_HEAD_BYTES)
+        first = blank.end() if blank else 0
+        found = buffer.find(b"\r\n\r\n", max(start - 3, first), MAX_HEAD_BYTES)
         self._parsed = end = found + 4 if found >= 0 else min(len(buffer), MAX_HEAD_BYTES)
         try:
             self._parser.feed_data(buffer[start:end])
@@ -67,8 +68,8 @@ class RequestReader:
             pass  # an offer, which a server may ignore (RFC 9110, 7.8)
         except httptools.HttpParserError:
             raise _invalid() from None
-        if self._heads != (found >= 0):
-            raise _invalid()  # its lines do not end in CRLF
+        if self._heads != (found >= 0) or (self._heads and self._has_bare_line_feed(first, end)):
+            raise _invalid("The lines of a request's head must end in CRLF.")
         if found < 0:
             if len(buffer) > MAX_HEAD_BYTES:
                 raise _too_large("The request's head exceeds", MAX_HEAD_BYTES, 431)
@@ -112,6 +113,10 @@ class RequestReader:
         del self.buffer[:count]
         self.unread -= count
         return not self.unread
+
+    def _has_bare_line_feed(self, start: int, end: int) -> bool:
+        """llhttp allows one after a request line with no version, and would then end the head before we do."""
+        return self.buffer.count(b"\n", start, end) != self.buffer.count(b"\r\n", start, end)
 
     def _interpret_head(self) -> None:
         request, headers = self.request, self.request.headers
