@@ -3,7 +3,7 @@ INSTALLED := .venv/.installed
 HELIOGRAPH_HOME ?= .demo
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: help install demo test unit lint tools test-long chaos bench constraints java
+.PHONY: help install demo test unit lint tools test-long chaos fuzz bench constraints java
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/  make \1|\2/p' Makefile | awk -F'|' '{printf "%-20s %s\n", $$1, $$2}'
@@ -30,6 +30,9 @@ test-long: tools ## The slow tests: whole deployments, and broken nodes
 
 chaos: tools ## Faults under load; ARGS names some of them
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+fuzz: $(INSTALLED) ## Coverage-guided fuzzing of the parsers; ARGS names some of them, or --seconds N
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 bench: tools ## Kannel and Heliograph in turn; ARGS names some of the measures
 	$(BIN)/python -m benchmarks $(ARGS)
