@@ -1,12 +1,14 @@
 """Between SMPP's short messages and stored messages, in both directions and for both kinds of peer."""
 
+from collections.abc import Sequence
+
 from gateway.model.keys import Peer
 from gateway.model.records import Message, Part
 from gateway.smpp import constants as c
 from gateway.smpp.codec import ShortMessage, Tlvs, encode_short_message
 from gateway.smpp.constants import PeerError, Status
 from gateway.smpp.times import parse_time
-from gateway.text import alphabets, gsm, splitting, udh
+from gateway.text import alphabets, gsm, shifting, splitting, udh
 from gateway.text.rendering import Style, render
 
 MAX_PART_OCTETS = 1024
@@ -15,7 +17,7 @@ MAX_ADDRESS = 20
 
 _SAR = (c.TLV_SAR_REFERENCE, c.TLV_SAR_TOTAL, c.TLV_SAR_NUMBER)
 # dest_addr_subunit, source_port and destination_port decide what the handset does, so they always pass.
-_ALWAYS_FORWARDED = (0x0005, 0x020A, 0x020B)
+HANDSET_TLVS = (0x0005, 0x020A, 0x020B)
 
 
 def style_of(peer: Peer) -> Style:
@@ -30,6 +32,25 @@ def _read_sar(tlvs: Tlvs) -> udh.Concatenation | None:
     return udh.Concatenation(f"sar{reference}", total, number)
 
 
+def _read_body(
+    data: bytes, data_coding: int, coding: int, elements: bytes, peer: Peer, header: int
+) -> tuple[bytes, int]:
+    """The body as it is stored, and its coding, for a peer that packs or whose default alphabet is not GSM."""
+    if not data_coding and shifting.tables_of(elements) != gsm.DEFAULT_TABLES and (peer.packed or data.isascii()):
+        coding = alphabets.GSM  # national tables exist for GSM alone
+    if alphabets.alphabet_of(coding) != alphabets.GSM:
+        return data, coding
+    if peer.packed:
+        return gsm.unpack(data, header), coding
+    if peer.alphabet == "latin1" and not data.isascii():
+        # The coding group says GSM, but these are no septets: the peer writes its own alphabet there too.
+        if coding == alphabets.GSM:
+            return data, alphabets.LATIN1
+        septets, found = alphabets.transcode(data, alphabets.LATIN1, alphabets.GSM)
+        return septets if found == alphabets.GSM else data, coding
+    return data, coding
+
+
 def read_message(
     m: ShortMessage, peer: Peer, id_: str, now_ms: int, validity_ms: int
 ) -> tuple[Message, udh.Concatenation | None]:
@@ -42,8 +63,8 @@ def read_message(
     if tlvs:
         place = place or _read_sar(tlvs)
         tlvs = tuple(tlv for tlv in tlvs if tlv[0] not in _SAR)
-    if peer.packed and coding == alphabets.GSM:
-        data = gsm.unpack(data, header_octets)
+    if peer.packed or peer.alphabet != "gsm":
+        data, coding = _read_body(data, m.data_coding, coding, elements, peer, header_octets)
     message = Message(
         id=id_,
         customer=peer.name,
@@ -63,6 +84,8 @@ def read_message(
     message.message_class, message.protocol_id, message.priority = message_class, m.protocol_id, m.priority
     message.reply_path, message.service_type = bool(m.esm_class & c.ESM_REPLY_PATH), m.service_type[:5]
     message.tlvs = tlvs
+    if message_class != alphabets.NO_CLASS:
+        message.class_group = m.data_coding & 0xF0
     return message, None if place is not None and place.total <= 1 else place
 
 
@@ -111,8 +134,15 @@ def write_message(
     registered_delivery: int = 0,
     schedule: str = "",
     validity: str = "",
+    *,
+    flash_coding: int = alphabets.GENERAL_GROUP,
+    shift_tables: Sequence[str] = (),
 ) -> list[bytes]:
-    """The bodies of submit_sm or deliver_sm. Of the sender's TLVs, `tags` go on each. Raises TooLong."""
+    """The bodies of submit_sm or deliver_sm. Of the sender's TLVs, `tags` go on each. Raises TooLong.
+
+    `flash_coding` spells the class of a text whose sender gave no spelling. `shift_tables` names the languages whose
+    national tables may be used instead of UCS-2.
+    """
     part = message.parts[0]
     m = ShortMessage(
         source=message.source,
@@ -131,13 +161,20 @@ def write_message(
         service_type=message.service_type,
     )
     if message.tlvs:
-        m.tlvs = tuple(tlv for tlv in message.tlvs if tlv[0] in tags or tlv[0] in _ALWAYS_FORWARDED)
+        m.tlvs = tuple(tlv for tlv in message.tlvs if tlv[0] in tags or tlv[0] in HANDSET_TLVS)
     plain = len(message.parts) == 1 and not part.elements and message.message_class == alphabets.NO_CLASS
     if plain and message.coding == style.alphabet == alphabets.GSM and len(part.data) <= 160 and not style.packed:
         return [encode_short_message(m)]  # most traffic
 
-    parts = [(part.elements, part.data) for part in message.parts]
-    m.data_coding, segments = render(parts, message.coding, message.message_class, style, reference)
+    m.data_coding, segments = render(
+        [(part.elements, part.data) for part in message.parts],
+        message.coding,
+        message.message_class,
+        style,
+        reference,
+        class_group=message.class_group or (0 if message.coding == alphabets.BINARY else flash_coding),
+        shift_tables=shift_tables,
+    )
     esm_class, tlvs, bodies = m.esm_class, m.tlvs, []
     for segment in segments:
         if len(segment.data) > 0xFFFF:
@@ -150,4 +187,28 @@ def write_message(
 
 
 def text_of(message: Message) -> str | None:
-    return alphabets.decode(message.body, message.coding)
+    """None if the message's coding has no text, or its octets are not valid in that coding."""
+    parts = message.parts
+    if len(parts) == 1 and not parts[0].elements:
+        return alphabets.decode(parts[0].data, message.coding)
+    return shifting.decode_parts([(part.elements, part.data) for part in parts], message.coding)
+
+
+def coding_name(message: Message) -> str:
+    """Such as "gsm", "cyrillic", "binary" or "reserved"."""
+    return alphabets.name_of(message.coding)
+
+
+def data_coding_of(message: Message) -> int:
+    """The data_coding that describes the stored body."""
+    if message.coding in (alphabets.ASCII, alphabets.LATIN1):
+        return message.coding
+    return alphabets.write_data_coding(message.coding, message.message_class, alphabets.GSM, message.class_group)
+
+
+def short_message_text(m: ShortMessage, peer: Peer) -> str | None:
+    """The text of one PDU, without its header. None if it has none, or cannot be read."""
+    try:
+        return text_of(read_message(m, peer, "", 0, 0)[0])
+    except PeerError:
+        return None
