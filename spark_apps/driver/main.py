@@ -18,6 +18,7 @@ from gateway.cluster.signals import Drain, SparkApp, SparkBeat, decode_spark_bea
 from gateway.cluster.survey import SPARK_BEAT_S
 from gateway.kafka import clients, topics
 from gateway.kafka.blocking import Kafka
+from gateway.model.config import CONFIG_FORMAT
 from gateway.model.errors import OperatorError
 from gateway.model.records import UNREADABLE, encode
 from gateway.runtime import logs
@@ -95,7 +96,10 @@ class Driver:
             thread.join()
 
     def _beat(self, apps: list[SparkApp]) -> None:
-        sent_at, value = monotonic(), encode(SparkBeat(self._instance, socket.gethostname(), self._jvm, apps))
+        beat = SparkBeat(
+            instance=self._instance, host=socket.gethostname(), pid=self._jvm, apps=apps, config_format=CONFIG_FORMAT
+        )
+        sent_at, value = monotonic(), encode(beat)
         offsets: list[int | None] = []
         self._producer.produce(self._topic, value, None, 0, lambda e, m: offsets.append(None if e else m.offset()))
         self._producer.flush()
