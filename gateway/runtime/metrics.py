@@ -32,3 +32,5 @@ LOOP_STALLS = Histogram(
     "Times the event loop ran late by 20 ms or more, by how much",
     buckets=(0.05, 0.1, 0.25, 0.5, 1, 3, 10),
 )
+TRANSLITERATED = Counter("heliograph_transliterated", "Messages brought into the GSM alphabet", ["customer"])
+PARTIAL_REPLIES = Counter("heliograph_partial_replies", "Replies passed on with parts missing", ["provider"])
