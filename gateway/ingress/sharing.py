@@ -57,6 +57,8 @@ class Turns:
 
 @dataclass
 class _Users:
+    """One key's semaphore, and how many hold it or wait for it."""
+
     semaphore: asyncio.Semaphore
     count: int = 0
 
