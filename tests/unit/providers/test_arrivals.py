@@ -1,7 +1,5 @@
 """A provider sends again whatever it was refused, so what is refused must not also be stored."""
 
-import pytest
-
 from gateway.providers import arrivals
 from gateway.providers.arrivals import ArrivalGate
 from tests.unit.queues.nodes import until
