@@ -19,9 +19,10 @@ class Pacer:
     def available(self, now: float) -> int:
         self._tokens = min(self._burst, self._tokens + (now - self._at) * self._refill)
         self._at = now
-        return int(self._tokens)
+        return max(0, int(self._tokens))
 
     def spend(self, count: int) -> None:
+        """More than are available is a debt, which later sends wait out."""
         self._tokens -= count
 
     def next_token(self) -> float:

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from gateway.model.config import Provider
 from gateway.model.records import MAX_VALIDITY_MS, Ended, FinalStatus, Message, MessageSummary, Noted, Submitted
 from gateway.providers.pacing import Pacer, ThrottleBackoff, share_of
-from gateway.providers.transport import Answer, Render, Result
+from gateway.providers.transport import Answer, CannotCarry, Render, Result
 from gateway.queues.backlog import Backlog, Job, Progress
 from gateway.queues.window import Attempt, Window
 from gateway.text.splitting import TooLong
@@ -67,6 +69,7 @@ class Submitter:
         self._pacer: Pacer | None = None
         self._overdue: dict[Attempt[Message], float] = {}  # -> when we stop waiting
         self._now_ms = 0
+        self._paused_until = -math.inf  # as the provider asked
         self.configure(provider, now)
 
     def configure(self, provider: Provider, now: float) -> None:
@@ -84,8 +87,8 @@ class Submitter:
     def launch(self, now: float, now_ms: int) -> tuple[list[Attempt[Message]], float | None]:
         """Returns what to submit now, and when to ask again even if nothing happens."""
         self._now_ms = now_ms
-        if now < self._backoff.until:
-            return [], self._backoff.until
+        if now < (until := max(self._backoff.until, self._paused_until)):
+            return [], until
         room = int(min(self.provider.window, self._backoff.window)) - len(self.window.in_flight)
         if room <= 0:
             return [], None
@@ -97,9 +100,16 @@ class Submitter:
         self._pacer.spend(len(attempts))
         return attempts, self._pacer.next_token() if len(attempts) == allowed else self.window.next_retry
 
+    def spend(self, segments: int) -> None:
+        """Counts more segments against the rate, for attempts that each carried several."""
+        if self._pacer is not None:
+            self._pacer.spend(segments)
+
     def answered(self, attempt: Attempt[Message], answer: Answer, now: float, now_ms: int) -> None:
         """Also for an answer that comes after we gave up on it."""
         job, result = attempt.job, answer.result
+        if answer.pause_s:
+            self._paused_until = max(self._paused_until, now + answer.pause_s)
         if result is Result.UNANSWERED:
             # Frees its place in the window, and waits as long again: a resend could reach the handset twice.
             if self.window.release(attempt):
@@ -112,7 +122,7 @@ class Submitter:
             if not self.window.is_settled(attempt):
                 self.window.accept(attempt)
         elif awaited and not self.window.is_settled(attempt):
-            self._refused(attempt, answer, now)
+            self._failed(attempt, answer, now, now_ms)
         if job.verdict is not None:
             self._conclude(job, now_ms)
 
@@ -140,7 +150,8 @@ class Submitter:
             try:
                 return self._render(job, reference, now_ms)
             except (TooLong, ValueError) as error:
-                job.verdict = Verdict("rejected", "invalid_message", str(error)[:200])
+                may_move = isinstance(error, CannotCarry)
+                job.verdict = Verdict("rejected", "invalid_message", str(error)[:200], may_move=may_move)
         self._conclude(job, now_ms)
         return ()
 
@@ -157,16 +168,24 @@ class Submitter:
             segments=count,
             decisive=0 if provider.receipts == "first" else count - 1 if provider.receipts == "last" else -1,
         )
-        self._backlog.events.append(event)
+        if answer.segments <= 1:
+            self._backlog.events.append(event)
+            return
+        # The provider cut the message itself, and sends one receipt. Each segment still has its event, for its price.
+        for segment in range(answer.segments):
+            key = f"{event.key}#{segment + 1}" if segment else event.key
+            self._backlog.events.append(replace(event, key=key, segment=segment, segments=answer.segments, decisive=0))
 
-    def _refused(self, attempt: Attempt[Message], answer: Answer, now: float) -> None:
+    def _failed(self, attempt: Attempt[Message], answer: Answer, now: float, now_ms: int) -> None:
         job = attempt.job
         if answer.slow_down or answer.result is Result.THROTTLED:
             self._backoff.throttled(now)
         if job.verdict is not None:
             return
-        if answer.result is Result.THROTTLED:
+        if answer.result in (Result.THROTTLED, Result.UNSENT):
             self.window.requeue(attempt)
+        elif answer.result is Result.LOST:
+            self._unanswered(attempt, now_ms)
         elif answer.result is Result.RETRY:
             job.tries += 1
             rounds = math.ceil(job.tries / len(job.payloads))

@@ -61,7 +61,10 @@ class SubmitWorker(Worker[list[Attempt[Message]]]):
 
     def send(self, batch: list[Attempt[Message]], now: float) -> None:
         self._transport.send(batch, now)
-        self._submits.inc(len(batch))
+        segments = self._transport.segments(batch)
+        self._submits.inc(segments)
+        if segments > len(batch):
+            self._submitter.spend(segments - len(batch))
 
     def wind_down(self) -> bool:
         # Receipts are taken while answers are awaited, but a steady stream of them must not hold up the handover.

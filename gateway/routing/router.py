@@ -76,7 +76,7 @@ class Router:
             reason = f"no customer has the number {message.destination}"
             job.queue.set_aside(job.offset, encode(message), reason)
             self._backlog.events.append(
-                Ended(MessageSummary.of(message), at=now_ms, status="undelivered", error="no_route", detail=reason)
+                Ended(MessageSummary.of(message), at=now_ms, status="rejected", error="no_route", detail=reason)
             )
 
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.providers.transport import Answer, Result
 from gateway.smpp.constants import Status
 from tests.unit.builders import message, messages
 from tests.unit.providers.bench import THREE_PARTS, Bench, names
@@ -125,6 +126,28 @@ def test_tries_of_unknown_outcome_are_capped_across_owners():
         bench.give_up(after_s=30)
         checkpoint, ended = bench.checkpoint(), bench.ended
     assert (sent, ended) == (3, [("unknown", "no_answer")])
+
+
+@pytest.mark.parametrize(("result", "ended"), [(Result.UNSENT, []), (Result.LOST, [("unknown", "no_answer")])])
+def test_only_an_attempt_that_may_have_arrived_follows_the_policy_for_unanswered_ones(result, ended):
+    bench = Bench([message()], unanswered="unknown")
+    bench.submitter.answered(*bench.launch(), Answer(result), bench.now, bench.now_ms)
+    assert (bench.ended, len(bench.launch())) == (ended, 0 if ended else 1)
+
+
+def test_a_pause_that_the_provider_asks_for_holds_for_every_recipient():
+    bench = Bench([message(), message("m2", destination="15550100")], window=1)
+    bench.submitter.answered(*bench.launch(), Answer(Result.THROTTLED, pause_s=30), bench.now, bench.now_ms)
+    assert (bench.launch(after_s=29), bench.again_at, len(bench.launch(after_s=1))) == ([], 30, 1)
+
+
+def test_a_message_that_the_provider_cut_has_an_event_for_each_segment_and_uses_up_the_rate():
+    bench = Bench(messages(2), rate=1)
+    [attempt] = bench.launch(after_s=2)
+    bench.submitter.spend(2)
+    bench.submitter.answered(attempt, Answer(Result.ACCEPTED, "id", "id", segments=3), bench.now, bench.now_ms)
+    assert [(e.key, e.segment, e.segments) for e in bench.accepted] == [("id", 0, 3), ("id#2", 1, 3), ("id#3", 2, 3)]
+    assert (bench.launch(after_s=3), len(bench.launch(after_s=0.2))) == ([], 1)
 
 
 moves = st.sampled_from([0, 0, 0x58, 0x08, 0x45, "time out", "wait", "lose the link"])

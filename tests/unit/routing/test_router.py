@@ -89,7 +89,7 @@ def test_a_reply_to_nobodys_number_is_set_aside_with_the_reason():
     [letter] = routed.queues[0].dead_letters
     assert (letter.reason, decode_message(letter.value).id) == ("no customer has the number 60123", "m1")
     assert (routed.writes, routed.queues[0].position) == ([], 1)
-    assert [(event.status, event.error) for event in routed.events] == [("undelivered", "no_route")]
+    assert [(event.status, event.error) for event in routed.events] == [("rejected", "no_route")]
 
 
 @pytest.mark.parametrize(("number", "account", "owner"), [("1", "a", "desk"), ("2", "a", "clinic"), ("1", "b", None)])
