@@ -4,7 +4,7 @@ Every way in (SMPP, each HTTP dialect, `heliograph send`) reads its own protocol
 and spells a `Refusal` from a table of its own. A rule that holds for all of them belongs here, and only here.
 """
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from enum import Enum, auto
 
 from msgspec import Struct, structs
@@ -14,6 +14,7 @@ from gateway.ingress.rates import Rates
 from gateway.model.config import Customer
 from gateway.model.records import MAX_VALIDITY_MS, NO_RECEIPT, Message, TrafficClass
 from gateway.model.senders import source_address
+from gateway.model.transliterating import transliterate_message
 from gateway.routing.table import Table
 from gateway.text import alphabets, splitting
 from gateway.text.udh import Concatenation
@@ -85,12 +86,23 @@ def admit(customer: Customer, submissions: Iterable[Submission], known: Known, n
     if not customer.enabled:
         return Refusal(reason=Reason.DISABLED, detail=customer.name)
     messages: list[Message] = []
-    segments = 0
     for submission in submissions:
         if fault := _complete(customer, submission, known):
             return Refusal(reason=fault[0], detail=fault[1], index=len(messages))
         messages.append(submission.message)
-        segments += submission.message.segments
+    return take(customer, messages, known, now_s) or messages
+
+
+def check(customer: Customer, submission: Submission, known: Known) -> Refusal | None:
+    """The first half of `admit`, for a caller that spreads a batch over time. It completes one message in place."""
+    fault = _complete(customer, submission, known)
+    return Refusal(reason=fault[0], detail=fault[1]) if fault else None
+
+
+def take(customer: Customer, messages: Sequence[Message], known: Known, now_s: float) -> Refusal | None:
+    """The second half of `admit`, for messages that passed `check`. Unless it refuses them, they must be stored."""
+    if not customer.enabled:
+        return Refusal(reason=Reason.DISABLED, detail=customer.name)
     if known.closing:
         return _unavailable("this node is shutting down")
     if not known.reaches_kafka:
@@ -108,12 +120,13 @@ def admit(customer: Customer, submissions: Iterable[Submission], known: Known, n
         detail = f"{waiting:,} messages wait for providers{more}; the limit is {customer.max_queued:,}"
         return Refusal(reason=Reason.QUOTA_EXCEEDED, detail=detail, retry_after_s=5)
     # Last, so that a batch that is refused for another reason costs nothing.
-    rate = customer.rate
-    if rate and segments and known.rates and (wait_s := known.rates.take(name, rate, segments, now_s)):
-        return Refusal(reason=Reason.RATE_EXCEEDED, detail=f"{rate} segments a second", retry_after_s=wait_s)
+    if (rate := customer.rate) and messages and known.rates:
+        segments = messages[0].segments if len(messages) == 1 else sum([message.segments for message in messages])
+        if wait_s := known.rates.take(name, rate, segments, now_s):
+            return Refusal(reason=Reason.RATE_EXCEEDED, detail=f"{rate} segments a second", retry_after_s=wait_s)
     if quotas and messages:
         quotas.add(name, len(messages))
-    return messages
+    return None
 
 
 def _unavailable(detail: str) -> Refusal:
@@ -123,6 +136,9 @@ def _unavailable(detail: str) -> Refusal:
 def _complete(customer: Customer, submission: Submission, known: Known) -> tuple[Reason, str] | None:
     """Checks one message and fills in its defaults. Returns what is wrong with it, if anything."""
     message = submission.message
+    transliterate = customer.transliterate if submission.transliterate is None else submission.transliterate
+    if transliterate and submission.place is None:  # assembly does it for a message in parts
+        transliterate_message(message)
     part = message.parts[0]
     if submission.place is not None:
         segments = submission.place.total
