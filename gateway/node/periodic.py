@@ -117,7 +117,8 @@ async def tick_forever(agent: Agent, kafka: Kafka, writer: Writer, live: LiveCon
                 if end != expected:
                     watched[partition] = end, monotonic()
                 elif moved_at is not None:
-                    last = monotonic() - moved_at > timeout_s
+                    # Two more, as assembly cannot count the time across a step back of the broker's clock.
+                    last = monotonic() - moved_at > timeout_s + 2 * period_s
                     await writer.store([(*partition, encode(Tick()), None)])
                     watched[partition] = end + 1, None if last else moved_at
         except (KafkaException, WriteFailed):
