@@ -7,8 +7,9 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, field, msgpack
 
+from gateway.cluster.load import Disk, Load
 from gateway.model.traces import TraceRequest
 
 
@@ -99,6 +100,8 @@ class About(Struct):
     spent: dict[str, int] = {}  # running totals of accepted segments, by rate-limited customer that is sending
     depths: dict[str, int] = {}  # records waiting, by unit
     config_format: int = 1  # the newest `Config.format` that it can run on
+    load: Load = field(default_factory=Load)
+    disks: list[Disk] = []
 
 
 class Heartbeat(Struct, tag="heartbeat/1"):

@@ -26,6 +26,11 @@ RESTARTS = Counter("heliograph_task_restarts", "Tasks that failed and were resta
 FENCED = Counter("heliograph_fenced", "Times this node's lease ran out")
 QUEUE_DEPTH = Gauge("heliograph_queue_depth", "Records waiting for this node", ["topic"])
 TRACES = Gauge("heliograph_traces", "Traces that run on this node")
+SLOWED = Counter("heliograph_slowed", "Messages whose answers were delayed because of overload", ["customer"])
+STAGE_DELAY = Gauge("heliograph_stage_delay_seconds", "How far this node's slowest stage is behind for want of CPU")
+SENDER_LIMIT = Gauge("heliograph_sender_limit", "Messages a second that overload allows any one customer, or 0")
+DISK_FREE = Gauge("heliograph_disk_free_bytes", "Free space on a disk that this node watches", ["holds", "place"])
+DISK_FULL = Gauge("heliograph_disk_full", "1 while new messages are refused because a disk is nearly full")
 READY = Gauge("heliograph_ready", "1 while /readyz passes")
 LOOP_STALLS = Histogram(
     "heliograph_loop_stall_seconds",

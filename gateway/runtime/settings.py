@@ -75,6 +75,7 @@ class Settings(BaseSettings):
     assembly_max_open: Annotated[int, Field(ge=1)] = 10_000
     assembly_max_megabytes: Annotated[int, Field(ge=1, le=1024)] = 32
     retention_days: Annotated[float, Field(ge=4)] = 30
+    disk_reserve_mb: Annotated[int, Field(ge=0)] | None = None
     store_text: bool = False
     receipt_grace_seconds: Annotated[float, Field(ge=0)] = 3600
     callback_networks: Networks = ()
