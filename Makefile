@@ -32,6 +32,7 @@ chaos: tools ## Faults under load; ARGS names some of them
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 fuzz: $(INSTALLED) ## Coverage-guided fuzzing of the parsers; ARGS names some of them, or --seconds N
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt -e '.[fuzz]'
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
 bench: tools ## Kannel and Heliograph in turn; ARGS names some of the measures
