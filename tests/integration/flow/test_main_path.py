@@ -108,6 +108,10 @@ async def test_changing_the_bind_count_both_ways_strands_and_repeats_nothing(sce
         await until(lambda before=before: len(smsc.submits) > before)
         await scene.apply(scene.provider(smsc, binds=count, rate=300))
         await until(lambda count=count: len(smsc.links) == count)
+        # Whether any of the backlog is left for the new binds is chance, so they get a batch of their own.
+        sent += (batch := [f"{count} new {number}" for number in range(30)])
+        await scene.send_many(batch)
+        await until(lambda batch=batch: set(batch) <= set(texts(smsc)))
     await until(lambda: len(smsc.submits) >= len(sent))
     await scene.status(await scene.send("last"))
     assert sorted(texts(smsc)) == sorted([*sent, "last"])
