@@ -1,12 +1,14 @@
 """The state that a node's SMPP and HTTP servers share in order to admit and store messages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 
 from gateway.cluster.agent import Agent
 from gateway.delivery.callback_guard import check_callback
 from gateway.ingress.admission import Known
+from gateway.ingress.overload.governor import Governor
 from gateway.ingress.placement import Placement
+from gateway.ingress.quotas import Quotas
 from gateway.ingress.rates import Rates
 from gateway.kafka.topics import Topics
 from gateway.kafka.writer import Batch, Writer
@@ -28,7 +30,9 @@ class Intake:
     def __init__(self, live: LiveConfig, settings: Settings, topics: Topics, agent: Agent, writer: Writer) -> None:
         self.live, self.writer = live, writer
         self.placement, self.rates = Placement(topics, settings), Rates()
-        self.slowed: dict[str, object] = {}
+        self.quotas, self.governor = Quotas(), Governor()
+        self.slowed: Container[str] = self.governor.throttle.lanes  # customers whose writes must not be shared
+        self.full_disk = ""
         self.unstored = 0
         self.closing = False
         self._agent = agent
@@ -45,11 +49,28 @@ class Intake:
             closing=self.closing,
             reaches_kafka=self._agent.connected,
             unstored=self.unstored,
+            quotas=self.quotas,
+            overloading=self.governor.throttle.overloading,
+            full_disk=self.full_disk,
         )
 
     def store(self, records: Sequence[Outgoing], done: Callable[[Batch], None], customer: str = "") -> None:
-        """Calls `done` later, once Kafka has answered for every record or the writer has given up."""
+        """Calls `done` later, once Kafka has answered for every record or the writer has given up.
 
+        Name the `customer` if all the records are one's. While that one is in `slowed`, the write waits for its turn.
+        """
+        if customer in self.slowed:
+            write = partial(self._write, records, done, customer)
+            if not self.governor.throttle.offer(customer, len(records), write, monotonic()):
+                metrics.SLOWED.labels(customer).inc(len(records))
+                return
+        self._write(records, done, customer)
+
+    def count_shared(self, customer: str, messages: int) -> None:
+        """Says whose messages were in a write that named no customer."""
+        self.governor.count(customer, messages)
+
+    def _write(self, records: Sequence[Outgoing], done: Callable[[Batch], None], customer: str) -> None:
         def finished(batch: Batch) -> None:
             self.unstored -= len(records)
             metrics.STORE_SECONDS.observe(monotonic() - started)
@@ -57,6 +78,8 @@ class Intake:
 
         started = monotonic()
         self.unstored += len(records)
+        if customer:
+            self.governor.count(customer, len(records))
         self.writer.write(records, finished)
 
     def close(self) -> None:

@@ -11,16 +11,16 @@ from collections.abc import Mapping
 from gateway.cluster.load import Limit
 from gateway.ingress.overload.delays import Delay
 
-TARGET_S = 0.4  # a receipt passes several stages, and must come within 2 s
+TARGET_S = 0.35  # a receipt passes several stages, and must come within 2 s
 MIN_TOTAL = 1000  # messages a second that the heavy senders may always send between them
 LIGHT = 50  # messages a second at which no customer is ever slowed
 _FIRST_CUT = 0.4
-_PROPORTIONAL = 0.7  # the limit falls by a factor of e for each 1 / this many seconds of delay
-_INTEGRAL = 0.3
+_PROPORTIONAL = 1.2  # the limit falls by a factor of e for each 1 / this many seconds of delay
+_INTEGRAL = 0.15
 _MAX_ERROR_S = 1.5
 _LOOK_AHEAD_S = 0.3
 _TREND_S = 0.8
-_PROBING = 0.25  # the capacity's growth a second, for each second that the stages have had time to spare
+_PROBING = 0.1  # the capacity's growth a second, for each second that the stages have had time to spare
 _CATCHING_UP = -1  # a delay that falls by a second each second needs no help
 _KEEP_S = 10  # so that a sender who pauses does not get a fresh start
 
