@@ -71,7 +71,7 @@ def read_answer(answer: bytes) -> list[LogDir]:
 def _varint(stream: io.BytesIO) -> int:
     value = shift = 0
     while True:
-        (octet,) = struct.unpack("B", stream.read(1))
+        octet: int = struct.unpack("B", stream.read(1))[0]
         value, shift = value | (octet & 0x7F) << shift, shift + 7
         if octet < 0x80:
             return value

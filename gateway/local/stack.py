@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
+from gateway.cluster.disks import describe, local_disks
 from gateway.cluster.survey import spark_drivers
 from gateway.kafka.blocking import Kafka
-from gateway.local import airflow
+from gateway.local import airflow, watchdog
 from gateway.local.broker import broker_service, loopback_properties
 from gateway.local.java import java
 from gateway.local.layout import Layout, saved_layout
@@ -84,7 +85,7 @@ class Stack:
             return running
 
     def running(self) -> list[str]:
-        return [name for name in self.processes.names() if self.processes.pid(name)]
+        return [name for name in self.processes.names() if name != watchdog.NAME and self.processes.pid(name)]
 
     def wait(self) -> None:
         """Returns once nothing runs, as after `down` in another terminal."""
@@ -94,6 +95,7 @@ class Stack:
     def start_broker(self, layout: Layout) -> None:
         if "bootstrap.servers" in client_settings("HELIOGRAPH_KAFKA_") or self.processes.pid("kafka"):
             return
+        self._check_space()
         port, controller, metrics = layout.broker_ports
         properties = loopback_properties(port, controller) | client_settings("HELIOGRAPH_BROKER_")
         broker = broker_service("kafka", self.home / "kafka", properties, f"127.0.0.1:{metrics}")
@@ -103,6 +105,7 @@ class Stack:
 
     def _start_all(self, layout: Layout) -> None:
         java()
+        self._check_space()
         nodes = [node_service(layout, number) for number in range(1, layout.nodes + 1)]
         control = airflow.airflow_services(self.home, layout) if layout.airflow else []
         for service in (*nodes, *control):
@@ -129,13 +132,21 @@ class Stack:
         self._start(control)
         for service in control:
             self.processes.await_ready(service)
+        if "bootstrap.servers" not in client_settings("HELIOGRAPH_KAFKA_"):
+            self.processes.start(watchdog.SERVICE)
+
+    def _check_space(self) -> None:
+        for disk in local_disks(self.settings):
+            if disk.free < watchdog.MIN_FREE:
+                raise OperatorError(f"{describe(disk)}, which is too little to start. Free some space.")
 
     def _start(self, services: list[Service]) -> None:
         if started := [service.name for service in services if self.processes.start(service)]:
             self._say(f"Starting {', '.join(started)}")
 
     def _stop(self, names: list[str]) -> None:
-        # Airflow first, or it would restart the rest; Kafka last, so that the nodes can hand over.
+        # The watchdog and Airflow first, or they would restart the rest; Kafka last, so that the nodes can hand over.
+        self.processes.stop([name for name in names if name == watchdog.NAME], 0)
         self.processes.stop([name for name in names if name.startswith("airflow")], 15)
         self.processes.stop([name for name in names if name.startswith("node")])
         self.processes.stop([name for name in names if not name.startswith(("airflow", "node", "kafka"))], 15)
