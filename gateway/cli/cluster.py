@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gateway.cli.common import AsJson, print_json, print_table, running_settings
+from gateway.cli.common import AsJson, print_json, print_table, printable, running_settings
 from gateway.model.errors import OperatorError
 
 if TYPE_CHECKING:
@@ -40,8 +40,14 @@ def print_status(found: dict[str, Any]) -> None:
         typer.echo("No node is running. Start them with `heliograph up`.")
     typer.echo()
     if found["connections"]:
-        keys = ("provider", "slot", "node", "state", "queued", "reason")
+        keys = ("provider", "slot", "node", "state", "queued")
         print_table([key.title() for key in keys], ([row[key] for key in keys] for row in found["connections"]))
+        for row in (row for row in found["connections"] if row["reason"]):
+            since = f" since {row['down_since']}" if row["down_since"] else ""
+            next_try = f". Next try at {row['next_try']}" if row["next_try"] else ""
+            typer.echo(
+                printable(f"{row['provider']}/{row['slot']} is {row['state']}{since}: {row['reason']}{next_try}")
+            )
     else:
         typer.echo("No providers yet. Add them with `heliograph apply FILE`.")
     typer.echo()
@@ -50,10 +56,26 @@ def print_status(found: dict[str, Any]) -> None:
     typer.echo(f"\nKafka    {found['kafka']['bootstrap']}")
     if airflow := found["airflow"]:
         typer.echo(f"Airflow  {airflow['url']}  user {airflow['username']}, password in {airflow['password_file']}")
+    _print_capacity(found)
+
+
+def _print_capacity(found: dict[str, Any]) -> None:
+    from msgspec import convert
+
+    from gateway.cluster.disks import describe
+    from gateway.cluster.load import Disk
+    from gateway.operations.load import Overload, QuotaUse
+
+    lines = [str(convert(found["overload"], Overload))] if found["overload"] else []
+    lines += [str(use) for use in convert(found["quotas"], list[QuotaUse])]
+    disks = convert(found["disks"], list[Disk])
+    lines += [f"{describe(disk)}: it is full, so new messages are refused." for disk in disks if disk.is_full]
+    if lines:
+        typer.echo("\n" + "\n".join(map(printable, lines)))
 
 
 def status(as_json: AsJson = False) -> None:
-    """Show the nodes, the providers' connections and the Spark apps."""
+    """Show the nodes, the providers' connections, the Spark apps, and who is slowed or refused."""
     from gateway.operations.status import cluster_status
 
     (print_json if as_json else print_status)(cluster_status(running_settings()))

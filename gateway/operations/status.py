@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from gateway.cluster.disks import describe, local_disks
+from gateway.cluster.outages import parse_outage
 from gateway.cluster.signals import Heartbeat, UnitState
 from gateway.cluster.survey import live_nodes, spark_drivers
 from gateway.kafka.blocking import Kafka
@@ -13,6 +15,7 @@ from gateway.local.airflow import airflow_status
 from gateway.local.processes import Processes, has_ended_here
 from gateway.model.config import CANARY, Config
 from gateway.model.errors import OperatorError
+from gateway.operations import load
 from gateway.registry.store import published_config
 from gateway.runtime.clock import monotonic
 from gateway.runtime.settings import Settings
@@ -29,6 +32,8 @@ class Connection(msgspec.Struct, frozen=True, kw_only=True):
     state: UnitState = UnitState.UNASSIGNED
     reason: str = ""  # why it is down
     queued: int = 0
+    down_since: str | None = None
+    next_try: str | None = None
 
     @property
     def condition(self) -> str:
@@ -85,12 +90,15 @@ def connection_rows(config: Config, beats: list[Heartbeat]) -> list[Connection]:
         for unit, status in beat.units().items():
             row = rows.get((unit.name, unit.slot)) if unit.kind == "provider" else None
             if row is not None and (row.node is None or status.state.is_owned):
+                outage = parse_outage(status.reason)
                 rows[unit.name, unit.slot] = Connection(
                     provider=unit.name,
                     slot=unit.slot,
                     node=beat.node,
                     state=status.state,
-                    reason=status.reason,
+                    reason=outage.cause,
+                    down_since=outage.since,
+                    next_try=outage.next_try,
                     queued=beat.about.depths.get(str(unit), 0),
                 )
     return list(rows.values())
@@ -112,8 +120,14 @@ def spark_rows(kafka: Kafka, processes: Processes) -> list[Row]:
 
 
 def cluster_status(settings: Settings, kafka: Kafka | None = None) -> dict[str, Any]:
-    kafka, processes = kafka or Kafka(settings), Processes(settings.home)
-    config, spark, beats = published_config(kafka), spark_rows(kafka, processes), running_nodes(kafka)
+    processes, disks = Processes(settings.home), local_disks(settings)
+    try:
+        kafka = kafka or Kafka(settings)
+        config, spark, beats = published_config(kafka), spark_rows(kafka, processes), running_nodes(kafka)
+    except OperatorError as error:
+        if full := [disk for disk in disks if disk.is_full]:
+            raise OperatorError(f"{describe(full[0])}: it is full. Free some space first. {error}") from None
+        raise
     return {
         "nodes": node_rows(beats),
         "connections": msgspec.to_builtins(connection_rows(config, beats)),
@@ -121,6 +135,9 @@ def cluster_status(settings: Settings, kafka: Kafka | None = None) -> dict[str, 
         "kafka": {"bootstrap": kafka.settings["bootstrap.servers"], "pid": processes.pid("kafka")},
         "airflow": airflow_status(settings.home),
         "config_version": config.version,
+        "overload": msgspec.to_builtins(load.overload(beats)),
+        "quotas": msgspec.to_builtins(load.quota_uses(config, beats)),
+        "disks": msgspec.to_builtins(load.disks(beats, disks)),
     }
 
 
