@@ -9,7 +9,7 @@ from gateway.audit import lag
 from gateway.audit.addresses import exporter_urls, is_embedded
 from gateway.audit.brokers import describe_brokers, leader_epochs
 from gateway.audit.canary import send_canary
-from gateway.audit.checks import brokers, canary, cluster, providers, queues
+from gateway.audit.checks import brokers, canary, capacity, cluster, providers, queues
 from gateway.audit.drift import topic_drift
 from gateway.audit.facts import Brokers, CanaryResult, Cluster, Position, Scrape
 from gateway.audit.findings import Audit, CheckName, Counters, Figures, Finding, gravest_first, verdicts
@@ -17,6 +17,8 @@ from gateway.audit.listening import Listener
 from gateway.audit.results import recent_results
 from gateway.audit.scraping import scrape_exporters, submit_counts
 from gateway.audit.stored import latest_audits, save_audit
+from gateway.cluster.disks import local_disks
+from gateway.cluster.signals import Heartbeat
 from gateway.database.engine import Database, DatabaseDown
 from gateway.delivery.waiting import Waiting, waiting_by_customer
 from gateway.kafka.blocking import Kafka
@@ -24,6 +26,7 @@ from gateway.local.layout import saved_layout
 from gateway.local.processes import Processes
 from gateway.model.config import Config
 from gateway.model.errors import OperatorError
+from gateway.operations import load
 from gateway.operations.dead_letters import dead_letters
 from gateway.registry.store import published_config, stored_version
 from gateway.runtime.clock import monotonic, wall_ms
@@ -47,6 +50,7 @@ def run_audit(settings: Settings) -> Audit:
         with run.checking("kafka"):
             stopped = is_embedded() and not Processes(settings.home).pid("kafka")
             run.check_platform(Kafka(settings, 1 if stopped else 10))
+        run.judge_disks()
         return run.finish()
     finally:
         run.database.engine.dispose()
@@ -65,6 +69,7 @@ class _AuditRun:
         self._counters = Counters()
         self._database_works = True
         self._waiting: dict[str, Waiting] = {}  # at the first look
+        self._nodes: list[Heartbeat] = []  # at the second
 
     @contextmanager
     def checking(self, *checks: CheckName) -> Iterator[None]:
@@ -125,6 +130,12 @@ class _AuditRun:
         with self.checking("dead-letters"):
             self._note(queues.check_dead_letters(len(dead_letters(kafka))))
 
+    def judge_disks(self) -> None:
+        """Also when Kafka is down, which a full disk may explain."""
+        if disks := load.disks(self._nodes, local_disks(self._settings)):
+            self._note(capacity.check_disks(disks))
+            self._made.add("disk")
+
     def finish(self) -> Audit:
         if self._database_works:
             with self.checking("database"):
@@ -184,8 +195,12 @@ class _AuditRun:
         self._figures.nodes = [beat.node for beat in later.nodes]
         self._note(cluster.check_nodes(later, settings.audit_nodes or len(named) or None, named))
         self._note(cluster.check_ownership(earlier, later))
+        self._note(capacity.check_overload(earlier, later))
+        self._nodes = later.nodes
         self._note(cluster.check_spark(later, settings.archive_interval_seconds))
-        self._made.update(("nodes", "spark", "rebalancer", "connections") if later.nodes else ("nodes", "spark"))
+        self._made.update(
+            ("nodes", "spark", "rebalancer", "connections", "overload") if later.nodes else ("nodes", "spark")
+        )
 
     def _judge_queues(self, kafka: Kafka, seen: Cluster, found: Brokers, before: list[Position], began: float) -> None:
         self._made.discard("lag")

@@ -27,7 +27,9 @@ from gateway.model.config import CONFIG_FORMAT, Config
 from gateway.model.errors import OperatorError
 from gateway.node import periodic
 from gateway.node.config_follower import ConfigFollower
+from gateway.node.disks import DiskWatch
 from gateway.node.listeners import listen
+from gateway.node.load import LoadWatch
 from gateway.node.stages import Stages, start_readers
 from gateway.node.supervisor import Supervisor
 from gateway.node.tracing import Tracer
@@ -60,6 +62,8 @@ class Node:
         self._smpp = SmppServer(intake, logins, self._lookups, agent, self._stages.relay.receivers)
         native = NativeApi(intake, Gatherer(intake), logins, self._lookups)
         self._http = HttpServer([native, OperatorRoutes(self._health)])
+        self._load = LoadWatch(intake, agent, self._supervisor, readers, kafka.topics.deliveries)
+        self._disks = DiskWatch(settings, kafka, agent, intake)
         self._rates: dict[str, int] = {}
         self._depth_topics: set[str] = set()
 
@@ -75,6 +79,8 @@ class Node:
             agent.run(ends[heartbeats], self._about, self._stepped),
             self._follower.run(self._config_changed),
             self._http.reap_forever(),
+            self._load.run(),
+            self._disks.run(),
             periodic.republish_forever(agent, kafka, self._database, self._follower),
             periodic.tick_forever(agent, kafka, self._stages.writer, self._live, assembly_timeout_s),
             periodic.measure_queues_forever(kafka, self._readers.values()),
@@ -149,6 +155,7 @@ class Node:
         self._agent.member.may_join = self._follower.caught_up
         self._supervisor.reconcile()
         self._stages.relay.follow_cluster()
+        self._load.hear()
         if self._rates:
             others = [(beat.instance, beat.about.spent) for beat in self._agent.others()]
             self._intake.rates.hear(others, self._rates, monotonic())
@@ -190,6 +197,8 @@ class Node:
             receivers=self._stages.relay.receivers.customers,
             spent=self._intake.rates.report(monotonic()),
             depths=by_unit,
+            load=self._load.report(),
+            disks=self._disks.disks,
         )
 
 
