@@ -51,7 +51,7 @@ def scrape_exporters(urls: Sequence[str]) -> list[Scrape]:
 
 
 def _node_submits(beat: Heartbeat) -> dict[str, tuple[int, int]]:
-    address = reach(beat.about.http, beat.about.host)
+    address = reach(beat.about.operators or beat.about.http, beat.about.host)
     try:
         samples = _samples(f"http://{address}/metrics", "heliograph_submit") if address else []
     except _UNREADABLE:

@@ -17,6 +17,7 @@ from gateway.model.traces import TraceRequest
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
+from gateway.runtime.stalls import StallWatch
 
 _STEP_S = 0.05
 
@@ -27,6 +28,7 @@ class Agent:
     def __init__(self, node: str, kafka: dict[str, str], topics: Topics, reader: Reader) -> None:
         self.member = Member(node, f"{node}:{secrets.token_hex(4)}")
         self.drain_requested = asyncio.Event()
+        self.stalls = StallWatch()
         self.on_trace_request: Callable[[TraceRequest], None] = lambda _: None
         self._topics = topics
         self._reader = reader
@@ -39,6 +41,11 @@ class Agent:
     def connected(self) -> bool:
         """Whether our heartbeats are coming back, which shows that Kafka both stores and returns our writes."""
         return monotonic() < self.member.lease_until
+
+    def why_disconnected(self) -> str:
+        if stall := self.stalls.explains(LEASE_S):
+            return f"this node's {stall}"
+        return "this node's heartbeats are not coming back from Kafka, so its consumers are stalled"
 
     def announce(self) -> None:
         """Sends the next heartbeat now."""
@@ -87,7 +94,7 @@ class Agent:
                     log.info("joined the cluster")
                 else:
                     metrics.FENCED.inc()
-                    log.error("the lease ran out: Kafka is unreachable, or this process was paused")
+                    log.error(f"the lease ran out: {self.why_disconnected()}")
             stepped()
             if member.beat_due(monotonic()):
                 beat = member.beat(monotonic(), about())

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field, msgpack
 
 from gateway.cluster.load import Disk, Load
+from gateway.model.stalls import Stall
 from gateway.model.traces import TraceRequest
 
 
@@ -102,6 +103,8 @@ class About(Struct):
     config_format: int = 1  # the newest `Config.format` that it can run on
     load: Load = field(default_factory=Load)
     disks: list[Disk] = []
+    operators: str = ""  # the address that has /metrics, if that is not `http`
+    stalls: list[Stall] = []  # the latest long ones
 
 
 class Heartbeat(Struct, tag="heartbeat/1"):

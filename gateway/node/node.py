@@ -61,9 +61,9 @@ class Node:
         logins, self._lookups = Logins(live), Lookups(self._database, kafka, live)
         self._smpp = SmppServer(intake, logins, self._lookups, agent, self._stages.relay.receivers)
         native = NativeApi(intake, Gatherer(intake), logins, self._lookups)
-        self._http = HttpServer([native, OperatorRoutes(self._health)])
         self._load = LoadWatch(intake, agent, self._supervisor, readers, kafka.topics.deliveries)
         self._disks = DiskWatch(settings, kafka, agent, intake)
+        self._http = HttpServer([native, OperatorRoutes(self._health)], settings.forwarded_for_from)
         self._rates: dict[str, int] = {}
         self._depth_topics: set[str] = set()
 
@@ -78,6 +78,7 @@ class Node:
         services = [
             agent.run(ends[heartbeats], self._about, self._stepped),
             self._follower.run(self._config_changed),
+            agent.stalls.run(),
             self._http.reap_forever(),
             self._load.run(),
             self._disks.run(),
@@ -168,7 +169,7 @@ class Node:
         if member.draining:
             unready.append("this node is draining")
         elif not self._agent.connected:
-            unready.append("this node's heartbeats are not coming back from Kafka, so its consumers are stalled")
+            unready.append(self._agent.why_disconnected())
         elif member.joined is None:
             unready.append("this node is joining the cluster")
         return broken, unready
@@ -190,6 +191,7 @@ class Node:
             pid=os.getpid(),
             smpp=self._settings.smpp_listen,
             http=self._settings.http_listen,
+            stalls=self._agent.stalls.reported(),
             config_version=self._live.config.version,
             config_format=CONFIG_FORMAT,
             problems=problems[:10],

@@ -6,6 +6,7 @@ ACCEPTED = Counter("heliograph_accepted", "Submits and requests stored", ["custo
 REFUSED = Counter("heliograph_refused", "Submits and requests refused", ["customer", "reason"])
 FAILED_LOGINS = Counter("heliograph_failed_logins", "Logins refused")
 HTTP_CUT_OFF = Counter("heliograph_http_cut_off", "HTTP connections closed for breaking a limit", ["reason"])
+HANDSHAKES_FAILED = Counter("heliograph_handshakes_failed", "PROXY headers and TLS handshakes failed", ["reason"])
 STORE_SECONDS = Histogram("heliograph_store_seconds", "Time for Kafka to store a batch of submits")
 CUSTOMER_BINDS = Gauge("heliograph_customer_binds", "Customers' binds on this node", ["customer"])
 SUBMITS = Counter("heliograph_submits", "submit_sm sent to providers", ["provider"])

@@ -67,6 +67,9 @@ class Settings(BaseSettings):
     smpp_tls_listen: Address | None = None
     http_listen: Address = "127.0.0.1:2776"
     https_listen: Address | None = None
+    operator_listen: Address | None = None
+    proxy_protocol_from: Networks = ()
+    forwarded_for_from: Networks = ()
     tls_cert_file: Path | None = None
     tls_key_file: Path | None = None
 
