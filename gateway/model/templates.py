@@ -79,6 +79,7 @@ class Template:
     def __init__(self, text: str, place: Place) -> None:
         self._first, *rest = _PLACEHOLDER.split(text)
         self._rest: list[tuple[str, Callable[[Value], str], str]] = []
+        self.names = frozenset(rest[::2])
         before = self._first
         for name, after in zip(rest[::2], rest[1::2], strict=True):
             unquoted = place == "json" and re.sub(r"\\.", "", before).count('"') % 2 == 0

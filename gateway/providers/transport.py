@@ -73,9 +73,10 @@ class CannotCarry(ValueError):
 class ConnectFailed(Exception):
     """A transport could not be opened. The text says why, for the operator."""
 
-    def __init__(self, reason: str, *, bad_login: bool = False) -> None:
+    def __init__(self, reason: str, *, bad_login: bool = False, rest_s: float = 0) -> None:
+        """`rest_s` is how long the provider asked us to stay away."""
         super().__init__(reason)
-        self.bad_login = bad_login
+        self.bad_login, self.rest_s = bad_login, rest_s
 
 
 class Listener(Protocol):
@@ -89,6 +90,12 @@ class Listener(Protocol):
     def changed(self) -> None:
         """`failure`, `can_send` or the result of `quiesce` may have changed."""
 
+    def may_send(self) -> bool:
+        """The fence, for a transport that could not write at once. It must ask just before it does."""
+
+    def down_for_s(self) -> float | None:
+        """How long the connection had been down when this transport was opened, until now. None if it had not."""
+
 
 class Transport(ABC):
     """One connection to one provider, from its opening to its end. It is not opened a second time.
@@ -98,6 +105,9 @@ class Transport(ABC):
 
     # A change to any of these keys of the provider closes the connection, and opens a new one.
     connection_keys: ClassVar[tuple[str, ...]]
+    # With a `failure`, these say what they do in ConnectFailed.
+    bad_login = False
+    rest_s: float = 0
 
     def __init__(self, provider: Provider, password: str, listener: Listener) -> None:
         self.provider, self.password, self.listener = provider, password, listener
@@ -111,6 +121,11 @@ class Transport(ABC):
     @abstractmethod
     def failure(self) -> str:
         """Why nothing more can be sent on this connection, or nothing while it is usable."""
+
+    @property
+    def failing_s(self) -> float:
+        """For how long it had been of no use when its `failure` was known."""
+        return 0
 
     @property
     @abstractmethod
@@ -132,7 +147,10 @@ class Transport(ABC):
 
     @abstractmethod
     def send(self, attempts: list[Attempt[Message]], now: float) -> None:
-        """Writes at once. Each attempt is answered through the listener, unless the connection ends first."""
+        """Writes at once, or later if the listener's `may_send` allows.
+
+        Each attempt is answered through the listener, unless the connection ends first.
+        """
 
     def segments(self, attempts: list[Attempt[Message]]) -> int:
         """How many segments these attempts are, which is what counts against the provider's rate."""

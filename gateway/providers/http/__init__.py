@@ -1,0 +1,1 @@
+"""The HTTP transport to providers, and each kind's requests, answers and callbacks."""
