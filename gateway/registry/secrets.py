@@ -101,10 +101,12 @@ class Vault:
         """The secret part of the addresses that a provider calls. It outlasts a change of password."""
         return self._derive(f"provider callback/{provider.name}/{provider.callback_version}").hex()[:32]
 
-    def webhook_secret(self, customer: Customer) -> str:
+    def webhook_secret(self, customer: Customer, generation: int = 0) -> str:
+        """A derived one differs for each `Config.generation`, so a removed customer does not know its successor's."""
         if customer.webhook_secret:
             return self.decrypt(customer.webhook_secret)
-        return "whsec_" + base64.b64encode(self._derive(f"webhook/{customer.name}")).decode()
+        purpose = f"webhook/{customer.name}/{generation}" if generation else f"webhook/{customer.name}"
+        return "whsec_" + base64.b64encode(self._derive(purpose)).decode()
 
     def password_check(self, hashed: str, password: str) -> str:
         """A value that shows quickly, to a holder of the key, that `hashed` was made from `password`."""
