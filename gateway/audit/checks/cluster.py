@@ -8,6 +8,7 @@ from gateway.audit.facts import CANARY, Cluster
 from gateway.audit.findings import Finding, Severity
 from gateway.audit.wording import count, some, span
 from gateway.cluster.member import LEASE_S
+from gateway.cluster.outages import Outage, parse_outage
 from gateway.cluster.signals import Heartbeat, SparkApp, Unit, UnitState, UnitStatus
 from gateway.model.config import Provider
 
@@ -106,11 +107,29 @@ def _check_provider(provider: Provider, owners: _Owners) -> Iterator[Finding]:
     statuses = [holders[0].status if holders else _UNOWNED for holders in slots]
     if unbound := [status.reason or status.state for status in statuses if not status.state.is_up]:
         action = "Check its address, its login and its own status. Its messages wait, or fail over by their route."
+        why = some(_by_cause(unbound))
         if len(unbound) == provider.binds:
-            yield Finding("critical", "connections", f"Provider {name} is down: {some(unbound)}.", action, subject=name)
+            yield Finding("critical", "connections", f"Provider {name} is down: {why}.", action, subject=name)
         else:
-            summary = f"Provider {name} has {len(unbound)} of {provider.binds} binds down: {some(unbound)}."
+            summary = f"Provider {name} has {len(unbound)} of {provider.binds} binds down: {why}."
             yield Finding("warning", "connections", summary, action, subject=name)
+
+
+def _by_cause(reasons: list[str]) -> list[str]:
+    """Each cause once, with the earliest start and the earliest next try of the connections that have it."""
+    causes: dict[str, list[Outage]] = {}
+    for found in map(parse_outage, reasons):
+        causes.setdefault(found.cause, []).append(found)
+    return [
+        str(
+            Outage(
+                cause=cause,
+                since=min((found.since for found in outages if found.since), default=None),
+                next_try=min((found.next_try for found in outages if found.next_try), default=None),
+            )
+        )
+        for cause, outages in causes.items()
+    ]
 
 
 def _check_stages(cluster: Cluster, owners: _Owners) -> Iterator[Finding]:
