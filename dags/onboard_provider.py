@@ -1,6 +1,7 @@
 """Tries a provider's account, registers it, and routes to it once the cluster has it bound.
 
 Add an Airflow Connection of the type SMPP first. A failure leaves the configuration as it was.
+For an HTTP provider, put its URL in the Connection's host, and its kind and callback_url in the other settings.
 A live provider is unbound for the trial if its login changes, or if a test message is asked for.
 """
 

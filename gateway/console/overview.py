@@ -87,7 +87,7 @@ def _provider(provider: Provider, connections: list[Connection], flow: _Flow) ->
     state = "bound" if not unbound else "down" if len(unbound) == len(connections) else "degraded"
     return {
         "name": provider.name,
-        "address": f"{provider.host}:{provider.port}",
+        "address": provider.address,
         "state": state if provider.enabled else "disabled",
         "reason": next((row.reason or row.state for row in unbound), "") if provider.enabled else "",
         "bound": len(connections) - len(unbound),

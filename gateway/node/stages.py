@@ -9,6 +9,7 @@ from gateway.delivery.own_topics import UNIT_WAYS, Forwarder
 from gateway.delivery.relay import Relay
 from gateway.delivery.units import Deliveries
 from gateway.delivery.webhooks import Webhooks
+from gateway.ingress.http.provider_callbacks import ProviderCallbacks
 from gateway.kafka.blocking import Kafka
 from gateway.kafka.reader import Reader
 from gateway.kafka.rereader import Rereader
@@ -16,7 +17,7 @@ from gateway.kafka.writer import Writer
 from gateway.node.supervisor import Work
 from gateway.providers.connection import Providers
 from gateway.providers.inbound import Inbound
-from gateway.providers.smpp.transport import SmppTransport
+from gateway.providers.protocols import new_transport
 from gateway.queues.checkpoints import Checkpoints
 from gateway.queues.journal import QueueStorage
 from gateway.registry.secrets import Vault
@@ -66,13 +67,14 @@ class Stages:
         self._store = StoreProcess()
         self._rereader = Rereader(kafka.settings, topics.group("customers"))
         self._webhooks = Webhooks(settings.callback_networks, vault.webhook_secret)
+        inbound = Inbound(settings, topics, live)
+        self.provider_callbacks = ProviderCallbacks(live, vault, inbound, topics, writer)
         providers = Providers(
             storage=storage,
             readers=readers,
             live=live,
-            inbound=Inbound(settings, topics, live),
-            transport_for=lambda _provider: SmppTransport,
-            decrypt=vault.decrypt,
+            inbound=inbound,
+            new_transport=partial(new_transport, vault),
             open_slots=agent.open_slots,
         )
         deliveries = Deliveries(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from gateway.cluster.outages import outage
 from gateway.cluster.signals import UnitState
 from gateway.kafka.reader import Reader
 from gateway.model.config import Provider
@@ -13,8 +14,9 @@ from gateway.model.errors import OperatorError
 from gateway.model.records import Message, decode_message
 from gateway.providers.failover import Failover
 from gateway.providers.inbound import Inbound
+from gateway.providers.protocols import transport_for
 from gateway.providers.submitter import Submitter
-from gateway.providers.transport import Answer, Arrival, ConnectFailed, Transport
+from gateway.providers.transport import Answer, Arrival, ConnectFailed, Listener, Transport
 from gateway.providers.workers import FailoverWorker, SubmitWorker
 from gateway.queues.assignment import Assignment
 from gateway.queues.journal import QueueStorage, Source
@@ -29,6 +31,8 @@ from gateway.runtime.logs import log
 QUEUES = {"priority": ("priority", 16), "normal": ("normal", 4), "bulk": ("bulk", 1), "held": ("bulk", 1)}
 _MAX_BACKOFF_S = 5
 _BAD_LOGIN_BACKOFF_S = 60  # providers lock accounts that keep failing
+_LOG_AGAIN_S = 60  # while a connection stays down for the same cause
+_MAX_ERROR_LABELS = 50  # for one connection, so that a provider cannot grow the metrics
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,7 @@ class Providers:
     readers: Mapping[str, Reader]  # by the names in QUEUES
     live: LiveConfig
     inbound: Inbound
-    transport_for: Callable[[Provider], type[Transport]]
-    decrypt: Callable[[str], str]  # a provider's password
+    new_transport: Callable[[Provider, Listener], Transport]  # raises OperatorError
     open_slots: Callable[[str], list[int]]  # a provider's connections that are up, on any node
 
     async def run(self, assignment: Assignment) -> None:
@@ -75,26 +78,35 @@ class Connection:
         )
         self._submitter: Submitter | None = None
         self._down_since = monotonic()
+        self._down_since_ms: int | None = None  # the same for people, if a failure began it
         self._failures = 0
+        self._logged = ("", 0.0)  # the last cause, and when
+        self._error_labels: set[str] = set()
 
     async def run(self) -> None:
-        """Also returns when the provider's queues have gained partitions, so that they are opened anew."""
+        """Also returns when the provider's queues have gained partitions, or its kind has changed.
+
+        The queues are then opened anew, so no message keeps a payload that was made for another protocol.
+        """
         while self._assignment.active and self._has_same_queues():
             provider = self._live.config.providers.get(self._name)
+            if provider and self._submitter and provider.kind != self._submitter.provider.kind:
+                return
             if provider is None or not provider.enabled:
                 self._report(UnitState.DISABLED if provider else UnitState.REMOVED)
+                self._down_since_ms = None
                 await self._while_down(provider, asyncio.sleep(3600))
                 continue
-            limit_s = _MAX_BACKOFF_S
             try:
-                await self._open_and_serve(provider)
+                failure = await self._open_and_serve(provider)
             except ConnectFailed as error:
                 self._failures += 1
-                self._report(UnitState.DOWN, str(error))
-                limit_s = _BAD_LOGIN_BACKOFF_S if error.bad_login else limit_s
-            if self._failures:
-                backoff_s = min(limit_s, 0.1 * 2.0 ** min(self._failures, 12)) * random.uniform(0.7, 1)
-                await self._while_down(provider, asyncio.sleep(backoff_s))
+                failure = error
+            if failure is not None:
+                backoff_s = self._backoff_s(failure)
+                self._report_down(str(failure), backoff_s)
+                if backoff_s:
+                    await self._while_down(provider, asyncio.sleep(backoff_s))
 
     def answered(self, answers: list[tuple[Attempt[Message], Answer]]) -> None:
         assert self._submitter is not None
@@ -102,7 +114,7 @@ class Connection:
         for attempt, answer in answers:
             answered(attempt, answer, now, now_ms)
             if answer.code:
-                metrics.SUBMIT_ERRORS.labels(self._name, answer.code).inc()
+                metrics.SUBMIT_ERRORS.labels(self._name, self._error_label(answer.code)).inc()
         self._runner.pump()
 
     def arrived(self, arrivals: list[Arrival], stored: Callable[[], None]) -> None:
@@ -114,8 +126,14 @@ class Connection:
     def changed(self) -> None:
         self._runner.wake()
 
-    async def _open_and_serve(self, provider: Provider) -> None:
-        kind = self._providers.transport_for(provider)
+    def may_send(self) -> bool:
+        return self._assignment.leased
+
+    def down_for_s(self) -> float | None:
+        return None if self._down_since_ms is None else monotonic() - self._down_since
+
+    async def _open_and_serve(self, provider: Provider) -> ConnectFailed | None:
+        """Raises ConnectFailed if it could not be opened. Returns one if it failed later."""
         self._runner.backlog.events_partition = self._providers.inbound.partition(provider)
         # The submitter outlives the transport, as its retries and its slowing down must.
         self._submitter = submitter = self._submitter or Submitter(
@@ -123,17 +141,17 @@ class Connection:
             provider,
             slot=self._slot,
             now=monotonic(),
-            renderer=kind.renderer,
+            renderer=transport_for(provider).renderer,
             move_on=lambda job, why: self._failover.after_refusal(job, why, wall_ms()),
         )
         submitter.configure(provider, monotonic())
         try:
-            transport = kind(provider, self._providers.decrypt(provider.password), self)
+            transport = self._providers.new_transport(provider, self)
         except OperatorError as error:
             raise ConnectFailed(str(error)) from None
         try:
-            if await self._while_down(provider, self._open(transport)):
-                await self._serve(transport, submitter)
+            is_open = await self._while_down(provider, self._open(transport))
+            return await self._serve(transport, submitter) if is_open else None
         finally:
             transport.abort()
 
@@ -156,23 +174,37 @@ class Connection:
         finally:
             task.cancel()
 
-    async def _serve(self, transport: Transport, submitter: Submitter) -> None:
+    async def _serve(self, transport: Transport, submitter: Submitter) -> ConnectFailed | None:
         provider, opened_at = transport.provider, monotonic()
         self._report(UnitState.BOUND)
         worker = SubmitWorker(transport, submitter, self._failover, self._live)
         with metrics.PROVIDER_BOUND.labels(self._name).track_inprogress():
             await self._runner.run(worker, until=lambda: bool(transport.failure) or not self._is_current(provider))
-            failure = transport.failure
+            failure, useful_s = transport.failure, monotonic() - opened_at - transport.failing_s
             await transport.close(0.5 if self._assignment.leased else 0.1)
         if self._assignment.leased:  # else it is as after a crash: the next owner resends
             submitter.give_up(monotonic(), wall_ms(), link_lost=True)
             self._runner.pump()
         # A provider that binds and hangs up at once still counts as down, so the backoff grows.
-        if not failure or monotonic() - opened_at > _MAX_BACKOFF_S:
-            self._failures, self._down_since = 0, monotonic()
+        if not failure or useful_s > _MAX_BACKOFF_S:
+            self._failures, self._down_since, self._down_since_ms = 0, monotonic(), None
         else:
             self._failures += 1
-        self._report(UnitState.DOWN if failure else UnitState.UNBOUND, failure)
+        if failure:
+            return ConnectFailed(failure, bad_login=transport.bad_login, rest_s=transport.rest_s)
+        self._report(UnitState.UNBOUND)
+        return None
+
+    def _backoff_s(self, failure: ConnectFailed) -> float:
+        """A connection that had been working is opened again at once."""
+        limit_s = _BAD_LOGIN_BACKOFF_S if failure.bad_login else _MAX_BACKOFF_S
+        backoff_s = min(limit_s, 0.1 * 2.0 ** min(self._failures, 12)) * random.uniform(0.7, 1)
+        return max(failure.rest_s, backoff_s if self._failures else 0)
+
+    def _error_label(self, code: str) -> str:
+        if len(self._error_labels) < _MAX_ERROR_LABELS:
+            self._error_labels.add(code)
+        return code if code in self._error_labels else "other"
 
     def _has_same_queues(self) -> bool:
         return self._partitions == self._live.config.queue_partitions.get(self._name)
@@ -184,10 +216,26 @@ class Connection:
             return False
         if latest is provider or latest is None or provider is None:
             return latest is provider
-        keys = ("enabled", *self._providers.transport_for(provider).connection_keys)
+        keys = ("enabled", "kind", *transport_for(provider).connection_keys)
         return all(getattr(latest, key) == getattr(provider, key) for key in keys)
 
-    def _report(self, state: UnitState, reason: str = "") -> None:
-        if self._assignment.report(state, reason):
-            write = log.warning if state is UnitState.DOWN else log.info
-            write("provider connection", provider=self._name, slot=self._slot, state=str(self._assignment.grant.status))
+    def _report(self, state: UnitState) -> None:
+        if self._assignment.report(state):
+            self._logged = ("", 0.0)
+            log.info("provider connection", provider=self._name, slot=self._slot, state=state.value)
+
+    def _report_down(self, cause: str, next_try_in_s: float) -> None:
+        now, now_ms = monotonic(), wall_ms()
+        self._down_since_ms = self._down_since_ms or now_ms
+        down = outage(cause, since_ms=self._down_since_ms, next_try_ms=now_ms + round(next_try_in_s * 1000))
+        self._assignment.report(UnitState.DOWN, str(down))
+        if cause != self._logged[0] or now - self._logged[1] >= _LOG_AGAIN_S:
+            self._logged = (cause, now)
+            log.warning(
+                "provider connection",
+                provider=self._name,
+                slot=self._slot,
+                state=f"{UnitState.DOWN}: {cause}",
+                since=down.since,
+                next_try=down.next_try,
+            )

@@ -129,9 +129,11 @@ def _digest(config: Config, provider: str) -> str | None:
 def _details(before: Entry, after: Entry) -> tuple[str, ...]:
     old, new = before.model_dump(mode="json"), after.model_dump(mode="json")
     # A webhook's address often holds a token, and a price list would fill the screen.
-    unshown = (*SECRET_KEYS, "webhook", "prices")
+    unshown = (*SECRET_KEYS, "webhook", "prices", "sealed_request")
     return tuple(
-        f"{key} changed" if key in unshown else f"{key}: {old[key]} -> {new[key]}".replace("None", "none")
+        f"{key.removeprefix('sealed_')} changed"
+        if key in unshown
+        else f"{key}: {old[key]} -> {new[key]}".replace("None", "none")
         for key in new
         if old[key] != new[key]
     )
@@ -158,6 +160,8 @@ def _seal(entry: Entry, stored: Entry | None, vault: Vault) -> Entry:
             sealed[key] = before or "?" * HASH_LENGTH
         else:
             sealed[key] = before if before and _opens_to(vault.decrypt, before, clear) else vault.encrypt(clear)
+    if isinstance(entry, Provider):
+        entry = vault.seal_request(entry, stored if isinstance(stored, Provider) else None)
     return entry.model_copy(update=sealed)
 
 
@@ -205,7 +209,11 @@ def _peer_problems(config: Config, document: Document) -> list[str]:
                 why = f"{number} already belongs to {owners[number]}; a number can have one customer"
                 problems.append(document.locate(("customers", name, "numbers"), why))
     for name, entry in document.entries["providers"].items():
-        if isinstance(entry, Provider) and not re.fullmatch(r"[ -~]+", entry.password):
+        if entry.speaks_http and not entry.password.isprintable():
+            problems.append(document.locate(("providers", name, "password"), "remove its line break or control code"))
+        elif not entry.speaks_http and not re.fullmatch(r"[ -~]+", entry.password):
             why = "SMPP needs printable ASCII here; look for a line break or an accent"
             problems.append(document.locate(("providers", name, "password"), why))
+        if entry.sealed_request:
+            problems.append(document.locate(("providers", name, "sealed_request"), "only the registry writes this"))
     return problems

@@ -18,6 +18,8 @@ from pydantic_core import ErrorDetails
 
 from gateway.model.config import SECTIONS, Entry, Provider
 from gateway.model.errors import OperatorError
+from gateway.model.http_api import keys_at
+from gateway.model.provider import REQUEST_KEYS
 from gateway.registry import profiles
 
 MAX_PROBLEMS = 20  # that one refusal shows
@@ -126,18 +128,20 @@ def explain(error: ErrorDetails, model: type[Entry]) -> str:
     kind, key = error["type"], str(error["loc"][0]) if error["loc"] else ""
     if kind == "missing":
         return "this key is required; add it"
+    if kind == "extra_forbidden" and len(error["loc"]) > 1:
+        return f"no such key; {suggest(str(error['loc'][-1]), keys_at(error['loc']))}"
     if kind == "extra_forbidden":
         return f"no such key; {suggest(key, [*model.model_fields, *(['profile'] if model is Provider else [])])}"
     if kind == "tuple_type":
         return f"write a list, such as {key}: [first, second]"
-    if kind == "dict_type":
+    if kind in ("dict_type", "model_type"):
         return "write it as pairs of key: value"
     if kind == "string_type":
         return "write a single value, in quotes if it holds brackets or a colon"
     if kind == "too_short":
         return "list at least one"
     said = error["msg"].removeprefix("Value error, ").replace("Input should", "it should").partition(", unable")[0]
-    shown = kind != "value_error" and key not in SECRET_KEYS and isinstance(error["input"], str)
+    shown = kind != "value_error" and key not in (*SECRET_KEYS, *REQUEST_KEYS) and isinstance(error["input"], str)
     return f"{said}, not {error['input']!r}" if shown else said
 
 

@@ -27,10 +27,16 @@ class SmppHook(BaseHook):
         self.smpp_conn_id = smpp_conn_id
 
     def provider_account(self) -> dict[str, Any]:
-        found = self._connection("host", "port", "login", "password")
+        """A host that begins with http:// or https:// is an HTTP provider's `url`."""
+        found = self._connection()
         extra = {key: value for key, value in found.extra_dejson.items() if key in SMPP_FIELDS}
         # The form stores a field that was left empty, which must clear what an earlier run set.
         extra = {key: value or {"tls": False, "system_type": ""}.get(key) for key, value in extra.items()}
+        if "://" in (found.host or ""):
+            login = {"username": found.login, "password": found.password}
+            files = {key: value for key, value in extra.items() if key.endswith("_file")}
+            return {"url": found.host.strip()} | {key: value for key, value in login.items() if value} | files
+        found = self._connection("host", "port", "login", "password")
         return {
             "host": found.host.strip(),
             "port": found.port,

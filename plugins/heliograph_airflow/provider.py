@@ -21,7 +21,7 @@ def get_provider_info() -> dict[str, Any]:
         "ui-field-behaviour": {
             "hidden-fields": ["schema"],
             "relabeling": {"login": "System ID"},
-            "placeholders": {"host": "smsc.example.com", "port": "2775"},
+            "placeholders": {"host": "smsc.example.com, or an HTTP provider's whole URL", "port": "2775"},
         },
     }
     return {
