@@ -61,13 +61,10 @@ class Node:
         logins, self._lookups = Logins(live), Lookups(self._database, kafka, live)
         self._smpp = SmppServer(intake, logins, self._lookups, agent, self._stages.relay.receivers)
         native = NativeApi(intake, Gatherer(intake), logins, self._lookups)
-<<<<<<< Updated upstream
         self._load = LoadWatch(intake, agent, self._supervisor, readers, kafka.topics.deliveries)
         self._disks = DiskWatch(settings, kafka, agent, intake)
-        self._http = HttpServer([native, OperatorRoutes(self._health)], settings.forwarded_for_from)
-=======
-        self._http = HttpServer([native, self._stages.provider_callbacks, OperatorRoutes(self._health)])
->>>>>>> Stashed changes
+        dialects = (native, self._stages.provider_callbacks, OperatorRoutes(self._health))
+        self._http = HttpServer(dialects, settings.forwarded_for_from)
         self._rates: dict[str, int] = {}
         self._depth_topics: set[str] = set()
 
