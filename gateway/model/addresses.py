@@ -16,10 +16,24 @@ ISDN: Final = 1
 
 Address = tuple[str, int, int]  # with its TON and NPI
 
+_ADDRESS_KEYS = [key for key in Habits.model_fields if key.startswith(("source_", "destination_", "alphanumeric_"))]
 _LONGEST_SHORT_CODE = 8
 _DIALLED = re.compile(r"\+?[0-9*#]*")
 _SPACED_NUMBER = re.compile(r"\+?[0-9 ().-]{12,}")  # too long for a name
 _WHOLE_NUMBER = re.compile(r"(\+|00)?([1-9][0-9]{6,14})")
+
+
+def keeps_addresses(provider: Habits) -> bool:
+    """Whether the provider leaves all the keys about a submit's addresses at their defaults."""
+    return all(getattr(provider, key) == Habits.model_fields[key].default for key in _ADDRESS_KEYS)
+
+
+def has_usual_addresses(message: Message) -> bool:
+    """A quick test for most traffic: if it holds, a provider that `keeps_addresses` gets them as they are."""
+    source = message.source
+    if message.destination[:1] in "+0" or source[:1] in "+0":
+        return False
+    return source.isdecimal() or (message.source_ton == ALPHANUMERIC and len(source) <= 11)
 
 
 def source_for(provider: Habits, message: Message) -> Address:
@@ -100,3 +114,11 @@ def _is_plausible(provider: Habits, digits: str, ton: int) -> bool:
     """Whether digits that begin like the technical prefix are a whole number as they stand."""
     country = provider.country or "US"  # any will do for an international number
     return digits.isdecimal() and from_national(digits, country, surely_national=ton == NATIONAL) is not None
+
+
+def reply_address(provider: Habits, text: str, ton: int, npi: int) -> Address:
+    """One of a reply's addresses, made international if the provider has a `country` and it is a whole number."""
+    if provider.country is None or text[:1] == "+":
+        return text, ton, npi
+    digits = international(provider, text, ton)
+    return (text, ton, npi) if digits is None else (digits, INTERNATIONAL, ISDN)

@@ -11,7 +11,7 @@ import phonenumbers
 NumberFormat = Literal["international", "plus", "00", "national", "as-sent"]
 
 # Of a number with its spaces, brackets and invisible marks. Unicode normalisation takes quadratic time.
-MAX_TYPED: Final = 100
+MAX_TYPED: Final = 64
 
 _PUNCTUATION = re.compile(r"[\s().\-/‐-―−]")
 
@@ -80,6 +80,18 @@ def searchable(typed: str, country: str | None = None) -> str:
 
 def from_national(digits: str, country: str, *, surely_national: bool) -> str | None:
     """The international form of digits from a provider. None for a short code, or if there are two readings."""
+    head, tail = _masked(digits)
+    found = _from_national(head + "5" * len(tail), country, surely_national)
+    return found and found[: len(found) - len(tail)] + tail
+
+
+def _masked(digits: str) -> tuple[str, str]:
+    """The digits that decide how a number is read, and the rest. Looking up only the first makes the caches hit."""
+    return (digits, "") if len(digits) <= 8 else (digits[:7], digits[7:])
+
+
+@lru_cache(maxsize=50_000)
+def _from_national(digits: str, country: str, surely_national: bool) -> str | None:
     if len(digits) < 7:
         number = _parse(digits, country) if surely_national and _is_valid(digits, country) else None
         is_mobile = number and phonenumbers.number_type(number) == phonenumbers.PhoneNumberType.MOBILE
@@ -96,6 +108,13 @@ def from_national(digits: str, country: str, *, surely_national: bool) -> str | 
 
 def to_national(digits: str, country: str) -> str | None:
     """International digits as they are dialled within `country`. None for a number under another calling code."""
+    head, tail = _masked(digits)
+    found = _to_national(head + "5" * len(tail), country)
+    return found and found[: len(found) - len(tail)] + tail
+
+
+@lru_cache(maxsize=50_000)
+def _to_national(digits: str, country: str) -> str | None:
     code = str(phonenumbers.country_code_for_region(country))
     if not digits.startswith(code):
         return None

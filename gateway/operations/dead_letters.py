@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from gateway.kafka.blocking import Kafka
 from gateway.model.errors import OperatorError
 from gateway.model.records import UNREADABLE, DeadLetter, decode_dead_letter, decode_delivery, encode
+from gateway.operations.provider_letters import TOPIC_PREFIX, read_again, records_for
+from gateway.providers.transport import Unreadable
 
 
 def dead_letters(kafka: Kafka) -> list[DeadLetter]:
@@ -26,15 +28,22 @@ def choose(kafka: Kafka, names: Sequence[str]) -> list[DeadLetter]:
 
 
 def is_replayable(letter: DeadLetter) -> bool:
-    """A provider's unreadable PDU came from no topic, and a note of loss holds no record."""
-    return bool(letter.value) and not letter.topic.startswith("provider:")
+    """A note of loss holds no record, and what a provider sent can be replayed only once we can read it."""
+    if letter.topic.startswith(TOPIC_PREFIX):
+        return not isinstance(read_again(letter), Unreadable)
+    return bool(letter.value)
 
 
 def replay(kafka: Kafka, letters: Sequence[DeadLetter]) -> None:
     if stuck := [letter.name for letter in letters if not is_replayable(letter)]:
         raise OperatorError(f"{stuck[0]} holds no Kafka record, so it can only be discarded. Nothing was replayed.")
+    pdus = [letter for letter in letters if letter.topic.startswith(TOPIC_PREFIX)]
+    records = records_for(kafka, pdus) if pdus else []
+    for letter in letters:
+        if not letter.topic.startswith(TOPIC_PREFIX):
+            records.append((letter.topic, letter.partition, _unstamped(letter.value), letter.key))
     # In this order, a crash between the two leaves the letter listed instead of lost.
-    kafka.write([(letter.topic, letter.partition, _unstamped(letter.value), letter.key) for letter in letters])
+    kafka.write(records)
     discard(kafka, letters)
 
 

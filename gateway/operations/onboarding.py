@@ -9,9 +9,11 @@ from gateway.model.config import Config, Customer, Provider
 from gateway.model.errors import OperatorError
 from gateway.operations.configure import await_nodes, document_of
 from gateway.operations.forms import updated
+from gateway.operations.learning import as_profile
 from gateway.operations.routes import route_to
 from gateway.operations.status import ConnectionsNotReady, await_connections, connections_of, running_nodes
 from gateway.operations.trial import trial_message, try_provider
+from gateway.providers.smpp.binding import LOGIN_KEYS
 from gateway.registry.changes import Change, merge, settle
 from gateway.registry.document import Document
 from gateway.registry.store import Registry, load
@@ -21,7 +23,6 @@ from gateway.runtime.settings import Settings
 PriorState = Literal["absent", "enabled", "disabled"]
 
 _BIND_S = 45  # longer than a handover that waits for its last answers, and than most providers keep a closed bind
-_LOGIN = ("host", "port", "system_id", "password", "system_type", "bind_type", "tls", "tls_ca_file", "tls_cert_file")
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,13 @@ class ProviderOnboarding:
 
         `before` comes from `check`, so that a retry after a crash still knows what to go back to.
         """
+        notes: list[str] = []
         try:
             # 1. The trial. A crash here can leave a live provider paused; the retry resumes it.
             if self._message or not self._is_bound_as_wanted():
                 self._pause()
-                receipt_ids = try_provider(self._wanted, self._message, self._say)
-                self._wanted = self._wanted.model_copy(update={"receipt_ids": receipt_ids})
+                learnt = try_provider(self._wanted, self._message, self._say)
+                self._wanted, notes = self._wanted.model_copy(update=learnt.keys), learnt.notes
             # 2. Topics and the entry. With no route, a new provider gets no traffic.
             changes, _ = self._registry.change(lambda config: self._with_provider(config, self._wanted))
             nodes = self._await_connections("bound", lambda state: state.is_up)
@@ -84,7 +86,9 @@ class ProviderOnboarding:
             raise
         await_nodes(self._kafka, version)
         self._say(_describe_changes(changes + routed, "Done"))
-        return {"provider": self._name, "nodes": nodes, "receipt_ids": self._wanted.receipt_ids}
+        profile = as_profile(self._wanted, notes)
+        self._say(f"Its habits, for the file that you apply, where `profile: {self._name}` uses them:\n{profile}")
+        return {"provider": self._name, "nodes": nodes, "receipt_ids": self._wanted.receipt_ids, "profile": profile}
 
     def _with_provider(self, config: Config, provider: Provider) -> Config:
         return merge(config, document_of(provider), self._registry.vault, wall_ms())
@@ -112,7 +116,7 @@ class ProviderOnboarding:
         if self._stored is None or not self._stored.enabled:
             return False
         stored = self._stored.model_copy(update={"password": self._registry.vault.decrypt(self._stored.password)})
-        same_login = all(getattr(stored, key) == getattr(self._wanted, key) for key in _LOGIN)
+        same_login = all(getattr(stored, key) == getattr(self._wanted, key) for key in LOGIN_KEYS)
         if not same_login:
             return False
         rows = connections_of(self._name, load(self._registry.database), running_nodes(self._kafka))

@@ -3,6 +3,7 @@
 import secrets
 
 from gateway.kafka.topics import Topics
+from gateway.model.addresses import reply_address
 from gateway.model.config import Provider
 from gateway.model.records import DeadLetter, Reported, encode
 from gateway.providers.transport import Arrival, Reply
@@ -33,7 +34,7 @@ class Inbound:
             if isinstance(arrival, Reported):
                 effects.events.append(arrival)
             elif isinstance(arrival, Reply):
-                self._add_reply(arrival, effects)
+                self._add_reply(provider, arrival, effects)
             else:
                 # Refusing it would only make the provider repeat it, or drop it where nobody sees.
                 letter = DeadLetter(
@@ -46,9 +47,17 @@ class Inbound:
                 )
                 effects.dead_letters.append(letter)
 
-    def _add_reply(self, reply: Reply, effects: Effects) -> None:
-        message, topics = reply.message, self._topics
-        message.customer = self._live.table.owner(message.destination) or ""
+    def _add_reply(self, provider: Provider, reply: Reply, effects: Effects) -> None:
+        message, topics, table = reply.message, self._topics, self._live.table
+        if provider.country is not None:
+            m = message
+            m.source, m.source_ton, m.source_npi = reply_address(provider, m.source, m.source_ton, m.source_npi)
+            to = reply_address(provider, m.destination, m.destination_ton, m.destination_npi)
+            # A customer may have listed the number as it comes, as with a long short code or a freephone number.
+            if table.owner(to[0]) or not table.owner(m.destination):
+                m.destination, m.destination_ton, m.destination_npi = to
+        message.customer = table.reply_owner(message) or ""
+        message.generation = table.config.generation(message.customer)
         if reply.place is None:
             effects.writes.append((topics.replies, effects.events_partition, encode(message), None))
         else:

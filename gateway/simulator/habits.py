@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from gateway.simulator.quirks import RECEIPT_FORMS, Demands
 from gateway.smpp.constants import Status
 
 
@@ -17,6 +18,9 @@ class Reaction:
     hang_up: bool = False
     receipts: tuple[str, ...] = ("DELIVRD",)
     receipt_s: float = 0
+    receipt_form: str = "usual"  # one of RECEIPT_FORMS
+    intermediate: tuple[str, ...] = ()  # states that are reported first, with esm_class 0x20
+    id: str = ""  # to give the message, instead of a new one
 
 
 MISBEHAVIOURS: dict[str, dict[str, Any]] = {
@@ -30,6 +34,11 @@ MISBEHAVIOURS: dict[str, dict[str, Any]] = {
     "no-receipt": {"receipts": ()},
     "early-receipt": {"answer_s": 2, "receipt_s": 0},
     "repeated-receipts": {"receipts": ("ACCEPTD", "DELIVRD", "ENROUTE", "DELIVRD")},
+    "intermediate-failure": {"intermediate": ("UNDELIV",)},
+    "own-state": {"receipts": ("NOCRED",)},
+    "accepted-only": {"receipts": ("ACCEPTD",)},
+    "same-id": {"id": "1001"},
+    **{f"{form}-receipt": {"receipt_form": form} for form in RECEIPT_FORMS if form != "usual"},
 }
 
 
@@ -45,6 +54,9 @@ class Habits:
     receipts: bool = True
     receipt_delay_s: float = 0
     receipt_ids: str = "same"
+    reports: str = "all"  # or only the "first" or the "last" part of a message
+    country_code: str = ""  # numbers under it are national in its receipts and replies: 0, and the rest
+    demands: Demands | None = None
     echo: bool = False  # the handset replies with what it got
     misbehaviours: tuple[str, ...] = ()  # in turn, at every `every`th submit
     every: int = 10

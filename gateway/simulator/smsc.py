@@ -16,10 +16,11 @@ from msgspec import Struct
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.link import Link
 from gateway.simulator.habits import Habits, Reaction
+from gateway.simulator.quirks import RECEIPT_FORMS, is_reported
 from gateway.smpp import constants as c
 from gateway.smpp.codec import Pdu, ShortMessage, decode_bind, decode_short_message, encode_short_message
 from gateway.smpp.constants import PeerError, Status
-from gateway.smpp.receipts import build_receipt
+from gateway.smpp.receipts import STATES, build_receipt
 from gateway.smpp.session import Timers
 
 _DELIVERY_WINDOW = 200
@@ -118,6 +119,8 @@ class Smsc:
             return Status.INVALID_SYSTEM_ID
         if habits.password not in (None, bind.password):
             return Status.INVALID_PASSWORD
+        if habits.demands and (status := habits.demands.bind_status(bind)):
+            return status
         if habits.binds is not None and len(self.links) + len(self._lingering) >= habits.binds:
             self.refused_binds += 1
             return Status.ALREADY_BOUND
@@ -147,11 +150,13 @@ class Smsc:
         )
         reaction = (self.script and self.script(submit)) or self.habits.reaction(submit.number)
         submit.status = Status.THROTTLED if self.habits.rate and self._over_rate(now) else reaction.status
+        if self.habits.demands and not submit.status:
+            submit.status = self.habits.demands.submit_status(submit.message)
         if self._remember:
             self.submits.append(submit)
         if self.on_submit:
             self.on_submit(submit)
-        answer_id, receipt_id = self.ids_of(submit)
+        answer_id, receipt_id = (reaction.id, reaction.id) if reaction.id else self.ids_of(submit)
         loop = asyncio.get_running_loop()
         if reaction.hang_up:
             link.close("hung up")
@@ -168,25 +173,35 @@ class Smsc:
 
     def _follow_ups(self, submit: Submit, receipt_id: str, reaction: Reaction) -> list[bytes]:
         m, now_ms = submit.message, wall_ms()
-        found = [
-            build_receipt(m.destination, m.source, receipt_id, state, int(state == "UNDELIV"), now_ms, now_ms)
-            for state in (reaction.receipts if m.registered_delivery & 3 else ())
-        ]
+        (handset, ton), sender, bodies = self._spelt(m.destination), self._spelt(m.source), []
+        if m.registered_delivery & 3 and is_reported(m, self.habits.reports):
+            for number, state in enumerate((*reaction.intermediate, *reaction.receipts)):
+                known = state if state in STATES else "UNKNOWN"
+                receipt = build_receipt(handset, sender[0], receipt_id, known, int(state == "UNDELIV"), now_ms, now_ms)
+                if state != known:
+                    receipt.data, receipt.tlvs = receipt.data.replace(b"UNKNOWN", state.encode()), ()
+                if number < len(reaction.intermediate):
+                    receipt.esm_class = c.ESM_INTERMEDIATE
+                bodies.append(RECEIPT_FORMS[reaction.receipt_form](receipt))
         if self.habits.echo:
-            esm_class = m.esm_class & c.ESM_UDH
-            found.append(
-                ShortMessage(
-                    source=m.destination,
-                    destination=m.source,
-                    data=m.data,
-                    source_ton=1,
-                    source_npi=1,
-                    esm_class=esm_class,
-                    data_coding=m.data_coding,
-                    tlvs=m.tlvs,
-                )
+            reply = ShortMessage(
+                source=handset,
+                destination=sender[0],
+                data=m.data,
+                source_ton=ton or 1,
+                source_npi=1,
+                destination_ton=sender[1],
+                esm_class=m.esm_class & c.ESM_UDH,
+                data_coding=m.data_coding,
+                tlvs=m.tlvs,
             )
-        return [encode_short_message(message) for message in found]
+            bodies.append(encode_short_message(reply))
+        return bodies
+
+    def _spelt(self, number: str) -> tuple[str, int]:
+        """As this provider writes it, with TON 2 if that is national."""
+        code = self.habits.country_code
+        return ("0" + number[len(code) :], 2) if code and len(number) > 8 and number.startswith(code) else (number, 0)
 
     def _over_rate(self, now: float) -> bool:
         while self._recent and now - self._recent[0] >= 1:

@@ -32,6 +32,9 @@ class Bind(Struct, frozen=True):
     password: str
     system_type: str = ""
     version: int = VERSION
+    address_ton: int = 0
+    address_npi: int = 0
+    address_range: str = ""
 
     def __repr__(self) -> str:
         return f"Bind({self.system_id!r})"
@@ -92,14 +95,23 @@ def decode_tlvs(data: bytes) -> Tlvs:
 
 def encode_bind(bind: Bind) -> bytes:
     names = encode_string(bind.system_id) + encode_string(bind.password) + encode_string(bind.system_type)
-    return names + bytes((bind.version, 0, 0, 0))
+    return names + bytes((bind.version, bind.address_ton, bind.address_npi)) + encode_string(bind.address_range)
 
 
 def decode_bind(body: bytes) -> Bind:
     fields = body.decode("latin-1").split("\0", 3)
     if len(fields) < 4 or not fields[3]:
         raise PeerError(Status.INVALID_COMMAND_LENGTH, "the bind is cut short")
-    return Bind(fields[0], fields[1], fields[2], ord(fields[3][0]))
+    rest = fields[3].ljust(3, "\0")  # some clients stop after the version
+    return Bind(
+        system_id=fields[0],
+        password=fields[1],
+        system_type=fields[2],
+        version=ord(rest[0]),
+        address_ton=ord(rest[1]),
+        address_npi=ord(rest[2]),
+        address_range=rest[3:].partition("\0")[0],
+    )
 
 
 def _addresses(m: ShortMessage) -> str:
@@ -128,6 +140,15 @@ def encode_data_sm(m: ShortMessage) -> bytes:
 
 
 def decode_short_message(body: bytes, *, data_sm: bool = False) -> ShortMessage:
+    """Raises PeerError."""
+    m, end = decode_mandatory(body, data_sm)
+    if end != len(body):
+        _read_tail(m, body, end)
+    return m
+
+
+def decode_mandatory(body: bytes, data_sm: bool) -> tuple[ShortMessage, int]:
+    """The fields before the TLVs, and where they end by sm_length, which may be past the body. Raises PeerError."""
     text = body.decode("latin-1")
     try:
         # Each letter is the position of the NUL that ends one C-string.
@@ -158,9 +179,7 @@ def decode_short_message(body: bytes, *, data_sm: bool = False) -> ShortMessage:
             m.data = body[e + 6 : end]
     except (ValueError, IndexError):
         raise PeerError(Status.INVALID_COMMAND_LENGTH, "the PDU ends inside a mandatory field") from None
-    if end != len(body):
-        _read_tail(m, body, end)
-    return m
+    return m, end
 
 
 def _read_tail(m: ShortMessage, body: bytes, start: int) -> None:

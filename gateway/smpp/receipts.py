@@ -1,5 +1,6 @@
 """Delivery receipts: the TLVs (5.3.2) and the conventional text (appendix B)."""
 
+import contextlib
 import re
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -29,22 +30,31 @@ _SPELLINGS = {
     "ACCEPTED": "ACCEPTD",
 } | {str(number): name for number, name in _BY_NUMBER.items()}
 
-_QUOTE = re.compile(r"(?<![^\s,;])text:", re.IGNORECASE)
-_NAME = r"(?:(?:submit|done) date|\w+):"
+MAX_TEXT = 1024  # characters of a receipt that are read; its fields come first
+
+# Appendix B to the letter, which most receipts follow.
+_CONVENTIONAL = re.compile(
+    r"id:([\w-]+) sub:\d+ dlvrd:\d+ submit date:(\d+) done date:(\d+) stat:(\w+) err:(\w+)(?: |$)", re.ASCII
+)
+_QUOTE = re.compile(r"(?<![^\s,;])te?xt ?[:=]", re.IGNORECASE)
+_NAME = r"(?:(?:submit|done) date|\w{1,32}):"
 _FIELD = re.compile(
-    r"(?<![^\s,;])(id|stat|err|done[ _]date):"
+    r"(?<![^\s,;])(id|stat|err|(?:submit|done)[ _]?date):"
     # A value may follow a space, but an empty value must not swallow the next field's name.
     rf"(?: (?!{_NAME}))?"
     # A comma or semicolon belongs to the value, unless it ends the field.
-    rf"([^\s\x00,;]*(?:[,;](?![\s\x00]|$|{_NAME})[^\s\x00,;]*)*)",
+    rf"([^\s\x00-\x1f,;]*(?:[,;](?![\s\x00]|$|{_NAME})[^\s\x00-\x1f,;]*)*)",
     re.IGNORECASE,
 )
+_ANY_FIELD = re.compile(r"(?<![^\s,;])\w+: ?\S*")
+_LETTER = re.compile(r"[^\W\d]")
+_DATE_FORMATS = {10: ("%y%m%d%H%M",), 12: ("%y%m%d%H%M%S", "%Y%m%d%H%M"), 14: ("%Y%m%d%H%M%S",)}
 
 
 class Receipt(Struct, frozen=True, gc=False):
     """A provider's delivery receipt, parsed.
 
-    `state` is a key of STATES where we know the spelling. `done` is the provider's date, unparsed.
+    `state` is a key of STATES where we know the spelling. `done` and `submitted` are the provider's dates, unparsed.
     """
 
     message_id: str
@@ -52,35 +62,87 @@ class Receipt(Struct, frozen=True, gc=False):
     error: str = ""
     done: str = ""
     text_id: str = ""  # the id in the text, which a TLV overrides as `message_id`
+    submitted: str = ""
+    word: str = ""  # after stat:, in upper case
+    number: int | None = None  # message_state, which overrides the word as `state` if SMPP 3.4 defines it
 
 
 def is_receipt(m: ShortMessage) -> bool:
+    """Whether its esm_class marks it as one."""
     return bool(m.esm_class & (c.ESM_RECEIPT | c.ESM_INTERMEDIATE))
 
 
-def parse_receipt(m: ShortMessage) -> Receipt | None:
-    """None when neither the TLVs nor the text give an id and a state."""
-    # What follows "text:" is the sender's own, and may imitate any field.
-    head = _QUOTE.split(m.data.decode("latin-1"), 1)[0]
-    fields = {name[:4].lower(): value for name, value in _FIELD.findall(head)}
-    message_id, state, error = fields.get("id", ""), fields.get("stat", "").upper(), fields.get("err", "")
+def standard_state(word: str) -> str:
+    """The key of STATES that an upper-case word or a number spells, or else the word itself."""
+    return _SPELLINGS.get(word, word)
+
+
+def read_fields(text: str, *, cut: bool = False) -> dict[str, str]:
+    """The values of a receipt's text, by the first four letters of their names. `cut` says its end may be missing.
+
+    The sender's own words follow the fields, with or without "text:", and may imitate any of them. So the first of
+    each name counts, and no id or state is read from among words that follow the state or the error.
+    """
+    text, cut = text[:MAX_TEXT], cut or len(text) > MAX_TEXT
+    if found := _CONVENTIONAL.match(text):
+        return {"id": found[1], "subm": found[2], "done": found[3], "stat": found[4], "err": found[5]}
+    head = _QUOTE.split(text, 1)[0]
+    fields: dict[str, str] = {}
+    end, quoting = 0, False
+    for found in _FIELD.finditer(head):
+        name, value, gap = found[1][:4].lower(), found[2], head[end : found.start()]
+        if len(gap) > 1 and ("stat" in fields or "err" in fields):
+            quoting = quoting or bool(_LETTER.search(_ANY_FIELD.sub("", gap)))
+        end = found.end()
+        # The beginning of an id, or of a state's number, is another id or state.
+        is_partial = cut and end == len(text) and (name == "id" or (name == "stat" and value.isdecimal()))
+        if not is_partial and not (quoting and name in ("id", "stat")):
+            fields.setdefault(name, value)
+    return fields
+
+
+def parse_receipt(m: ShortMessage, fields: dict[str, str] | None = None) -> Receipt | None:
+    """None when neither the TLVs nor the text give an id and a state. Give `fields` if the text is not plain ASCII."""
+    if fields is None:
+        fields = read_fields(m.data.decode("latin-1"))
+    text_id, word, error = fields.get("id", ""), fields.get("stat", "").upper()[:32], fields.get("err", "")
+    message_id, number = text_id, None
     for tag, value in m.tlvs:
         if tag == c.TLV_RECEIPTED_MESSAGE_ID:
             message_id = decode_string(value) or message_id
-        elif tag == c.TLV_MESSAGE_STATE:
-            state = _BY_NUMBER.get(int.from_bytes(value), state)
+        elif tag == c.TLV_MESSAGE_STATE and 1 <= len(value) <= 4:
+            number = int.from_bytes(value)
         elif tag == c.TLV_NETWORK_ERROR and not error and len(value) == 3:
             error = f"{int.from_bytes(value[1:]):03}"
+    state = _SPELLINGS.get(word, word)
+    if number is not None:
+        state = _BY_NUMBER.get(number) or state or str(number)
     if not message_id or not state:
         return None
-    done, text_id = fields.get("done", "")[:32], fields.get("id", "")[:128]
     return Receipt(
         message_id=message_id[:128],
-        state=_SPELLINGS.get(state, state[:32]),
+        state=state,
         error=error[:32],
-        done=done,
-        text_id=text_id,
+        done=fields.get("done", "")[:32],
+        text_id=text_id[:128],
+        submitted=fields.get("subm", "")[:32],
+        word=word,
+        number=number,
     )
+
+
+@lru_cache(maxsize=4096)
+def parse_date(date: str) -> int:
+    """A receipt's date as if it were UTC, in milliseconds. Zero if it has no reading, or two."""
+    digits = re.sub(r"[-:T]", "", date[:12] if re.fullmatch(r"\d{15}[-+]", date) else date.removesuffix("Z"))
+    readings = []
+    for layout in _DATE_FORMATS.get(len(digits), ()):
+        with contextlib.suppress(ValueError):
+            read = datetime.strptime(digits, layout).replace(tzinfo=UTC)
+            # strptime also takes fields of one digit, so see that it read each in its place.
+            if 2000 <= read.year < 2100 and f"{read:{layout}}" == digits:
+                readings.append(int(read.timestamp()) * 1000)
+    return readings[0] if len(readings) == 1 else 0
 
 
 @lru_cache(maxsize=256)

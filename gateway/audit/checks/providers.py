@@ -75,6 +75,22 @@ def check_providers(config: Config, results: Mapping[str, Results], submits: Sub
                 yield from _check_delivery(provider.name, found)
 
 
+def check_states(config: Config, unmapped: Mapping[str, Mapping[str, int]]) -> Iterator[Finding]:
+    """`unmapped` is the nodes' count of receipts by provider and state. A state that is mapped by now is left out."""
+    for provider in _watched(config):
+        words = Counter({w: n for w, n in unmapped.get(provider.name, {}).items() if w not in provider.receipt_states})
+        if words:
+            named = ", ".join(f"{word} ({number:,})" for word, number in words.most_common(10))
+            summary = (
+                f"Provider {provider.name} sent {count(words.total(), 'receipt')} with an unmapped state: {named}."
+            )
+            action = (
+                "Ask what each means, and add it to the provider's receipt_states. Until then such a message waits, "
+                "and ends as unknown."
+            )
+            yield Finding("warning", "providers", summary, action, subject=provider.name)
+
+
 def _check_errors(name: str, results: Results, sent: int, failed: int) -> Iterator[Finding]:
     refused, answered = refusals(results.statuses)
     if answered >= MIN_SAMPLE and refused / answered >= ERRORS_WARNING:

@@ -1,50 +1,29 @@
 """One SMPP bind to a provider."""
 
-import ssl
-from collections.abc import Callable
-from typing import Any
+from typing import ClassVar
 
 from gateway.model.config import Provider
 from gateway.model.records import Message
-from gateway.providers.smpp.deliveries import read_delivery
-from gateway.providers.smpp.submits import TIMED_OUT, read_answer, submit_renderer
+from gateway.providers.smpp import binding
+from gateway.providers.smpp.link import ProviderLink
+from gateway.providers.smpp.submits import submit_renderer
 from gateway.providers.transport import ConnectFailed, Listener, Render, Transport
 from gateway.queues.window import Attempt
-from gateway.runtime.clock import wall_ms
-from gateway.runtime.link import BindFailed, Link, open_socket, send_bind
 from gateway.smpp import constants as c
-from gateway.smpp.codec import Bind, Pdu, decode_string
-from gateway.smpp.constants import Status
-from gateway.smpp.session import Timers
-
-_STORE_S = 2  # how long a provider waits for its deliver_sm_resp before we ask it to try again
-_MAX_UNSTORED = 5000
-
-
-def tls_context(provider: Provider) -> ssl.SSLContext | None:
-    """Raises BindFailed."""
-    if not provider.tls:
-        return None
-    try:
-        context = ssl.create_default_context(cafile=provider.tls_ca_file)
-        if provider.tls_cert_file:
-            context.load_cert_chain(provider.tls_cert_file)
-    except OSError as error:
-        raise BindFailed(f"tls_ca_file or tls_cert_file cannot be loaded on this node: {error}") from None
-    return context
 
 
 class SmppTransport(Transport):
     """The transport that binds to a provider's SMSC, as a transceiver, transmitter or receiver."""
 
-    connection_keys = (
-        "host", "port", "system_id", "password", "system_type", "bind_type", "tls", "tls_ca_file", "tls_cert_file",
-        "enquire_link_seconds", "response_seconds", "account",
-    )  # fmt: skip
+    connection_keys = (*binding.LOGIN_KEYS, "enquire_link_seconds", "response_seconds", "account")
+    # By provider: the addresses that took a connection but not the bind, since a bind last succeeded. The next
+    # transport tries them last. This one cannot go on to another host, as a bind must follow a check of the lease.
+    _unbindable: ClassVar[dict[str, list[binding.Address]]] = {}
 
     def __init__(self, provider: Provider, password: str, listener: Listener) -> None:
         super().__init__(provider, password, listener)
-        self._link = _ProviderLink(lambda: self.provider, listener)
+        self._link = ProviderLink(lambda: self.provider, listener)
+        self._address = provider.host, provider.port
 
     @staticmethod
     def renderer(provider: Provider) -> Render:
@@ -66,19 +45,27 @@ class SmppTransport(Transport):
         return self.provider.bind_type != "receiver"
 
     async def connect(self) -> None:
-        try:
-            await open_socket(self._link, self.provider.host, self.provider.port, tls_context(self.provider))
-        except BindFailed as error:
-            raise ConnectFailed(str(error)) from None
+        addresses, reasons = binding.addresses_of(self.provider), []
+        last = [address for address in self._unbindable.get(self.provider.name, ()) if address in addresses]
+        for self._address in [address for address in addresses if address not in last] + last:
+            self._link = ProviderLink(lambda: self.provider, self.listener)
+            try:
+                return await binding.open_socket(self._link, self.provider, self._address)
+            except ConnectFailed as error:
+                reasons.append(binding.at_address(self.provider, self._address, str(error)))
+        raise ConnectFailed(". ".join(reasons))
 
     async def log_in(self) -> None:
-        provider = self.provider
-        bind = Bind(provider.system_id, self.password, provider.system_type)
+        name = self.provider.name
         try:
-            await send_bind(self._link, c.BIND_KINDS[provider.bind_type], bind)
-        except BindFailed as error:
-            bad_login = error.status in (Status.INVALID_PASSWORD, Status.INVALID_SYSTEM_ID)
-            raise ConnectFailed(str(error), bad_login=bad_login) from None
+            await binding.bind(self._link, self.provider, self.password)
+        except ConnectFailed as error:
+            if self.provider.backup_hosts:
+                others = [address for address in self._unbindable.get(name, ()) if address != self._address]
+                self._unbindable[name] = [*others, self._address]
+            reason = binding.at_address(self.provider, self._address, str(error))
+            raise ConnectFailed(reason, bad_login=error.bad_login) from None
+        self._unbindable.pop(name, None)
 
     def send(self, attempts: list[Attempt[Message]], now: float) -> None:
         request = self._link.session.request
@@ -99,65 +86,3 @@ class SmppTransport(Transport):
     def abort(self) -> None:
         if self._link.connected:
             self._link.close("the connection failed")
-
-
-class _ProviderLink(Link):
-    """The bind's socket. It passes on answers and deliveries, and acknowledges a delivery once Kafka has it."""
-
-    def __init__(self, provider: Callable[[], Provider], listener: Listener) -> None:
-        timers = Timers(enquire_link_s=provider().enquire_link_seconds, response_s=provider().response_seconds)
-        super().__init__(server=False, timers=timers)
-        self.unbinding = False
-        self.forgotten = False  # the provider answered a submit as if we were not bound
-        self.unstored = 0
-        self._provider, self._listener = provider, listener
-
-    @property
-    def connected(self) -> bool:
-        return hasattr(self, "transport")
-
-    def on_input(self, requests: list[Pdu], responses: list[tuple[Pdu, Any]]) -> None:
-        provider, answers = self._provider(), []
-        for pdu, attempt in responses:
-            answers.append((attempt, read_answer(provider, pdu.status, decode_string(pdu.body)[:128])))
-            if pdu.status == Status.WRONG_BIND_STATE:
-                self.forgotten = True
-                self._listener.changed()
-        if answers:
-            self._listener.answered(answers)
-        if requests and (self.unbinding or self.unstored > _MAX_UNSTORED):
-            self._respond(requests, Status.TEMPORARY_ERROR)
-        elif requests:
-            self._store(requests, provider)
-
-    def on_overdue(self, contexts: list[Any]) -> None:
-        self._listener.answered([(attempt, TIMED_OUT) for attempt in contexts])
-
-    def on_lost(self) -> None:
-        self._listener.changed()
-
-    def _respond(self, requests: list[Pdu], status: int) -> None:
-        for pdu in requests:
-            self.session.respond(pdu, status, b"\0")
-
-    def _store(self, requests: list[Pdu], provider: Provider) -> None:
-        """Answers once Kafka has the deliveries, or with a temporary error when Kafka is too slow."""
-
-        def conclude(status: int) -> None:
-            self._respond(unanswered, status)
-            self.session.answered(len(unanswered))
-            unanswered.clear()
-            self.flush()
-
-        def stored() -> None:
-            timer.cancel()
-            conclude(Status.OK)
-            self.unstored -= len(requests)
-            if self.unbinding:
-                self._listener.changed()
-
-        now_ms = wall_ms()
-        unanswered, timer = list(requests), self._loop.call_later(_STORE_S, conclude, Status.TEMPORARY_ERROR)
-        self.session.unanswered += len(requests)
-        self.unstored += len(requests)
-        self._listener.arrived([read_delivery(pdu, provider, now_ms) for pdu in requests], stored)
