@@ -14,7 +14,9 @@ from gateway.ingress.overload.delays import Delay
 TARGET_S = 0.35  # a receipt passes several stages, and must come within 2 s
 MIN_TOTAL = 1000  # messages a second that the heavy senders may always send between them
 LIGHT = 50  # messages a second at which no customer is ever slowed
-_FIRST_CUT = 0.4
+# A sender at this many times its usual rate is in a surge, which is cut sooner and deeper than a steady rate.
+_SURGE, _USUAL_S = 3, 3
+_SURGE_CUT, _STEADY_CUT = 0.5, 0.9
 _PROPORTIONAL = 1.2  # the limit falls by a factor of e for each 1 / this many seconds of delay
 _INTEGRAL = 0.15
 _MAX_ERROR_S = 1.5
@@ -31,6 +33,7 @@ class Controller:
     def __init__(self) -> None:
         self._capacity: float | None = None
         self._stage = ""
+        self._usual = 0.0  # the heaviest sender's rate, over the last few seconds
         self._history: deque[tuple[float, float]] = deque()  # times and delays
         self._began_at = self._needed_at = self._behind_at = 0.0
 
@@ -40,14 +43,14 @@ class Controller:
         trend = self._trend(delay.seconds, now)
         heaviest = max(sending.values(), default=0)
         floor = max(LIGHT, MIN_TOTAL / max(1, sum(rate > LIGHT for rate in sending.values())))
-        if delay.seconds > TARGET_S:
-            self._stage = delay.stage
-        if self._capacity is None:
-            if delay.seconds <= TARGET_S or trend < _CATCHING_UP or heaviest <= floor:
-                return None
-            self._capacity, self._began_at, self._needed_at = _FIRST_CUT * heaviest, now, now
+        self._usual += (heaviest - self._usual) * passed_s / _USUAL_S
         if delay.seconds > TARGET_S / 2:
-            self._behind_at = now
+            self._stage, self._behind_at = delay.stage, now
+        if self._capacity is None:
+            onset_s, cut = (TARGET_S / 2, _SURGE_CUT) if heaviest > _SURGE * self._usual else (TARGET_S, _STEADY_CUT)
+            if delay.seconds <= onset_s or trend < _CATCHING_UP or heaviest <= floor:
+                return None
+            self._capacity, self._began_at, self._needed_at = cut * heaviest, now, now
         if anyone_slowed:
             self._needed_at = now
         elif now - self._needed_at > _KEEP_S:

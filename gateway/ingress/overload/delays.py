@@ -10,7 +10,8 @@ STALLED_S = 3
 # A window is short of CPU while the event loop's lateness is at least this share of its round trip.
 _OWN_SHARE = 0.25
 _AT_ITS_RATE = 0.85
-_FORGIVE_S = 0.5
+_LEAST_LATENESS_S = 0.0005  # what a turn of the loop takes, though its timers are too coarse to show it
+_FORGIVE_S = 1
 _SMOOTH_S = 0.5
 _MAX_ENDS = 2000
 
@@ -78,7 +79,8 @@ class _Window:
             rate = self.rate + (rate - self.rate) * -math.expm1(-passed_s / _SMOOTH_S)
         self.rate = rate
         # While a window is kept full, its round trip is its size divided by its rate (Little's law).
-        if lateness_s * rate >= _OWN_SHARE * reading.window and rate < _AT_ITS_RATE * reading.rate:
+        own_s = lateness_s + _LEAST_LATENESS_S
+        if own_s * rate >= _OWN_SHARE * reading.window and rate < _AT_ITS_RATE * reading.rate:
             self.excess += reading.waiting - last.waiting
         else:
             self.excess *= math.exp(-passed_s / _FORGIVE_S)
