@@ -11,7 +11,7 @@ from gateway.runtime.settings import Settings, client_settings
 
 DEFAULT_RESERVE = 500_000_000  # bytes, but at most a quarter of the disk
 # What a message that is not finished will still write: its queue's record, its events, its rows and its receipt.
-BYTES_TO_FINISH = 1000
+BYTES_TO_FINISH = 1500
 _RESUME = 1.1  # times the reserve, so that refusals do not come and go with every write
 _SAMPLE_S = 5
 _NOW_S, _STEADILY_S, _MIN_STEADILY_S = 60, 3600, 600
