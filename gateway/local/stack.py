@@ -41,8 +41,8 @@ def node_service(layout: Layout, number: int) -> Service:
         "HELIOGRAPH_SMPP_LISTEN": f"127.0.0.1:{smpp}",
         "HELIOGRAPH_HTTP_LISTEN": f"127.0.0.1:{http}",
     }
-    if number > 1:  # a TLS address is one port, so it is the first node's
-        environment |= {"HELIOGRAPH_SMPP_TLS_LISTEN": "", "HELIOGRAPH_HTTPS_LISTEN": ""}
+    if number > 1:  # each of these is one port, so it is the first node's
+        environment |= {f"HELIOGRAPH_{name}_LISTEN": "" for name in ("SMPP_TLS", "HTTPS", "OPERATOR")}
     command = [sys.executable, "-P", "-m", "gateway.cli", "node"]
     return Service(
         name=f"node-{number}",
