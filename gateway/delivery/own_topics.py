@@ -5,6 +5,7 @@ forwards what is left in them. This module can go once no cluster is upgraded fr
 """
 
 import asyncio
+import secrets
 from collections.abc import Callable
 
 from confluent_kafka import KafkaException
@@ -15,7 +16,8 @@ from gateway.kafka.blocking import Kafka
 from gateway.kafka.reader import Reader
 from gateway.model.records import Delivery, decode_delivery
 from gateway.queues.assignment import Assignment
-from gateway.queues.backlog import Backlog
+from gateway.queues.backlog import Backlog, checkpoint_name
+from gateway.queues.effects import Stamper
 from gateway.queues.journal import QueueStorage, Source
 from gateway.queues.runner import Worker, open_runner
 from gateway.routing.live import LiveConfig
@@ -84,7 +86,7 @@ class Forwarder:
         return self._kafka.end_offsets([(t, partition) for t in topics for partition in _WAYS], 10) if topics else {}
 
     def _is_unfinished(self, place: tuple[str, int], end: int) -> bool:
-        checkpoint = self._storage.checkpoints.latest("{}/{}".format(*place))
+        checkpoint = self._storage.checkpoints.latest(checkpoint_name(*place))
         return bool(checkpoint.open) or checkpoint.frontier < end
 
     async def _forward(self, assignment: Assignment, ends: dict[tuple[str, int], int]) -> None:
@@ -102,13 +104,15 @@ class _ForwardWorker(Worker[None]):
 
     def __init__(self, backlog: Backlog[Delivery], storage: QueueStorage, live: LiveConfig) -> None:
         self._backlog, self._topics, self._live = backlog, storage.topics, live
+        self._stamper = Stamper("forwarder", tenure=secrets.token_hex(4))
 
     def prepare(self, now: float) -> None:
         count, config = 0, self._live.config
         for queue in self._backlog.queues:
             customer, way = queue.topic.removeprefix(self._topics.customer("")), _WAYS[queue.partition]
             while count < _RECORDS_A_TURN and (job := queue.take()):
-                job.item.stamp = None  # its writer's later records are already ahead of it in the shared partition
+                # Not its own stamp: that writer's later records are already ahead of it in the shared partition.
+                job.item.stamp = self._stamper.next()
                 self._backlog.writes.append(delivery_record(self._topics, config, customer, way, job.item))
                 queue.finish(job)
                 count += 1

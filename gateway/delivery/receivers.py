@@ -1,10 +1,13 @@
 """The receiver binds that customers have on this node, and the deliver_sm that are on their way through them."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
+from gateway.delivery.pdus import for_version_33
 from gateway.delivery.relay_records import OVERDUE, RETURNED, Address, RelayRequest
 from gateway.routing.live import LiveConfig
 from gateway.runtime.clock import monotonic
@@ -20,15 +23,34 @@ class Channel(NamedTuple):
     number: int
 
 
-_PduId = tuple[Channel, int]
+# Gets a channel, and the number and status of some of its PDUs.
+Report = Callable[[Channel, list[tuple[int, int]]], None]
 
 
-@dataclass
+class _Outbound(Struct, eq=False, gc=False):
+    """One deliver_sm. It is its own context in the session."""
+
+    channel: Channel
+    number: int
+    body: bytes
+
+
+@dataclass(slots=True)
+class _Bind:
+    """One receiver bind, with the PDUs that it has yet to answer."""
+
+    takes_tlvs: bool
+    awaited: set[_Outbound] = field(default_factory=set)
+    silent: bool = False  # an answer is overdue, and none has come since
+
+
+@dataclass(slots=True)
 class _Binds:
-    """One customer's binds with the PDUs that each awaits an answer to, and the PDUs that wait for a place."""
+    """One customer's binds, and the PDUs that wait for a place in their windows."""
 
-    links: dict[Link, set[_PduId]] = field(default_factory=dict)
-    unsent: deque[tuple[_PduId, bytes]] = field(default_factory=deque)
+    generation: int
+    links: dict[Link, _Bind] = field(default_factory=dict)
+    unsent: deque[_Outbound] = field(default_factory=deque)
 
 
 class Receivers:
@@ -42,11 +64,14 @@ class Receivers:
         self,
         live: LiveConfig,
         may_send: Callable[[], bool],
-        report: Callable[[Channel, int, int], None],
+        *,
+        answered: Report,
+        returned: Report,
         changed: Callable[[str], None],
     ) -> None:
-        """`report` gets a PDU's channel, number and status. `changed` gets a customer that has bound or unbound."""
-        self._live, self._may_send, self._report, self._changed = live, may_send, report, changed
+        """`changed` gets a customer that has bound or unbound. Only `answered` may call `take` before it returns."""
+        self._live, self._may_send, self._changed = live, may_send, changed
+        self._answered, self._returned = answered, returned
         self._binds: dict[str, _Binds] = {}
         self._stopped = False
 
@@ -57,76 +82,92 @@ class Receivers:
 
     @property
     def awaiting(self) -> bool:
-        return any(any(binds.links.values()) for binds in self._binds.values())
+        return any(bind.awaited for binds in self._binds.values() for bind in binds.links.values())
 
     def count(self, customer: str) -> int:
         return len(self._binds[customer].links) if customer in self._binds and not self._stopped else 0
 
-    def add(self, customer: str, link: Link) -> None:
-        self._binds.setdefault(customer, _Binds()).links[link] = set()
+    def add(self, customer: str, link: Link, *, takes_tlvs: bool = True) -> None:
+        """The bind is the present customer's. Those of a removed one of that name get nothing more."""
+        generation = self._live.config.generation(customer)
+        if (former := self._binds.get(customer)) and former.generation != generation:
+            for old in list(former.links):
+                self.remove(customer, old)
+        self._binds.setdefault(customer, _Binds(generation)).links[link] = _Bind(takes_tlvs)
         self._send(customer)
         self._changed(customer)
 
     def remove(self, customer: str, link: Link) -> None:
-        binds = self._binds[customer]
-        for channel, number in binds.links.pop(link):
-            self._report(channel, number, RETURNED)
+        """Does nothing the second time."""
+        binds = self._binds.get(customer)
+        if binds is None or link not in binds.links:
+            return
+        self._return(binds.links.pop(link).awaited)
         if not binds.links:
             self.give_back(lambda _: True, customer)
             del self._binds[customer]
         self._changed(customer)
 
     def take(self, request: RelayRequest, *, valid: bool) -> None:
-        channel = Channel(request.origin, request.channel)
-        if valid and self.count(request.customer):
-            self._binds[request.customer].unsent.extend(((channel, number), body) for number, body in request.pdus)
+        channel, binds = Channel(request.origin, request.channel), self._binds.get(request.customer)
+        if valid and binds and binds.generation == request.generation and not self._stopped:
+            binds.unsent.extend([_Outbound(channel, number, body) for number, body in request.pdus])
             self._send(request.customer)
         else:
-            for number, _ in request.pdus:
-                self._report(channel, number, RETURNED)
+            self._returned(channel, [(number, RETURNED) for number, _ in request.pdus])
 
     def answered(self, customer: str, link: Link, responses: list[tuple[Pdu, Any]]) -> None:
-        self._conclude(customer, link, [(id_, pdu.status) for pdu, id_ in responses])
+        self._conclude(customer, link, responses, silent=False)
 
     def overdue(self, customer: str, link: Link, contexts: list[Any]) -> None:
-        self._conclude(customer, link, [(id_, OVERDUE) for id_ in contexts])
+        stand_in = Pdu(command=c.GENERIC_NACK, status=OVERDUE, sequence=0)
+        self._conclude(customer, link, [(stand_in, outbound) for outbound in contexts], silent=True)
 
     def give_back(self, chosen: Callable[[Channel], bool], customer: str | None = None) -> None:
         """Returns the unsent PDUs of these channels, for one customer or all."""
         for binds in self._binds.values() if customer is None else filter(None, [self._binds.get(customer)]):
-            unsent, binds.unsent = binds.unsent, deque()
-            for entry in unsent:
-                if chosen(entry[0][0]):
-                    self._report(*entry[0], RETURNED)
-                else:
-                    binds.unsent.append(entry)
+            self._return([outbound for outbound in binds.unsent if chosen(outbound.channel)])
+            binds.unsent = deque(outbound for outbound in binds.unsent if not chosen(outbound.channel))
 
     def stop(self) -> None:
         """Sends nothing more. Answers to what was sent are still reported."""
         self._stopped = True
         self.give_back(lambda _: True)
 
-    def _conclude(self, customer: str, link: Link, statuses: list[tuple[_PduId, int]]) -> None:
+    def _return(self, pdus: Iterable[_Outbound]) -> None:
+        for outbound in pdus:
+            self._returned(outbound.channel, [(outbound.number, RETURNED)])
+
+    def _conclude(self, customer: str, link: Link, responses: list[tuple[Pdu, Any]], *, silent: bool) -> None:
         binds = self._binds.get(customer)
-        awaited = binds.links.get(link, set()) if binds else set()
-        for id_, status in statuses:
-            awaited.discard(id_)
-            self._report(*id_, status)
-        if binds:
+        bind = (binds and binds.links.get(link)) or _Bind(takes_tlvs=True)
+        bind.silent, by_channel, channel = silent, dict[Channel, list[tuple[int, int]]](), None
+        for pdu, outbound in responses:
+            bind.awaited.discard(outbound)
+            if outbound.channel is not channel:
+                channel = outbound.channel
+                statuses = by_channel.setdefault(channel, [])
+            statuses.append((outbound.number, pdu.status))
+        for channel, statuses in by_channel.items():
+            self._answered(channel, statuses)
+        if customer in self._binds:
             self._send(customer)
 
     def _send(self, name: str) -> None:
-        binds, customer = self._binds[name], self._live.config.customers.get(name)
+        binds, config = self._binds[name], self._live.config
         if not binds.unsent:
             return
-        if customer is None or not self._may_send():
+        customer = config.customers.get(name)
+        if customer is None or binds.generation != config.generation(name) or not self._may_send():
             self.give_back(lambda _: True, name)
             return
-        now = monotonic()
-        for link, awaited in list(binds.links.items()):
-            if link.usable and binds.unsent and len(awaited) < customer.window:
-                for _ in range(min(customer.window - len(awaited), len(binds.unsent))):
-                    id_, body = binds.unsent.popleft()
-                    awaited.add(id_)
-                    link.session.request(c.DELIVER_SM, body, now, id_)
+        now, usable = monotonic(), [(link, bind) for link, bind in binds.links.items() if link.usable]
+        for link, bind in [entry for entry in usable if not entry[1].silent] or usable:
+            if (count := min(customer.window - len(bind.awaited), len(binds.unsent))) > 0:
+                request = link.session.request
+                for _ in range(count):
+                    outbound = binds.unsent.popleft()
+                    bind.awaited.add(outbound)
+                    body = outbound.body if bind.takes_tlvs else for_version_33(outbound.body)
+                    request(c.DELIVER_SM, body, now, outbound)
                 link.flush()

@@ -40,7 +40,9 @@ class Relay:
     """This node's end of the relay, in both roles: it routes its senders' requests, and serves its own `receivers`."""
 
     def __init__(self, topic: str, reader: Reader, writer: Writer, agent: Agent, live: LiveConfig) -> None:
-        self.receivers = Receivers(live, lambda: agent.connected, self._report, self._bind_changed)
+        self.receivers = Receivers(
+            live, lambda: agent.connected, answered=self._answered, returned=self._report, changed=self._bind_changed
+        )
         self._topic, self._reader, self._writer, self._agent = topic, reader, writer, agent
         self._instance = agent.member.instance
         self._loop = asyncio.get_running_loop()
@@ -51,11 +53,14 @@ class Relay:
         self._bound: dict[Address, frozenset[str]] = {}  # on the others: the customers that have a receiver there
         self._statuses: dict[Channel, list[tuple[int, int]]] = {}  # to be reported
         self._writing = 0
+        self._address: Address | None = None
 
     @property
     def address(self) -> Address | None:
         joined = self._agent.member.joined
-        return None if joined is None else Address(self._instance, joined)
+        if joined != (self._address and self._address.term):
+            self._address = None if joined is None else Address(self._instance, joined)
+        return self._address
 
     def start(self, offset: int) -> None:
         """`offset` is the topic's end from before this node's first heartbeat, so that no request is missed."""
@@ -75,18 +80,23 @@ class Relay:
         if not self._channels[name]:
             del self._channels[name]
 
-    def locate(self, customer: str) -> tuple[Address, int] | None:
-        """A node where the customer can receive, this one for choice, and its number of binds there."""
+    def locate(self, customer: str, avoided: Address | None = None) -> tuple[Address, int] | None:
+        """A node where the customer can receive, and its binds there: this one for choice, and `avoided` last."""
+        last = None
         if (count := self.receivers.count(customer)) and (here := self.address):
-            return here, count
+            if here != avoided:
+                return here, count
+            last = here, count
         for node, customers in self._bound.items():
             if customer in customers:
-                return node, self._nodes[node].about.binds.get(customer, 1)
-        return None
+                last = node, self._nodes[node].about.binds.get(customer, 1)
+                if node != avoided:
+                    break
+        return last
 
     def send(self, node: Address, record: RelayRecord) -> None:
         if node.instance == self._instance:
-            self._loop.call_soon(self._handle, record)
+            self._handle(record)
         else:
             self._writing += 1
             self._writer.write([(self._topic, 0, encode(record), node.instance.encode())], self._written)
@@ -141,11 +151,19 @@ class Relay:
         elif user := self._users.get(record.channel):
             user.answered(record.statuses)
 
-    def _report(self, channel: Channel, number: int, status: int) -> None:
-        if (statuses := self._statuses.get(channel)) is None:
-            statuses = self._statuses[channel] = []
+    def _answered(self, channel: Channel, statuses: list[tuple[int, int]]) -> None:
+        """A sender on this node hears at once, so that its next PDUs leave in this turn of the loop."""
+        if channel.origin.instance != self._instance:
+            self._report(channel, statuses)
+        elif user := self._users.get(channel.number):
+            user.answered(statuses)
+
+    def _report(self, channel: Channel, statuses: list[tuple[int, int]]) -> None:
+        """Never at once: the sender may be in the middle of sending."""
+        if channel not in self._statuses:
+            self._statuses[channel] = []
             self._loop.call_later(0 if channel.origin.instance == self._instance else _GATHER_S, self._flush, channel)
-        statuses.append((number, status))
+        self._statuses[channel] += statuses
 
     def _flush(self, channel: Channel) -> None:
         self.send(channel.origin, RelayAnswer(channel.number, self._statuses.pop(channel)))
@@ -157,7 +175,7 @@ class Relay:
 
     def _bind_changed(self, customer: str) -> None:
         self._agent.announce()
-        self._wake(customer)
+        self._loop.call_soon(self._wake, customer)  # a bind can end while a sender is writing to it
 
     def _wake(self, customer: str) -> None:
         for channel in list(self._channels.get(customer, ())):

@@ -26,6 +26,7 @@ class RelayRequest(Record, tag="relay-request/1"):
     channel: int  # names the sender within its node
     customer: str
     pdus: list[tuple[int, bytes]]  # a number that is unique in the channel, and the body
+    generation: int = 0  # of the customer
 
 
 class RelayRecall(Record, tag="relay-recall/1"):

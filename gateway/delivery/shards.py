@@ -1,6 +1,6 @@
 """Delivers from one partition of `customer-deliveries`, which holds the receipts and replies of many customers.
 
-Each customer has a subqueue there for each way. One that is absent or slow falls behind alone, and its records are
+Each customer has subqueues there (see `QueueKey`). One that is absent or slow falls behind alone, and its records are
 read again from Kafka when it can take them. A customer with nothing waiting costs nothing.
 """
 
@@ -61,6 +61,17 @@ class ShardWorker(DeliveryWorker):
         super().close()
         for task in self._refills.values():
             task.cancel()
+
+    def waiting(self) -> dict[str, int]:
+        """By customer, as of the last checkpoint."""
+        return self._shard.count_by(self._customer_of, lambda subqueue: subqueue.stored_waiting)
+
+    def finished_by(self) -> dict[str, int]:
+        """A running count for each customer in `waiting`."""
+        return self._shard.count_by(self._customer_of, lambda subqueue: subqueue.finished)
+
+    def _customer_of(self, key: str) -> str | None:
+        return self.senders[key].name if key in self.senders else None
 
     def _add_subqueue(self, key: str) -> None:
         subqueue = self._shard.subqueues[key]

@@ -2,14 +2,18 @@
 
 import base64
 import hmac
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import msgspec
 
-from gateway.model.conversion import text_of
+from gateway.model.conversion import coding_name, data_coding_of, text_of
+from gateway.model.ids import smpp_id
 from gateway.model.records import NATIVE_STYLE, CustomerReceipt, Delivery
 from gateway.runtime.clock import iso_time
+
+_BASE64 = re.compile(r"([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2,3}=*)?")
 
 
 class Call(NamedTuple):
@@ -24,31 +28,50 @@ class Call(NamedTuple):
 def native_call(item: Delivery, url: str, secret: str, now_s: int) -> Call:
     """Our own JSON, signed as Standard Webhooks are."""
     body = body_of(item)
-    return Call("POST", url, signed_headers(secret, item.id, now_s, body), body)
+    return Call("POST", url, signed_headers(secret, event_id(item), now_s, body), body)
+
+
+def event_id(item: Delivery) -> str:
+    """What customers drop repeats by, so an intermediate receipt must not have the id of the final one."""
+    return f"{item.id}-{item.done_at}" if isinstance(item, CustomerReceipt) and not item.is_final else item.id
 
 
 def body_of(item: Delivery) -> bytes:
     fields: dict[str, Any] = {"id": item.id, "from": item.source, "to": item.destination}
     if isinstance(item, CustomerReceipt):
-        fields |= {"type": "receipt", "status": item.status, "at": iso_time(item.done_at)}
+        fields |= {"type": "receipt", "status": item.status if item.is_final else "sent", "at": iso_time(item.done_at)}
         fields |= {"error": item.error or None, "detail": item.detail or None}
+        if (known_as := smpp_id(item.id)) != item.id:
+            fields["smpp_id"] = known_as
     else:
         text = text_of(item)
         fields |= {"type": "reply", "text": text, "at": iso_time(item.accepted_at)}
-        fields |= {"data": item.body} if text is None else {}
+        if text is None:
+            fields |= {"data": item.body, "coding": coding_name(item), "data_coding": data_coding_of(item)}
+        if item.missing_parts:
+            fields |= {"partial": True, "missing_parts": item.missing_parts}
     return msgspec.json.encode(fields)
 
 
 def signed_headers(secret: str, id_: str, now_s: int, body: bytes) -> dict[str, str]:
     """As the Standard Webhooks specification has them, so that customers can use its libraries."""
-    key = base64.b64decode(secret[6:] + "==") if secret.startswith("whsec_") else secret.encode()
-    digest = hmac.digest(key, f"{id_}.{now_s}.".encode() + body, "sha256")
+    signed = f"{id_}.{now_s}.".encode() + body
+    signatures = ["v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode() for key in _keys(secret)]
     return {
         "content-type": "application/json",
         "webhook-id": id_,
         "webhook-timestamp": str(now_s),
-        "webhook-signature": "v1," + base64.b64encode(digest).decode(),
+        "webhook-signature": " ".join(signatures),
     }
+
+
+def _keys(secret: str) -> list[bytes]:
+    """The standard's libraries read a secret without the prefix as Base64 too, while others use it as it is."""
+    if secret.startswith("whsec_"):
+        return [base64.b64decode(secret[6:] + "==")]
+    if _BASE64.fullmatch(secret):
+        return [secret.encode(), base64.b64decode(secret + "==")]
+    return [secret.encode()]
 
 
 # By a message's `callback_style`: (the delivery, its address, the customer's signing secret, now) -> the call.

@@ -1,7 +1,7 @@
 """The units that deliver to customers, and the senders that they are made of."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from functools import partial
@@ -10,19 +10,17 @@ from gateway.cluster.signals import UnitState
 from gateway.delivery.binds import BindSender
 from gateway.delivery.own_topics import UNIT_WAYS, OwnTopicWorker
 from gateway.delivery.relay import Relay
-from gateway.delivery.senders import MakeSender, Sender
+from gateway.delivery.senders import MakeSender, Sender, SenderParts
 from gateway.delivery.shards import ShardWorker
 from gateway.delivery.webhooks import Webhooks, WebhookSender
 from gateway.kafka.reader import Reader
 from gateway.kafka.rereader import Rereader
 from gateway.model.records import Delivery, decode_delivery
 from gateway.queues.assignment import Assignment
-from gateway.queues.backlog import PartitionQueue
-from gateway.queues.effects import Effects
 from gateway.queues.journal import QueueStorage, Source
 from gateway.queues.runner import Runner, open_runner
 from gateway.routing.live import LiveConfig
-from gateway.routing.return_path import OWN_PARTITIONS, Way, events_partition, parse_queue_key, queue_key
+from gateway.routing.return_path import OWN_PARTITIONS, QueueKey, Way, events_partition
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,7 @@ class Deliveries:
         async with self._opened(assignment, source, partition) as (runner, make_sender):
             if assignment.leased:
                 with closing(ShardWorker(runner, self.live, make_sender, self.rereader)) as worker:
+                    assignment.waiting, assignment.finished_by = worker.waiting, worker.finished_by
                     await runner.run(worker)
 
     async def run_own_topic(self, assignment: Assignment) -> None:
@@ -53,7 +52,7 @@ class Deliveries:
         async with self._opened(assignment, source, partition) as (runner, make_sender):
             with closing(OwnTopicWorker(runner, self.live, make_sender)) as worker:
                 for queue in runner.backlog.queues:
-                    worker.add(queue_key(name, way), queue)
+                    worker.add(str(QueueKey(customer=name, way=way)), queue)
                 await runner.run(worker)
 
     @asynccontextmanager
@@ -69,15 +68,7 @@ class Deliveries:
             assignment.report(UnitState.RUNNING)
             yield runner, partial(self._sender, calls)
 
-    def _sender(
-        self,
-        calls: asyncio.TaskGroup,
-        key: str,
-        queue: PartitionQueue[Delivery],
-        effects: Effects,
-        changed: Callable[[], None],
-    ) -> Sender:
-        name, way = parse_queue_key(key)
-        if way is Way.SMPP:
-            return BindSender(name, queue, effects, changed, self.relay)
-        return WebhookSender(name, queue, effects, changed, self.webhooks, calls)
+    def _sender(self, calls: asyncio.TaskGroup, parts: SenderParts) -> Sender:
+        if parts.key.way is Way.SMPP:
+            return BindSender(parts, self.relay)
+        return WebhookSender(parts, self.webhooks, calls)

@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from gateway.kafka.blocking import Kafka
+from gateway.queues.backlog import checkpoint_name
 from gateway.queues.checkpoints import StoredCheckpoints
+from gateway.routing.return_path import parse_queue_key
 
 
 class Waiting(NamedTuple):
@@ -25,13 +27,20 @@ def waiting_by_customer(kafka: Kafka) -> dict[str, Waiting]:
         stored.add(*record)
     found: dict[str, Waiting] = {}
     for partition in range(kafka.partition_count(topic)):
-        for key, state in stored.subqueues(f"{topic}/{partition}").items():
-            if state.waiting:
-                customer = key.partition("/")[0]
-                other_way = found.get(customer, Waiting(records=0, oldest_at=state.oldest_at, finished=0))
+        for key, state in stored.subqueues(checkpoint_name(topic, partition)).items():
+            if state.waiting and (customer := _customer_of(key)):
+                others = found.get(customer, Waiting(records=0, oldest_at=state.oldest_at, finished=0))
                 found[customer] = Waiting(
-                    records=other_way.records + state.waiting,
-                    oldest_at=min(other_way.oldest_at, state.oldest_at),
-                    finished=other_way.finished + state.finished,
+                    records=others.records + state.waiting,
+                    oldest_at=min(others.oldest_at, state.oldest_at),
+                    finished=others.finished + state.finished,
                 )
     return found
+
+
+def _customer_of(key: str) -> str | None:
+    """None for a key that no gateway wrote, whose records are about to become dead letters."""
+    try:
+        return parse_queue_key(key).customer
+    except ValueError:
+        return None

@@ -1,121 +1,277 @@
 """Delivers a customer's receipts and replies by HTTP."""
 
 import asyncio
-import socket
+import random
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from http import HTTPStatus
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
-import aiohttp
-
-from gateway.delivery.callback_guard import REFUSAL, Networks, is_permitted
-from gateway.delivery.senders import Sender
+from gateway.delivery.call_limits import SLOW_S, CallLimits, Hold, Room, Target
+from gateway.delivery.callback_guard import REFUSAL, Networks
+from gateway.delivery.http_client import HttpClient, Result
+from gateway.delivery.senders import JOBS_A_TURN, Sender, SenderParts
 from gateway.delivery.styles import STYLES, Call
 from gateway.model.config import Customer
 from gateway.model.records import Delivery
-from gateway.queues.backlog import Job, PartitionQueue
-from gateway.queues.effects import Effects
+from gateway.queues.backlog import Job
 from gateway.queues.window import Attempt
-from gateway.routing.return_path import Way
-from gateway.runtime import metrics
+from gateway.routing.return_path import endpoint_of
+from gateway.runtime import taps
 from gateway.runtime.clock import monotonic, wall_ms
+from gateway.runtime.logs import log
 
-TIMEOUT_S = 10
 GIVE_UP_MS = 24 * 3_600_000
 MIN_TRIES = 5  # also of a delivery that waited its whole day in the queue
+GONE_S = 3600  # how long an address gets no call after a 410, unless its customer's entry changes
+NODE_SHARES, MAX_SHARE = 1024, 128  # calls to callbacks: to be shared by a node's customers, and the most for one
 _MAX_BACKOFF_S = 300
+_NEWEST = 10  # the deliveries at the end of a queue that are tried beside hung calls; those before them move
+_MAX_BESIDE = 20  # such calls at a time, for one queue
+_BEHIND_MS = 5000  # a queue that is this late stops calling endpoints that look dead
+_LOG_S = 60
 
 
-def guarded_socket(allowed: Networks, info: aiohttp.AddrInfoType) -> socket.socket:
-    """Judges the address that a name resolved to, so that DNS cannot change its answer after a check."""
-    family, kind, protocol, _, address = info
-    if not is_permitted(str(address[0]), allowed):
-        raise PermissionError(0, REFUSAL)
-    return socket.socket(family, kind, protocol)
+def retry_delay_s(tries: int, age_ms: int, chance: float) -> float | None:
+    """How long to wait after so many failed calls, or None to give up.
 
-
-def retry_delay_s(tries: int, age_ms: int) -> float | None:
-    """How long to wait after so many failed calls, or None to give up."""
+    `chance`, from 0 to 1, takes up to a quarter off, so that calls that failed together do not return together.
+    """
     if tries >= MIN_TRIES and age_ms > GIVE_UP_MS:
         return None
-    return min(_MAX_BACKOFF_S, 0.5 * 2.0 ** min(tries, 12))
+    return min(_MAX_BACKOFF_S, 0.5 * 2.0 ** min(tries, 12)) * (1 - chance / 4)
+
+
+@dataclass
+class Caller:
+    """What the senders of one customer's queues share."""
+
+    customer: Customer
+    limits: CallLimits = field(default_factory=CallLimits)
+    waiting: dict["WebhookSender", None] = field(default_factory=dict)  # for a call to end, longest first
+    logged_at: float = -_LOG_S
 
 
 class Webhooks:
-    """The node's HTTP clients: one for the addresses that the operator configured, and a guarded one for callbacks."""
+    """What a node's webhook senders share: the HTTP client, and each customer's calls."""
 
-    def __init__(self, allowed: Networks, secret_of: Callable[[Customer], str]) -> None:
-        self.secret_of = secret_of
-        guarded = aiohttp.TCPConnector(limit=0, socket_factory=lambda info: guarded_socket(allowed, info))
-        self._trusted, self._guarded = (
-            aiohttp.ClientSession(
-                connector=connector,
-                timeout=aiohttp.ClientTimeout(total=TIMEOUT_S),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                auto_decompress=False,
-                headers={"user-agent": "heliograph"},
-            )
-            for connector in (aiohttp.TCPConnector(limit=0), guarded)
-        )
+    def __init__(self, allowed: Networks, secret_of: Callable[[Customer, int], str]) -> None:
+        """`secret_of` gets a customer and its generation."""
+        self.client, self.secret_of = HttpClient(allowed), secret_of
+        self.calling: set[str] = set()  # the customers with a call to a callback in progress
+        self._callers: dict[str, Caller] = {}
 
-    async def call(self, call: Call, *, trusted: bool) -> str:
-        """Returns why it failed, or nothing. The answer's body is never read."""
-        session = self._trusted if trusted else self._guarded
-        try:
-            request = session.request(
-                call.method, call.url, data=call.body, headers=call.headers, allow_redirects=False
-            )
-            async with request as response:
-                return "" if 200 <= response.status < 300 else f"HTTP {response.status}"
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            return REFUSAL if REFUSAL in str(error) else type(error).__name__
+    def caller(self, customer: Customer) -> Caller:
+        caller = self._callers.get(customer.name) or self._callers.setdefault(customer.name, Caller(customer))
+        if caller.customer is not customer:
+            if caller.customer != customer:
+                caller.limits.forget_holds()
+            caller.customer = customer
+        return caller
+
+    def share(self, customer: Customer) -> int:
+        return max(customer.window, min(MAX_SHARE, NODE_SHARES // (len(self.calling) or 1)))
 
     async def close(self) -> None:
-        await self._trusted.close()
-        await self._guarded.close()
+        await self.client.close()
+
+
+class _Begun(NamedTuple):
+    """A call in progress."""
+
+    target: Target
+    at: float
+    beside_hung: bool
+
+
+class _Step(Enum):
+    """What became of an attempt that the window gave."""
+
+    CALL = auto()
+    WAIT = auto()  # at the head of its queue
+    PASSED = auto()  # it was ended, moved or given a later time
 
 
 class WebhookSender(Sender):
-    """Calls one customer's webhook, or a message's own callback, until it answers 2xx or a day has passed."""
+    """Calls one customer's webhook, or messages' own callbacks, until they answer 2xx or a day has passed."""
 
-    def __init__(
-        self,
-        name: str,
-        queue: PartitionQueue[Delivery],
-        effects: Effects,
-        changed: Callable[[], None],
-        webhooks: Webhooks,
-        calls: asyncio.TaskGroup,
-    ) -> None:
-        super().__init__(name, queue, effects, changed)
+    def __init__(self, parts: SenderParts, webhooks: Webhooks, calls: asyncio.TaskGroup) -> None:
+        super().__init__(parts)
         self._webhooks, self._calls = webhooks, calls
+        self._caller: Caller | None = None
+        self._began: dict[Attempt[Delivery], _Begun] = {}
+        self._look_at: float | None = None
+        self._held = False
+        # A queue of callbacks holds many addresses, so it looks past those that are slow.
+        self._looks_ahead = self.key.callbacks is not None and not self.key.retry
+
+    @property
+    def next_at(self) -> float | None:
+        # While its address is on hold, a retry that is due has to wait as well.
+        times = (self._look_at,) if self._held else (super().next_at, self._look_at)
+        return min((at for at in times if at is not None), default=None)
 
     def window_size(self, customer: Customer, now: float) -> int:
-        return customer.window if customer.enabled else 0
+        self._look_at, self._held = None, False
+        if not customer.enabled:
+            return 0
+        if self.key.callbacks is None and self.can_move and customer.webhook:
+            # The whole queue is for that one address.
+            hold = self._webhooks.caller(customer).limits.hold_on(customer.webhook, now)
+            self._look_at, self._held = hold.until if hold else None, hold is not None
+            return 0 if hold else customer.window
+        if not self._looks_ahead or len(self._began) < customer.window:
+            return customer.window
+        return customer.window + sum(now - begun.at >= SLOW_S for begun in self._began.values())
+
+    def launch(self, customer: Customer, now: float) -> list[Attempt[Delivery]] | None:
+        caller = self._caller = self._webhooks.caller(customer)
+        calls: list[Attempt[Delivery]] = []
+        passed = 0
+        while (attempts := super().launch(customer, now)) and passed < JOBS_A_TURN:
+            for at, attempt in enumerate(attempts):
+                step = self._decide(attempt, caller, now)
+                if step is _Step.WAIT:
+                    self._put_back(attempts[at:])
+                    caller.waiting[self] = None
+                    self._look_at = now + SLOW_S
+                    return calls
+                calls += [attempt] if step is _Step.CALL else []
+                passed += step is _Step.PASSED
+        if attempts:
+            self._put_back(attempts)
+            self._look_at = now + 0.001
+        elif self._looks_ahead and (self.queue.records or self.queue.ready):
+            self._look_at = now + SLOW_S
+        return None if attempts is None else calls
 
     def render(self, job: Job[Delivery], customer: Customer) -> Sequence[Delivery]:
         """The call itself is made anew for each attempt, as its signature has the time."""
-        if job.item.callback_style not in STYLES:
-            self.set_aside(job, f"this release has no callback style {job.item.callback_style}")
-            return ()
         return (job.item,)
 
     def send(self, attempts: list[Attempt[Delivery]], customer: Customer, now: float) -> None:
         for attempt in attempts:
-            self._calls.create_task(self._call(attempt, customer))
+            self._calls.create_task(self._call(attempt, customer, self._began[attempt]))
 
-    async def _call(self, attempt: Attempt[Delivery], customer: Customer) -> None:
-        job, item = attempt.job, attempt.job.item
-        url, failure = item.callback or customer.webhook, "the customer has no webhook"
-        if url:
-            call = STYLES[item.callback_style](item, url, self._webhooks.secret_of(customer), wall_ms() // 1000)
-            failure = await self._webhooks.call(call, trusted=url == customer.webhook)
+    def close(self) -> None:
+        for attempt in list(self._began):
+            self._end(attempt, taken=False)
+        if self._caller:
+            self._caller.waiting.pop(self, None)
+
+    def _decide(self, attempt: Attempt[Delivery], caller: Caller, now: float) -> _Step:
+        job, customer = attempt.job, caller.customer
+        url = job.item.callback or customer.webhook
+        if job.item.callback_style not in STYLES:
+            return self._give_up(attempt, f"this release has no callback style {job.item.callback_style}")
+        if not url:
+            return self._give_up(attempt, "the webhook failed: the customer has no webhook")
+        target = Target(url=url, endpoint=None if url == customer.webhook else endpoint_of(url))
+        if hold := caller.limits.hold_on(url, now):
+            if hold.gone and job.item.callback:  # unlike a webhook, nobody can correct it
+                return self._give_up(attempt, "the webhook failed: it has answered HTTP 410")
+            self.window.release(attempt)
+            self.retry(attempt, min(hold.until, now + _MAX_BACKOFF_S))
+            return _Step.PASSED
+        room = caller.limits.room(target, customer.window, self._webhooks.share(customer), now)
+        step = _Step.CALL if room is Room.FREE else _Step.WAIT
+        if self._looks_ahead:
+            step = self._look_ahead(job, room, dead=caller.limits.looks_dead(target))
+        if step is _Step.PASSED:
+            self.window.release(attempt)
+            self.move(job)
+        elif step is _Step.CALL:
+            self._begin(attempt, caller, _Begun(target=target, at=now, beside_hung=room is Room.HUNG))
+        return step
+
+    def _look_ahead(self, job: Job[Delivery], room: Room, *, dead: bool) -> _Step:
+        """PASSED moves the job, so that it does not hold up the other addresses behind it."""
+        many_behind = self.unread > _NEWEST
+        if dead and many_behind and wall_ms() - job.item.queued_at > _BEHIND_MS:
+            return _Step.PASSED
+        if room is Room.FREE:
+            return _Step.CALL
+        if room is Room.BUSY or (room is Room.SLOW and not many_behind):
+            return _Step.WAIT
+        if room is Room.NONE or many_behind:
+            return _Step.PASSED
+        return _Step.CALL if sum(begun.beside_hung for begun in self._began.values()) < _MAX_BESIDE else _Step.PASSED
+
+    def _give_up(self, attempt: Attempt[Delivery], reason: str) -> _Step:
         self.window.release(attempt)
-        metrics.DELIVERIES.labels(self.name, Way.WEBHOOK, "refused" if failure else "taken").inc()
-        job.tries += 1
-        delay_s = retry_delay_s(job.tries, wall_ms() - item.queued_at)
-        if not failure:
+        self.set_aside(attempt.job, reason)
+        return _Step.PASSED
+
+    def _put_back(self, attempts: list[Attempt[Delivery]]) -> None:
+        for attempt in reversed(attempts):
+            self.window.release(attempt)
+            self.window.requeue(attempt)
+
+    def _begin(self, attempt: Attempt[Delivery], caller: Caller, begun: _Begun) -> None:
+        self._began[attempt] = begun
+        caller.limits.begin(begun.target, begun.at)
+        if caller.limits.callbacks:
+            self._webhooks.calling.add(self.name)
+
+    def _end(self, attempt: Attempt[Delivery], *, taken: bool) -> None:
+        if (begun := self._began.pop(attempt, None)) and self._caller:
+            self._caller.limits.end(begun.target, begun.at, monotonic(), taken=taken)
+            if not self._caller.limits.callbacks:
+                self._webhooks.calling.discard(self.name)
+
+    async def _call(self, attempt: Attempt[Delivery], customer: Customer, begun: _Begun) -> None:
+        item, target, caller = attempt.job.item, begun.target, self._caller
+        assert caller is not None
+        secret = self._webhooks.secret_of(customer, self.key.generation)
+        call = STYLES[item.callback_style](item, target.url, secret, wall_ms() // 1000)
+        result = await self._webhooks.client.call(call, self.name, trusted=target.endpoint is None)
+        if taps.ACTIVE:
+            _trace(self.name, call, result, begun)
+        self._end(attempt, taken=not result.failure)
+        self.window.release(attempt)
+        self.count("refused" if result.failure else "taken")
+        if not result.failure:
             self.confirm(attempt)
-        elif failure == REFUSAL or not url or delay_s is None:
-            self.set_aside(job, f"the webhook failed: {failure}")
-        else:
-            self.window.retry(attempt, monotonic() + delay_s)
+        elif not attempt.job.finished:
+            self._failed(attempt, caller, target, result)
+        if caller.waiting:
+            # The queue that has the same addresses for choice. The others look again by themselves.
+            same = (sender for sender in caller.waiting if sender.key.callbacks == self.key.callbacks)
+            waiter = next(same, next(iter(caller.waiting)))
+            del caller.waiting[waiter]
+            waiter.changed()
         self.changed()
+
+    def _failed(self, attempt: Attempt[Delivery], caller: Caller, target: Target, result: Result) -> None:
+        job, now, gone = attempt.job, monotonic(), result.status == HTTPStatus.GONE
+        job.tries += 1
+        if hold_s := GONE_S if gone else result.retry_after_s:
+            caller.limits.hold(target.url, Hold(until=now + hold_s, gone=gone))
+        if now - caller.logged_at >= _LOG_S or (gone and target.endpoint is None):
+            caller.logged_at, kind = now, "webhook" if target.endpoint is None else "callback"
+            # Only the host, as a path or query may hold a token.
+            host = urlsplit(target.url).netloc
+            log.warning(f"a {kind} failed", customer=self.name, host=host, reason=result.failure, paused_s=hold_s)
+        delay_s = retry_delay_s(job.tries, wall_ms() - job.item.queued_at, random.random())
+        if gone or result.failure == REFUSAL or delay_s is None:
+            self.set_aside(job, f"the webhook failed: {result.failure}")
+        else:
+            self.retry(attempt, now + delay_s + result.retry_after_s, hopeful=caller.limits.is_answering(target))
+
+
+def _trace(customer: str, call: Call, result: Result, begun: _Begun) -> None:
+    copy = taps.HttpCall(
+        ours=True,
+        method=call.method,
+        url=call.url,
+        headers=call.headers.items(),
+        body=call.body,
+        status=result.status,
+        failure="" if result.status else result.failure,
+        took_s=monotonic() - begun.at,
+    )
+    address = urlsplit(begun.target.url)
+    tokens = [part for part in (address.path.lstrip("/"), address.query) if part and begun.target.endpoint is None]
+    taps.http(taps.Peer("customer", customer), copy, secrets=tokens)

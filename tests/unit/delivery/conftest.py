@@ -1,6 +1,7 @@
 import pytest
 
 from tests.unit.builders import customer
+from tests.unit.delivery.hooks import HookServer
 from tests.unit.delivery.nodes import Cluster
 
 
@@ -10,3 +11,11 @@ async def cluster():
     made.one.own_shard()
     yield made
     await made.close()
+
+
+@pytest.fixture
+async def hooks(cluster):
+    """The server of the clinic's webhook, which is at /hook."""
+    async with HookServer() as server:
+        cluster.configure(customer(window=2, webhook=f"{server.url}/hook"), customer("bank"))
+        yield server

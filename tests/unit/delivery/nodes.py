@@ -8,7 +8,7 @@ from gateway.cluster.signals import About, Heartbeat
 from gateway.delivery.relay import Relay
 from gateway.delivery.units import Deliveries
 from gateway.delivery.webhooks import Webhooks
-from gateway.model.records import CustomerReceipt, decode_dead_letter
+from gateway.model.records import CustomerReceipt, decode_dead_letter, decode_events
 from gateway.routing.live import LiveConfig
 from gateway.routing.return_path import Way, delivery_record
 from gateway.routing.table import Table
@@ -62,7 +62,7 @@ class DeliveryNode(Node):
         self.agent = SimpleNamespace(member=member, connected=True, announce=cluster.exchange_soon)
         self.relay = Relay(cluster.kafka.topics.relay, self.reader, self.writer, self.agent, cluster.live)
         self.relay.start(0)
-        self.webhooks = Webhooks([ip_network("127.0.0.0/8")], lambda _: "secret")
+        self.webhooks = Webhooks([ip_network("127.0.0.0/8")], lambda *_: "secret")
         self.deliveries = Deliveries(self.storage, self.reader, cluster.kafka, cluster.live, self.relay, self.webhooks)
 
     def own_shard(self, epoch=1):
@@ -84,8 +84,8 @@ class Cluster:
         self.nodes = list(self.all)
         self.exchange()
 
-    def configure(self, *customers):
-        self.live.adopt(Table(config(*customers, format=2, partitions=1, hashed_partitions=1)))
+    def configure(self, *customers, **fields):
+        self.live.adopt(Table(config(*customers, format=2, partitions=1, hashed_partitions=1, **fields)))
 
     def heartbeats(self):
         def beat(node):
@@ -103,6 +103,12 @@ class Cluster:
 
     async def queue(self, customer, items, way=Way.SMPP):
         await self.kafka.store([delivery_record(self.kafka.topics, self.live.config, customer, way, i) for i in items])
+
+    def queue_keys(self):
+        return {key.decode() for _, key in self.kafka.logs[self.kafka.topics.deliveries, 0]}
+
+    def events(self):
+        return [e for value, _ in self.kafka.logs[self.kafka.topics.events, 0] for e in decode_events(value).events]
 
     def dead_letters(self):
         return [decode_dead_letter(value) for value, _ in self.kafka.logs[self.kafka.topics.dead_letters, 0]]

@@ -2,10 +2,11 @@
 
 import pytest
 
-from gateway.delivery import binds, relay
-from gateway.queues import subqueues
+from gateway.delivery import binds, relay, senders
+from gateway.queues import subqueues, window
 from gateway.queues.window import Window
 from gateway.smpp.constants import Status
+from tests.unit.builders import customer, message
 from tests.unit.delivery.nodes import Bind, receipt
 from tests.unit.queues.nodes import until
 
@@ -15,7 +16,7 @@ IDS = [f"m{number}" for number in range(50)]
 @pytest.fixture(autouse=True)
 def _no_waiting(monkeypatch):
     monkeypatch.setattr(relay, "_LAST_ANSWERS_S", 0.01)
-    monkeypatch.setattr(Window, "retry", lambda window, attempt, _at, retry=Window.retry: retry(window, attempt, 0))
+    monkeypatch.setattr(Window, "retry", lambda self, attempt, _at, retry=Window.retry: retry(self, attempt, 0))
 
 
 @pytest.mark.parametrize("bound_at", ["one", "two"])
@@ -99,3 +100,42 @@ async def test_an_answer_after_the_timeout_still_counts(cluster, monkeypatch):
     clinic.answer()
     await until(lambda: cluster.one.assignment.depth() == {"customer-deliveries": 0})
     assert clinic.ids == ["m1"]
+
+
+async def test_receipts_that_a_bind_refuses_for_ever_hold_up_no_other(cluster, monkeypatch):
+    monkeypatch.setattr(senders, "MAX_FAILING", 3)
+    monkeypatch.setattr(window, "MAX_OPEN", 10)
+    monkeypatch.setattr(Window, "retry", lambda *_: None)
+    clinic = Bind(cluster.one, "clinic", Status.TEMPORARY_ERROR)
+    await cluster.queue("clinic", map(receipt, [*IDS, "last"]))
+    await until(lambda: "last" in clinic.ids and len(cluster.queue_keys()) > 1)
+    assert (cluster.queue_keys(), cluster.dead_letters()) == ({"clinic/smpp", "clinic/smpp/retry"}, [])
+
+
+@pytest.mark.parametrize(("deaf_at", "working_at"), [("one", "one"), ("one", "two"), ("two", "one")])
+async def test_a_bind_that_never_answers_keeps_only_its_window(cluster, deaf_at, working_at, monkeypatch):
+    monkeypatch.setattr(binds, "STALL_S", 0.02)
+    deaf = Bind(getattr(cluster, deaf_at), "clinic", status=None)
+    await cluster.queue("clinic", map(receipt, IDS[:10]))
+    await until(lambda: deaf.ids)
+    working = Bind(getattr(cluster, working_at), "clinic")
+    await until(lambda: len(working.ids) == 8)
+    deaf.time_out()
+    await until(lambda: len(working.ids) == 10)
+    assert sorted(working.ids) == sorted(IDS[:10])
+
+
+async def test_a_new_customer_of_an_old_name_gets_nothing_of_the_old_ones(cluster, monkeypatch):
+    monkeypatch.setattr(subqueues, "_MAX_BUFFERED", 20)
+    old = Bind(cluster.two, "clinic", status=None)
+    await cluster.queue("clinic", [*map(receipt, IDS), message(id="reply")])
+    await cluster.queue("clinic", [receipt("new", generation=1)])  # from a node that has the change already
+    await until(lambda: old.ids)
+    cluster.configure(customer(), generations={"clinic": 1})
+    cluster.one.assignment.wake.set()
+    old.answer()
+    (ended,) = await until(cluster.events)
+    new = Bind(cluster.two, "clinic")
+    await until(lambda: new.ids and cluster.one.assignment.depth() == {"customer-deliveries": 0})
+    assert (old.ids, new.ids) == (IDS[:2], ["new"])
+    assert (ended.summary.id, ended.status, ended.detail) == ("reply", "undelivered", "its customer was removed")

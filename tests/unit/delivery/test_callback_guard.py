@@ -6,7 +6,7 @@ from ipaddress import ip_network
 import pytest
 
 from gateway.delivery.callback_guard import REFUSAL, check_callback, is_permitted
-from gateway.delivery.webhooks import guarded_socket
+from gateway.delivery.http_client import guarded_socket
 
 PRIVATE = ["10.0.0.1", "172.16.0.1", "192.168.0.1", "100.64.0.1", "[fd00::1]", "[fec0::1]"]
 LOOPBACK = ["127.0.0.1", "0.0.0.0", "[::1]", "[::]", "localhost", "LOCALHOST.", "app.localhost"]

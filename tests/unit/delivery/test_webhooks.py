@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from gateway.delivery import webhooks
+from gateway.delivery import http_client, webhooks
 from gateway.delivery.callback_guard import REFUSAL
 from gateway.delivery.webhooks import GIVE_UP_MS, MIN_TRIES, retry_delay_s
 from gateway.model.records import decode_delivery
@@ -30,7 +30,8 @@ async def hook(cluster, monkeypatch):
 
 
 def test_calls_come_ever_later_up_to_five_minutes_apart():
-    assert [retry_delay_s(tries, 0) for tries in (1, 2, 3, 9, 10, 5000)] == [1, 2, 4, 256, 300, 300]
+    assert [retry_delay_s(tries, 0, chance=0) for tries in (1, 2, 3, 9, 10, 5000)] == [1, 2, 4, 256, 300, 300]
+    assert [retry_delay_s(tries, 0, chance=1) for tries in (1, 5000)] == [0.75, 225]
 
 
 async def test_a_webhook_is_given_up_after_a_day_and_five_tries_and_not_before(cluster, hook):
@@ -49,7 +50,7 @@ async def test_a_webhook_is_given_up_after_a_day_and_five_tries_and_not_before(c
 
 
 async def test_a_delivery_that_no_call_could_make_is_set_aside_at_once(cluster, hook, monkeypatch):
-    monkeypatch.setattr(webhooks, "is_permitted", lambda host, allowed: False)
+    monkeypatch.setattr(http_client, "is_permitted", lambda host, allowed: False)
     forbidden = receipt("good1", callback=str(hook.make_url("/other")))
     await cluster.queue("clinic", [forbidden, receipt("good2", callback_style="later")], Way.WEBHOOK)
     await cluster.queue("bank", [receipt("good3")], Way.WEBHOOK)
