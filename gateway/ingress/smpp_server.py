@@ -1,57 +1,52 @@
 """The SMPP port for customers."""
 
 import asyncio
+import math
 from collections import Counter
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from gateway.cluster.agent import Agent
 from gateway.delivery.receivers import Receivers
-from gateway.ingress.admission import Known, Reason, Refusal, Submission, admit
+from gateway.ingress.admission import Refusal, admit
+from gateway.ingress.cut_credentials import CutCredentials
 from gateway.ingress.intake import Intake
 from gateway.ingress.logins import Logins, TooManyLogins
 from gateway.ingress.lookups import Lookups
+from gateway.ingress.sharing import Turns
+from gateway.ingress.smpp_input import PacedLink
+from gateway.ingress.smpp_submits import Multi, Submits, peer_error
 from gateway.kafka.writer import Batch
-from gateway.model.config import Customer
-from gateway.model.conversion import read_submit_sm
+from gateway.model.config import Config, Customer
 from gateway.model.errors import OperatorError
-from gateway.model.ids import new_id
 from gateway.model.outcomes import ERROR_NUMBERS, RECEIPT_STATES
 from gateway.model.records import Outgoing
-from gateway.runtime import metrics
+from gateway.runtime import metrics, taps
 from gateway.runtime.clock import monotonic, wall_ms
-from gateway.runtime.link import Link
 from gateway.runtime.logs import log
 from gateway.smpp import constants as c
 from gateway.smpp.codec import (
     Pdu,
     decode_bind,
-    decode_short_message,
     decode_string,
     encode_query_response,
     encode_string,
     encode_tlvs,
 )
 from gateway.smpp.constants import PeerError, Status
+from gateway.smpp.multi import encode_multi_response
 from gateway.smpp.receipts import STATES
 from gateway.smpp.session import Timers
 from gateway.smpp.times import absolute_time
+from gateway.tracking.search import MessageView
 
 MAX_UNANSWERED = 2000  # for each bind; beyond it we stop reading
-MAX_UNBOUND = 1000  # for each node; beyond it the oldest is closed
-MAX_QUERIES = 16
+MAX_UNBOUND = 1000  # for each node; beyond it one is closed
+MAX_BINDS = 500  # on each node, of a customer that has no `max_binds`
+MAX_QUERIES = 16  # for each bind
 TIMERS = Timers(bind_s=10, enquire_link_s=30, response_s=30)
-# reason -> the command_status, and a template for the log
-REFUSALS = {
-    Reason.DISABLED: (Status.QUEUE_FULL, "{} is disabled"),  # temporary, as for any bind that is being ended
-    Reason.TOO_LONG: (Status.INVALID_MESSAGE_LENGTH, "{}"),
-    Reason.TOO_MANY_SEGMENTS: (Status.INVALID_MESSAGE_LENGTH, "the message needs {}"),
-    Reason.BAD_CALLBACK: (Status.SUBMIT_FAILED, "the callback is not usable: {}"),
-    Reason.NO_ROUTE: (Status.INVALID_DESTINATION, "no route matches the destination"),
-    Reason.UNAVAILABLE: (Status.QUEUE_FULL, "{}"),
-    Reason.RATE_EXCEEDED: (Status.THROTTLED, "the customer's rate is exceeded"),
-}
 
 
 class SmppServer:
@@ -63,20 +58,36 @@ class SmppServer:
         self.links: set[CustomerLink] = set()
         self.unbound: dict[CustomerLink, None] = {}  # oldest first
         self.binds: Counter[str] = Counter()
+        self.turns, self.cut_credentials = Turns(), CutCredentials()
+        self.refusal_logged_at: dict[str, float] = {}  # by customer
+        self._unbound_from: Counter[str] = Counter()  # by address
 
-    def accept(self) -> "CustomerLink":
-        return CustomerLink(self)
+    def accept(self, peer: str | None = None) -> "CustomerLink":
+        """`peer` is the client's address, if a balancer has named it."""
+        return CustomerLink(self, peer)
+
+    def add_unbound(self, link: "CustomerLink") -> None:
+        """Beyond the limit, closes the oldest from the address that has most; for choice, one that sent no bind."""
+        self.unbound[link] = None
+        self._unbound_from[link.peer] += 1
+        if len(self.unbound) > MAX_UNBOUND:
+            ((address, _),) = self._unbound_from.most_common(1)
+            theirs = [one for one in self.unbound if one.peer == address]
+            chosen = next((one for one in theirs if not one.binding and one is not link), theirs[0])
+            self.remove_unbound(chosen)
+            chosen.close("too many connections have not bound")
+
+    def remove_unbound(self, link: "CustomerLink") -> None:
+        if link in self.unbound:
+            del self.unbound[link]
+            self._unbound_from[link.peer] -= 1
+            if not self._unbound_from[link.peer]:
+                del self._unbound_from[link.peer]
 
     def config_changed(self) -> None:
         """Ends the binds that a customer could not make now."""
-        customers = self.intake.live.config.customers
         for link in list(self.links):
-            if link.customer is not None:
-                latest = customers.get(link.customer.name)
-                if latest and latest.enabled and latest.password == link.customer.password:
-                    link.customer = latest
-                else:
-                    link.spawn(link.dismiss())
+            link.follow(self.intake.live.config)
 
     async def close(self) -> None:
         await asyncio.gather(*(link.dismiss() for link in list(self.links)))
@@ -84,7 +95,7 @@ class SmppServer:
     async def reserve_bind(self, customer: Customer) -> bool:
         """Counts one more bind, if the limit allows it. Heartbeats settle a race between nodes."""
         agent, name = self.agent, customer.name
-        if customer.max_binds is not None and self.binds[name] >= customer.max_binds:
+        if self.binds[name] >= (customer.max_binds or MAX_BINDS):
             return False
         self.count(name, 1)
         if customer.max_binds is None:
@@ -111,34 +122,51 @@ class SmppServer:
         self.agent.announce()
 
 
-class CustomerLink(Link):
+class CustomerLink(PacedLink):
     """One customer's SMPP connection. It answers a submit once Kafka has stored it, so not always in order."""
 
-    def __init__(self, server: SmppServer) -> None:
-        super().__init__(server=True, timers=TIMERS)
+    def __init__(self, server: SmppServer, peer: str | None = None) -> None:
+        super().__init__(server.turns, TIMERS)
         self.customer: Customer | None = None
-        self._server, self._intake = server, server.intake
+        self.binding = False  # it has sent its bind
+        self._server, self._intake, self._named_peer = server, server.intake, peer
         self._tasks: set[asyncio.Task[None]] = set()
-        self._binding = self._dismissed = self._counted = False
-        self._logged_at = 0.0
+        self._generation = 0
+        self._dismissed = self._counted = False
+
+    @property
+    def owner(self) -> str | None:
+        return self.customer.name if self.customer else None
+
+    @property
+    def siblings(self) -> int:
+        return self._server.binds[self.customer.name] if self.customer else 1
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        server = self._server
-        server.links.add(self)
-        server.unbound[self] = None
-        if len(server.unbound) > MAX_UNBOUND:
-            oldest = next(iter(server.unbound))
-            del server.unbound[oldest]
-            oldest.close("too many connections have not bound")
+        self.peer = self._named_peer or self.peer
+        self._server.links.add(self)
+        self._server.add_unbound(self)
+
+    def follow(self, config: Config) -> None:
+        """Takes the customer's latest entry, or ends the bind if it could not be made now."""
+        if self.customer is None or self._dismissed:
+            return
+        name, latest = self.customer.name, config.customers.get(self.customer.name)
+        same = config.generation(name) == self._generation
+        if latest and same and latest.enabled and latest.password == self.customer.password:
+            self.customer = latest
+        else:
+            self._dismissed = True
+            self.spawn(self.dismiss())
 
     def on_input(self, requests: list[Pdu], responses: list[tuple[Pdu, Any]]) -> None:
         if self.customer is None:
             for pdu in requests:
-                if self._binding:
+                if self.binding:
                     self.session.respond(pdu, Status.ALREADY_BOUND)
                 else:
-                    self._binding = True
+                    self.binding = True
                     self.spawn(self._bind(pdu))
             return
         if responses:
@@ -161,7 +189,7 @@ class CustomerLink(Link):
 
     def on_lost(self) -> None:
         self._server.links.discard(self)
-        self._server.unbound.pop(self, None)
+        self._server.remove_unbound(self)
         for task in self._tasks:
             task.cancel()
 
@@ -180,9 +208,12 @@ class CustomerLink(Link):
     async def _bind(self, pdu: Pdu) -> None:
         try:
             bind = decode_bind(pdu.body)
+            generation = self._intake.live.config.generation(bind.system_id)
             customer = await self._authenticate(bind.system_id, bind.password)
             if not await self._server.reserve_bind(customer):
-                log.warning("bind refused: max_binds is reached", customer=customer.name)
+                log.warning(
+                    "bind refused: max_binds is reached", customer=customer.name, limit=customer.max_binds or MAX_BINDS
+                )
                 raise PeerError(Status.BIND_FAILED, "too many binds")
         except PeerError as error:
             self.session.respond(pdu, error.status)
@@ -191,18 +222,19 @@ class CustomerLink(Link):
         if self.session.closed:
             self._server.count(customer.name, -1)
             return
-        # 5.3.2.25: a peer of an older version must get no TLV.
-        version = encode_tlvs(((c.TLV_INTERFACE_VERSION, bytes((c.VERSION,))),)) if bind.version >= c.VERSION else b""
-        self.customer, self._counted = customer, True
+        takes_tlvs = bind.version >= c.VERSION  # 5.3.2.25
+        ours = c.VERSION_5 if bind.version >= c.VERSION_5 else c.VERSION
+        tlvs = encode_tlvs(((c.TLV_INTERFACE_VERSION, bytes((ours,))),)) if takes_tlvs else b""
+        self.customer, self._generation, self._counted = customer, generation, True
+        self.traced_as = taps.Peer("customer", customer.name)
         self.session.mark_bound(pdu.command)
-        self.session.respond(pdu, Status.OK, encode_string("heliograph") + version)
+        self.session.respond(pdu, Status.OK, encode_string("heliograph") + tlvs)
         self.flush()
-        self._server.unbound.pop(self, None)
-        if pdu.command != c.BIND_TRANSMITTER:
-            self._server.receivers.add(customer.name, self)
-        log.info("customer bound", customer=customer.name, address=self.peer)
-        if self._intake.live.config.customers.get(customer.name) is not customer:
-            self._server.config_changed()
+        self._server.remove_unbound(self)
+        log.info("customer bound", customer=customer.name, address=self.peer, version=f"0x{bind.version:02X}")
+        self.follow(self._intake.live.config)  # it may have changed during the login
+        if pdu.command != c.BIND_TRANSMITTER and not self._dismissed:
+            self._server.receivers.add(customer.name, self, takes_tlvs=takes_tlvs)
 
     async def _authenticate(self, name: str, password: str) -> Customer:
         try:
@@ -210,63 +242,86 @@ class CustomerLink(Link):
         except TooManyLogins:
             raise PeerError(Status.THROTTLED, "too many failed logins") from None
         if customer is None:
+            if cut := self._server.cut_credentials.explain(self._intake.live.config, name, password):
+                log.warning("bind refused", customer=cut[0], address=self.peer, likely_cause=cut[1])
             raise PeerError(Status.INVALID_PASSWORD, "wrong name or password")
         return customer
 
     def _submit(self, customer: Customer, requests: list[Pdu]) -> None:
-        intake, now_ms, now_s = self._intake, wall_ms(), monotonic()
+        intake, now_s = self._intake, monotonic()
         known = intake.known()
+        submits = Submits(customer=customer, known=known, placement=intake.placement, now_ms=wall_ms(), now_s=now_s)
         # Asked first, so that a node that can take nothing spends no time on decoding.
         closed = admit(customer, (), known, now_s)
         taken: list[tuple[Pdu, str]] = []
         records: list[Outgoing] = []
         for pdu in requests:
-            if pdu.command == c.QUERY_SM:
-                self._query(customer, pdu)
-            elif self._dismissed:
-                self._refuse(customer, pdu, PeerError(Status.QUEUE_FULL, "this bind is ending"))
-            elif isinstance(closed, Refusal):
-                self._refuse(customer, pdu, _peer_error(closed))
-            else:
-                id_ = new_id(now_ms)
-                try:
-                    records.append(self._record(customer, pdu, id_, known, now_ms, now_s))
+            try:
+                if self._dismissed:
+                    raise PeerError(Status.QUEUE_FULL, "this bind is ending")
+                if pdu.command == c.QUERY_SM:
+                    self._query(customer, pdu)
+                elif isinstance(closed, Refusal):
+                    raise peer_error(closed)
+                elif pdu.command == c.SUBMIT_MULTI:
+                    self._submit_multi(customer, pdu, submits.read_multi(pdu))
+                else:
+                    id_, record = submits.read(pdu)
+                    records.append(record)
                     taken.append((pdu, id_))
-                except PeerError as error:
-                    self._refuse(customer, pdu, error)
+            except PeerError as error:
+                self._refuse(customer, pdu, error)
         if records:
-            self.session.unanswered += len(records)
-            self.hold_input("unanswered", self.session.unanswered >= MAX_UNANSWERED)
-            intake.store(records, lambda batch: self._answer(customer, taken, batch))
+            self._store(customer, records, partial(self._answer, customer, taken))
 
-    def _record(self, customer: Customer, pdu: Pdu, id_: str, known: Known, now_ms: int, now_s: float) -> Outgoing:
-        """Raises PeerError."""
-        m = decode_short_message(pdu.body, data_sm=pdu.command == c.DATA_SM)
-        message, place = read_submit_sm(m, customer, id_, now_ms)
-        submission = Submission(message=message, traffic_class="priority" if m.priority else None, place=place)
-        admitted = admit(customer, (submission,), known, now_s)
-        if isinstance(admitted, Refusal):
-            raise _peer_error(admitted)
-        return self._intake.placement.record(admitted[0], known.table.config, place)
+    def _submit_multi(self, customer: Customer, pdu: Pdu, multi: Multi) -> None:
+        def answer(batch: Batch) -> None:
+            unstored = _unstored(batch)
+            refused = multi.refused + [(to, unstored) for to, record in multi.taken if record[2] in batch.failed]
+            for _, error in refused:
+                self._note_refusal(customer, error)
+            if len(refused) == len(multi.refused) + len(multi.taken):
+                self.session.respond(pdu, unstored.status)
+            else:
+                body = encode_multi_response(multi.id, [(to, error.status) for to, error in refused])
+                self.session.respond(pdu, Status.OK, body)
+
+        if not multi.taken:
+            # One status must speak for all, and a permanent one would lose those that may be sent again.
+            errors = [error for _, error in multi.refused]
+            raise next((error for error in errors if error.status in (Status.THROTTLED, Status.QUEUE_FULL)), errors[0])
+        self._store(customer, [record for _, record in multi.taken], answer)
+
+    def _store(self, customer: Customer, records: list[Outgoing], answer: Callable[[Batch], None]) -> None:
+        def stored(batch: Batch) -> None:
+            answer(batch)
+            metrics.ACCEPTED.labels(customer.name, "smpp").inc(len(records) - len(batch.failed))
+            self.session.answered(len(records))
+            self.hold_input("unanswered", self.session.unanswered >= MAX_UNANSWERED)
+            self.flush()
+
+        self.session.unanswered += len(records)
+        self.hold_input("unanswered", self.session.unanswered >= MAX_UNANSWERED)
+        self._intake.store(records, stored, customer.name)
 
     def _answer(self, customer: Customer, taken: list[tuple[Pdu, str]], batch: Batch) -> None:
         respond, failed = self.session.respond, batch.failed
         for (pdu, id_), record in zip(taken, batch.records, strict=True):
             if failed and record[2] in failed:
-                self._refuse(customer, pdu, PeerError(Status.QUEUE_FULL, f"Kafka did not store it: {batch.error}"))
+                self._refuse(customer, pdu, _unstored(batch))
             else:
                 respond(pdu, 0, id_.encode() + b"\0")
-        metrics.ACCEPTED.labels(customer.name, "smpp").inc(len(taken) - len(failed))
-        self.session.answered(len(taken))
-        self.hold_input("unanswered", self.session.unanswered >= MAX_UNANSWERED)
-        self.flush()
 
     def _refuse(self, customer: Customer, pdu: Pdu, error: PeerError) -> None:
         self.session.respond(pdu, error.status)
+        self._note_refusal(customer, error)
+
+    def _note_refusal(self, customer: Customer, error: PeerError) -> None:
         metrics.REFUSED.labels(customer.name, Status(error.status).name.lower()).inc()
         # SMPP has no room for the reason, so the log is where it can be found.
-        if monotonic() - self._logged_at >= 1:
-            self._logged_at = monotonic()
+        logged_at, now = self._server.refusal_logged_at, monotonic()
+        if now - logged_at.get(customer.name, -math.inf) >= 1:
+            logged_at[customer.name] = now
             log.warning("submit refused", customer=customer.name, status=c.describe(error.status), reason=str(error))
 
     def _query(self, customer: Customer, pdu: Pdu) -> None:
@@ -277,17 +332,11 @@ class CustomerLink(Link):
             except OperatorError:
                 self.session.respond(pdu, Status.SYSTEM_ERROR)
             else:
-                if found is None:
+                # After a dismissal the name may be another customer's.
+                if found is None or self._intake.live.config.generation(customer.name) != self._generation:
                     self.session.respond(pdu, Status.QUERY_FAILED)
                 else:
-                    done = found.done_at and absolute_time(
-                        int(datetime.fromisoformat(found.done_at).timestamp() * 1000)
-                    )
-                    state, error = (
-                        STATES[RECEIPT_STATES[found.status]],
-                        ERROR_NUMBERS.get(found.error or "", 0),
-                    )
-                    self.session.respond(pdu, Status.OK, encode_query_response(id_, done or "", state, error))
+                    self.session.respond(pdu, Status.OK, _query_response(id_, found))
             self.flush()
 
         if len(self._tasks) >= MAX_QUERIES:
@@ -296,6 +345,11 @@ class CustomerLink(Link):
             self.spawn(answer())
 
 
-def _peer_error(refusal: Refusal) -> PeerError:
-    status, template = REFUSALS[refusal.reason]
-    return PeerError(status, template.format(refusal.detail))
+def _unstored(batch: Batch) -> PeerError:
+    return PeerError(Status.QUEUE_FULL, f"Kafka did not store it: {batch.error}")
+
+
+def _query_response(id_: str, found: MessageView) -> bytes:
+    done = absolute_time(int(datetime.fromisoformat(found.done_at).timestamp() * 1000)) if found.done_at else ""
+    state, error = STATES[RECEIPT_STATES[found.status]], ERROR_NUMBERS.get(found.error or "", 0)
+    return encode_query_response(id_, done, state, error)

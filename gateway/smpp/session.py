@@ -15,7 +15,7 @@ from gateway.smpp.constants import Status
 MAX_PDU_BYTES = 70_000
 _LAST_SEQUENCE = 0x7FFFFFFF
 
-_FROM_ESME = frozenset({c.SUBMIT_SM, c.DATA_SM, c.QUERY_SM})
+_FROM_ESME = frozenset({c.SUBMIT_SM, c.SUBMIT_MULTI, c.DATA_SM, c.QUERY_SM})
 _FROM_SMSC = frozenset({c.DELIVER_SM, c.DATA_SM})
 # The requests that reach the application, by (we are the server, bind command or 0); section 2.3.
 _SERVED: dict[tuple[bool, int], frozenset[int]] = {
@@ -29,8 +29,8 @@ _SERVED: dict[tuple[bool, int], frozenset[int]] = {
 _NOT_OFFERED = {
     c.CANCEL_SM: Status.CANCEL_FAILED,
     c.REPLACE_SM: Status.REPLACE_FAILED,
-    c.SUBMIT_MULTI: Status.INVALID_COMMAND,
 }
+_KNOWN = _FROM_ESME | _FROM_SMSC | c.BINDS | _NOT_OFFERED.keys()
 _NO_RESPONSE = frozenset({c.OUTBIND, c.ALERT_NOTIFICATION})
 
 
@@ -56,6 +56,7 @@ class Session:
         self.closed = ""  # the reason; once set, write what is left and close the socket
         self.sequence = 0
         self.unanswered = 0  # requests that the application will answer later; it adds to this itself
+        self.idle_pdus = 0  # a count of the PDUs that never reached the application, which may reset it
         self._unbind: Pdu | None = None  # the peer's unbind request, until we answer it
         self._leaving = False  # either side has sent unbind
         self._served = _SERVED[server, 0]
@@ -112,7 +113,6 @@ class Session:
         """Returns (requests, (response, context) pairs). A generic_nack counts as a response."""
         requests: list[Pdu] = []
         responses: list[tuple[Pdu, Any]] = []
-        self._heard_at, self._probed_at = now, None
         data = self._input + data
         at, size = 0, len(data)
         while at + 16 <= size and not self.closed:
@@ -132,6 +132,8 @@ class Session:
                     self._match(pdu, responses)
                 else:
                     self._answer_here(pdu)
+        if at:  # only a whole PDU is a sign of life, so that one cannot be trickled for ever
+            self._heard_at, self._probed_at = now, None
         self._input = b"" if self.closed else data[at:]
         return requests, responses
 
@@ -164,11 +166,13 @@ class Session:
         table = self._waiting if pdu.sequence in self._waiting else self._overdue
         entry = table.get(pdu.sequence)
         if entry is None:
+            self.idle_pdus += 1
             return
         command, _, context = entry
         if pdu.command == c.GENERIC_NACK:
             pdu.status = pdu.status or Status.SYSTEM_ERROR
         elif pdu.command != command | c.RESPONSE:
+            self.idle_pdus += 1
             return
         del table[pdu.sequence]
         if command == c.UNBIND:
@@ -180,6 +184,7 @@ class Session:
 
     def _answer_here(self, pdu: Pdu) -> None:
         command = pdu.command
+        self.idle_pdus += 1
         if command == c.ENQUIRE_LINK:
             self.respond(pdu)
         elif command == c.UNBIND:
@@ -188,7 +193,7 @@ class Session:
             self.respond(pdu, Status.ALREADY_BOUND)
         elif command in _NOT_OFFERED and c.SUBMIT_SM in self._served:
             self.respond(pdu, _NOT_OFFERED[command])
-        elif command in _FROM_ESME | _FROM_SMSC | c.BINDS or command in _NOT_OFFERED:
+        elif command in _KNOWN:
             self.respond(pdu, Status.WRONG_BIND_STATE)
         elif command not in _NO_RESPONSE:
             self._nack(Status.INVALID_COMMAND, pdu.sequence)

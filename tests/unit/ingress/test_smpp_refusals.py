@@ -90,7 +90,7 @@ async def test_commands_that_are_not_offered_or_not_allowed_now(servers):
         c.DELIVER_SM: Status.WRONG_BIND_STATE,
         c.CANCEL_SM: Status.CANCEL_FAILED,
         c.REPLACE_SM: Status.REPLACE_FAILED,
-        c.SUBMIT_MULTI: Status.INVALID_COMMAND,
+        c.SUBMIT_MULTI: Status.INVALID_COMMAND_LENGTH,
         0x99: Status.INVALID_COMMAND,
     }
     assert await ask(*((command, b"") for command in refused)) == list(refused.values())

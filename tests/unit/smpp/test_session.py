@@ -111,7 +111,7 @@ def test_the_peers_sequence_number_is_echoed_whatever_it_is(sequence):
         (c.BIND_TRANSCEIVER, c.BIND_TRANSMITTER, Status.ALREADY_BOUND),
         (c.BIND_TRANSMITTER, c.CANCEL_SM, Status.CANCEL_FAILED),
         (c.BIND_TRANSMITTER, c.REPLACE_SM, Status.REPLACE_FAILED),
-        (c.BIND_TRANSMITTER, c.SUBMIT_MULTI, Status.INVALID_COMMAND),
+        (c.BIND_RECEIVER, c.SUBMIT_MULTI, Status.WRONG_BIND_STATE),
     ],
 )
 def test_a_command_that_is_not_served_gets_its_own_status(bound, command, status):
