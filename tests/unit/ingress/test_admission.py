@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.ingress import smpp_server
+from gateway.ingress import smpp_submits
 from gateway.ingress.admission import MAX_UNSTORED, Reason, Refusal, Submission, admit
 from gateway.ingress.http import native
 from gateway.ingress.placement import Placement
@@ -21,7 +21,7 @@ def submission(data=b"hello", destination="447700900123", **wishes):
     return Submission(message=message(data=data, destination=destination), **wishes)
 
 
-@pytest.mark.parametrize("way_in", [smpp_server, native, send])
+@pytest.mark.parametrize("way_in", [smpp_submits, native, send])
 def test_every_way_in_can_spell_every_reason(way_in):
     assert way_in.REFUSALS.keys() == set(Reason)
 
