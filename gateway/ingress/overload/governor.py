@@ -15,7 +15,7 @@ from gateway.model.config import CANARY
 MAX_NAMED = 20  # customers in each of a heartbeat's lists
 # A customer with no neighbour to delay may send this many messages before the usual target applies to it.
 LONE_BURST = 120_000
-_LONE_PATIENCE = 8  # times the usual delay
+_LONE_PATIENCE = 20  # times the usual delay
 _NEIGHBOUR_S = 60
 _RATE_S = 0.5
 _NEWS = 1.25  # a change by this factor is worth an early heartbeat
