@@ -23,25 +23,46 @@ def register(app: typer.Typer) -> None:
 
 def send(
     text: Annotated[str, typer.Argument(help="Any length; it is split as needed.")],
-    to: Annotated[str, typer.Option(help="An international number.")],
-    sender: Annotated[str, typer.Option("--from", help="A number, or a name of up to 11 characters.")],
+    to: Annotated[str, typer.Option(help="An international number, or a short code that a route takes.")],
+    sender: Annotated[
+        str | None,
+        typer.Option("--from", help="A number, or a name of up to 11 characters. By default the customer's own."),
+    ] = None,
     customer: Annotated[str | None, typer.Option(help="Whose message it is, if there are several.")] = None,
     traffic_class: Annotated[Literal["priority", "normal", "bulk"] | None, typer.Option("--class")] = None,
+    tlv: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TAG=VALUE", help="An SMPP TLV, such as 0x1400=text or 0x1401=hex:0A01. Repeatable."),
+    ] = None,
+    transliterate: Annotated[
+        bool | None,
+        typer.Option(help="Replace look-alike characters if that saves segments. By default as the customer."),
+    ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait up to a minute for its final status.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Send a message in a customer's name."""
     from gateway.database.engine import Database
-    from gateway.ingress.http.bodies import Submit
+    from gateway.ingress.http.bodies import Submit, accepted
     from gateway.kafka.blocking import Kafka
     from gateway.operations import messages
     from gateway.tracking.search import get
 
     settings = running_settings()
-    if any("\ud800" <= char <= "\udfff" for char in text):
+    if re.search("[\ud800-\udfff]", "".join((text, to, sender or "", *(tlv or ())))):
         raise OperatorError("The text is not valid in this terminal's encoding. Use a UTF-8 locale.")
-    submit = Submit(source=sender, to=to, text=text, traffic_class=traffic_class)
+    submit = Submit(
+        source=sender,
+        to=to,
+        text=text,
+        traffic_class=traffic_class,
+        tlvs=_tlvs(tlv or []),
+        transliterate=transliterate,
+    )
     message = messages.send(settings, Kafka(settings), customer, submit)
+    if message.replaced and (wait or not as_json):
+        changes = ", ".join(f"{old!r} with {new!r}" for old, new in message.replaced)
+        typer.echo(f"Replaced {changes}.", err=as_json)
     if wait:
         database = Database(settings.database)
         failure = f"{message.id} has no final status yet. Follow it with `heliograph messages {message.id}`."
@@ -50,9 +71,18 @@ def send(
         if done.status != "delivered":
             raise typer.Exit(1)
     elif as_json:
-        print_json({"id": message.id, "segments": message.segments, "status": "accepted"})
+        print_json(accepted(message))
     else:
         typer.echo(f"Accepted as {message.id}, {message.segments} segment{'s' * (message.segments > 1)}.")
+
+
+def _tlvs(options: list[str]) -> dict[str, str]:
+    tlvs: dict[str, str] = {}
+    for tag, equals, value in (option.partition("=") for option in options):
+        if not equals or tag in tlvs:
+            raise OperatorError("Write --tlv as TAG=VALUE, once for each tag, as in --tlv 0x1400=1101234.")
+        tlvs[tag] = value
+    return tlvs
 
 
 def messages(
@@ -122,7 +152,7 @@ def _trace(id_: str) -> "MessageView":
 
 
 def _instant(text: str | None) -> int | None:
-    from gateway.ingress.http.native import parse_instant
+    from gateway.ingress.http.queries import parse_instant
 
     if text is None:
         return None

@@ -2,11 +2,14 @@
 
 import asyncio
 import hashlib
+import hmac
 import secrets
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from gateway.ingress.addresses import subscriber_of
+from gateway.ingress.sharing import Semaphores
 from gateway.model.config import Customer
 from gateway.registry.secrets import hash_password, password_matches
 from gateway.routing.live import LiveConfig
@@ -19,7 +22,12 @@ _MAX_DELAY_S = 2
 _MAX_WAIT_S = 5
 _FORGET_S = 600
 _MAX_RECORDS = 10_000
-_MAX_HASHING = 200
+_LOGGED_A_SECOND = 20
+# Different passwords that wait to be hashed:
+MAX_CHECKS = 2000
+MAX_CHECKS_OF_ADDRESS = 200
+MAX_CHECKS_OF_NAME = 8  # from one address
+_THREADS = 2
 
 
 class TooManyLogins(Exception):
@@ -58,16 +66,22 @@ class Penalties:
         return turn - now
 
     def wait_after_failure(self, who: tuple[str, str], guess: bytes, now: float) -> float:
+        self.note_guess(who, guess, now)
+        record = self._records[who]
+        record.failures += 1
+        return _delay_s(record.failures)
+
+    def note_guess(self, who: tuple[str, str], guess: bytes, now: float) -> None:
+        """Counts a wrong password, also one whose sender has hung up. The same one counts once."""
         record = self._records.pop(who, None)
         if record is None or now - record.failed_at > _FORGET_S:
             record = _Record()
         self._records[who] = record
         if len(self._records) > _MAX_RECORDS:
             self._records.popitem(last=False)
-        record.failed_at, record.failures = now, record.failures + 1
+        record.failed_at = now
         if len(record.guesses) < 16:
             record.guesses.add(guess)
-        return _delay_s(record.failures)
 
 
 def _delay_s(failures: int) -> float:
@@ -75,45 +89,101 @@ def _delay_s(failures: int) -> float:
 
 
 class Logins:
-    """Authenticates customers for every protocol. A right password is hashed once, and then remembered."""
+    """Authenticates customers for every protocol.
+
+    A right password is hashed once, and then remembered. Nothing is hashed for an unknown name, or for a customer
+    whose password is remembered, so a stranger can hardly make work. Such a refusal still takes as long as a hash.
+    """
 
     def __init__(self, live: LiveConfig) -> None:
         self._live = live
-        self._penalties = Penalties()
+        # Apart, so that a flood of made-up names cannot push out the record of someone who is guessing.
+        self._penalties, self._penalties_of_unknown = Penalties(), Penalties()
         self._key = secrets.token_bytes(32)
-        self._pool = ThreadPoolExecutor(2, "logins")
-        self._known: dict[str, bytes] = {}  # name -> the digest of its hash and right password
-        self._hashing: dict[bytes, asyncio.Future[bool]] = {}
-        self._decoy = hash_password(secrets.token_hex())  # an unknown name takes as long as a known one
+        self._pool = ThreadPoolExecutor(_THREADS, "logins")
+        self._known: dict[str, tuple[str, bytes]] = {}  # name -> its hash, and the digest of its right password
+        self._checks: dict[tuple[str, bytes], asyncio.Task[bool]] = {}  # by address and digest
+        self._checks_of_name, self._checks_of_address = Semaphores(1), Semaphores(_THREADS)
+        self._waiting = Counter[object]()  # checks, by address and by address and name
+        self._logged = 0, 0  # a second, and the refusals in it
+        started = monotonic()
+        hash_password(secrets.token_hex())
+        self._hash_s = min(monotonic() - started, 0.1)
 
-    def is_current(self, customer: Customer) -> bool:
-        """Whether a login that gave this customer still holds."""
-        return self._live.config.customers.get(customer.name) is customer
+    def generation(self, customer: Customer) -> int:
+        return self._live.config.generation(customer.name)
+
+    def current(self, customer: Customer, generation: int) -> Customer | None:
+        """The latest entry of a customer that logged in, or None if that login no longer holds."""
+        config = self._live.config
+        latest = config.customers.get(customer.name)
+        if latest is not customer and not (latest and latest.enabled and latest.password == customer.password):
+            return None
+        return latest if config.generation(customer.name) == generation else None
 
     async def authenticate(self, name: str, password: bytes, address: str) -> Customer | None:
-        """None for a wrong name or password, or a disabled customer. Raises TooManyLogins."""
-        customer = self._live.config.customers.get(name)
-        who = address, name[:64]
-        if wait_s := self._penalties.wait_before(who, monotonic()):
+        """The customer's current entry. None for a wrong name or password, or a disabled customer.
+
+        Raises TooManyLogins. A failure is recorded even if the caller is cancelled.
+        """
+        who = subscriber_of(address), name[:64]
+        penalties = self._penalties if name in self._live.config.customers else self._penalties_of_unknown
+        if wait_s := penalties.wait_before(who, monotonic()):
             await asyncio.sleep(wait_s)
-        hashed = customer.password if customer else self._decoy
+        customer, generation = self._live.config.customers.get(name), self._live.config.generation(name)
+        hashed = customer.password if customer else ""
         digest = hashlib.blake2b(hashed.encode() + b"\0" + password, key=self._key, digest_size=16).digest()
-        right = self._known.get(name) == digest or await self._verify(digest, hashed, password)
-        if right and customer and customer.enabled:
-            self._known[name] = digest
-            return customer
-        metrics.FAILED_LOGINS.inc()
-        # An unknown name is not logged, because people type passwords there.
-        why = "unknown name" if customer is None else "disabled" if right else "wrong password"
-        log.warning("login refused", customer=customer and name, address=address, reason=why)
-        await asyncio.sleep(self._penalties.wait_after_failure(who, digest, monotonic()))
+        known_hash, known_digest = self._known.get(name, ("", b""))
+        if customer is None or known_hash == hashed:
+            right, pretence_s = hmac.compare_digest(digest, known_digest), self._hash_s
+        else:
+            right, pretence_s = await asyncio.shield(self._check(who, customer, password, digest)), 0
+        if right and customer and customer.enabled and (latest := self.current(customer, generation)):
+            return latest
+        self._note_refusal(customer, address, right)
+        await asyncio.sleep(pretence_s + penalties.wait_after_failure(who, digest, monotonic()))
         return None
 
-    async def _verify(self, digest: bytes, hashed: str, password: bytes) -> bool:
-        if digest not in self._hashing:
-            if len(self._hashing) >= _MAX_HASHING:
+    def _check(self, who: tuple[str, str], customer: Customer, password: bytes, digest: bytes) -> asyncio.Task[bool]:
+        """Connections from one address that bring the same password share one check."""
+        address = who[0]
+        if (address, digest) not in self._checks:
+            if (
+                len(self._checks) >= MAX_CHECKS
+                or self._waiting[address] >= MAX_CHECKS_OF_ADDRESS
+                or self._waiting[who] >= MAX_CHECKS_OF_NAME
+            ):
                 raise TooManyLogins
-            future = asyncio.get_running_loop().run_in_executor(self._pool, password_matches, hashed, password)
-            future.add_done_callback(lambda _: self._hashing.pop(digest))
-            self._hashing[digest] = future
-        return await asyncio.shield(self._hashing[digest])
+            self._waiting.update((address, who))
+            self._checks[address, digest] = asyncio.create_task(self._hash(who, customer, password, digest))
+        return self._checks[address, digest]
+
+    async def _hash(self, who: tuple[str, str], customer: Customer, password: bytes, digest: bytes) -> bool:
+        """Each address has few checks in the pool's queue, so addresses take turns, as do the names of each."""
+        address, hashed, loop = who[0], customer.password, asyncio.get_running_loop()
+        try:
+            async with self._checks_of_name.hold(who), self._checks_of_address.hold(address):
+                known_hash, known_digest = self._known.get(customer.name, ("", b""))
+                if known_hash == hashed:  # learnt while this check waited
+                    return hmac.compare_digest(digest, known_digest)
+                right = await loop.run_in_executor(self._pool, password_matches, hashed, password)
+                if right:
+                    self._known[customer.name] = hashed, digest
+                else:
+                    self._penalties.note_guess(who, digest, monotonic())
+                return right
+        finally:
+            del self._checks[address, digest]
+            for key in (address, who):
+                self._waiting[key] -= 1
+                if not self._waiting[key]:
+                    del self._waiting[key]
+
+    def _note_refusal(self, customer: Customer | None, address: str, right: bool) -> None:
+        metrics.FAILED_LOGINS.inc()
+        second = int(monotonic())
+        self._logged = second, 1 + (self._logged[1] if self._logged[0] == second else 0)
+        if self._logged[1] <= _LOGGED_A_SECOND:
+            # An unknown name is not logged, because people type passwords there.
+            why = "unknown name" if customer is None else "disabled" if right else "wrong password"
+            log.warning("login refused", customer=customer and customer.name, address=address, reason=why)

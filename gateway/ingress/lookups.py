@@ -1,30 +1,69 @@
 """Answers customers' questions about their own messages."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
 
 from gateway.database.engine import Database
+from gateway.ingress.sharing import Semaphores
 from gateway.kafka.blocking import Kafka
+from gateway.model.errors import OperatorError
 from gateway.routing.live import LiveConfig
+from gateway.runtime.clock import monotonic
 from gateway.tracking.search import MessageView, Page, Query, look_up, search
+
+T = TypeVar("T")
+
+MAX_WAITING = 500  # of one customer's look-ups, and of its searches
+MAX_WAIT_S = 10
+_THREADS = 12
+# What one customer may have running. Building a page is Python's work, and competes with the event loop.
+_LOOK_UPS_AT_ONCE, _SEARCHES_AT_ONCE = 4, 1
+_TOO_MANY = "Too many of your look-ups are waiting. Ask less often, or take receipts by webhook."
+
+
+class TooManyLookups(OperatorError):
+    """A customer asks faster than its share of the node can answer."""
 
 
 class Lookups:
-    """Reads the message store off the event loop. Raises OperatorError when a later try may succeed."""
+    """Reads the message store off the event loop. Raises OperatorError when a later try may succeed.
+
+    A customer finds only its own messages, and none of a removed customer that had its name.
+    """
 
     def __init__(self, database: Database, kafka: Kafka, live: LiveConfig) -> None:
         self._database, self._kafka, self._live = database, kafka, live
         # Its own threads, so that a database that hangs cannot hold up name resolution or Kafka's admin calls.
-        self._threads = ThreadPoolExecutor(8, "lookups")
+        self._threads = ThreadPoolExecutor(_THREADS, "lookups")
+        self._look_ups, self._searches = Semaphores(_LOOK_UPS_AT_ONCE), Semaphores(_SEARCHES_AT_ONCE)
 
     async def look_up(self, customer: str, id_: str) -> MessageView | None:
         """None for an unknown id, and for another customer's message."""
-        arguments = self._database, self._kafka, self._live.config.partitions, id_
-        found = await asyncio.get_running_loop().run_in_executor(self._threads, look_up, *arguments)
+        config = self._live.config
+        work = partial(look_up, self._database, self._kafka, config.partitions, id_)
+        found = await self._run(self._look_ups, customer, work)
         return found if found and found.customer == customer else None
 
     async def search(self, query: Query) -> Page:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, search, self._database, query)
+        assert query.customer is not None
+        return await self._run(self._searches, query.customer, partial(search, self._database, query))
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
+
+    async def _run(self, shares: Semaphores, customer: str, work: Callable[[], T]) -> T:
+        deadline = monotonic() + MAX_WAIT_S
+
+        async def in_turn() -> T:
+            if shares.users(customer) >= MAX_WAITING:
+                raise TooManyLookups(_TOO_MANY)
+            async with shares.hold(customer):
+                if monotonic() > deadline:
+                    raise TooManyLookups(_TOO_MANY)
+                return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+        # A thread cannot be stopped, so a caller that gives up must not free its place for another.
+        return await asyncio.shield(in_turn())

@@ -1,14 +1,18 @@
-"""Two ways to share something between clients, so that one that asks for much delays only itself."""
+"""Ways to share something between clients, so that one that asks for much delays only itself."""
 
 import asyncio
 from collections import OrderedDict, deque
-from collections.abc import AsyncIterator, Callable, Hashable
+from collections.abc import AsyncIterator, Callable, Coroutine, Hashable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from gateway.runtime.clock import monotonic
 
 TURN_S = 0.008
+SLICE_S = 0.004
+
+Steps = Iterator[None]  # a job, as a generator that yields wherever it may be interrupted
 
 
 class Turns:
@@ -32,6 +36,10 @@ class Turns:
     def run_later(self, owner: Hashable, work: Callable[[], None]) -> None:
         self._waiting.setdefault(owner, deque()).append(work)
         self._ask_for_next_turn()
+
+    def charge(self, seconds: float) -> None:
+        """Counts work that cannot be measured here, such as that of a task which the running work has started."""
+        self._spent_s += seconds
 
     def _run(self, work: Callable[[], None]) -> None:
         if not self._next_turn_due:
@@ -88,3 +96,31 @@ class Semaphores:
             users.count -= 1
             if not users.count:
                 del self._keys[key]
+
+
+class Slices:
+    """Runs long jobs on the event loop, `SLICE_S` at a time.
+
+    One slice runs in a turn of the loop. Owners alternate, and each one's jobs finish one after another.
+    """
+
+    def __init__(self) -> None:
+        self._owners, self._turn = Semaphores(1), asyncio.Lock()
+
+    def run(self, owner: Hashable, steps: Steps) -> Coroutine[Any, Any, None] | None:
+        """Runs the first slice now, so that a short job needs no task. Returns the rest to await, if there is any."""
+        return None if _run_slice(steps) else self._finish(owner, steps)
+
+    async def _finish(self, owner: Hashable, steps: Steps) -> None:
+        async with self._owners.hold(owner):
+            finished = False
+            while not finished:
+                async with self._turn:
+                    await asyncio.sleep(0)
+                    finished = _run_slice(steps)
+
+
+def _run_slice(steps: Steps) -> bool:
+    """Whether the job has finished."""
+    deadline = monotonic() + SLICE_S
+    return all(monotonic() < deadline for _ in steps)

@@ -7,14 +7,14 @@ from functools import partial
 
 from gateway.delivery.callback_guard import check_callback
 from gateway.ingress.admission import Known, Reason, Refusal, admit
-from gateway.ingress.http.bodies import Submit, read_submit
+from gateway.ingress.http.bodies import NO_SHORT_CODE, Submit, is_to_short_code, read_submit
 from gateway.ingress.http.dialect import Problem
 from gateway.ingress.placement import Placement
 from gateway.kafka.blocking import Kafka
 from gateway.model.config import CANARY, Config, Customer, PriceListRef, Route
 from gateway.model.errors import OperatorError
 from gateway.model.ids import new_id
-from gateway.model.numbers import BadNumber, country_of, normalise
+from gateway.model.numbers import MAX_TYPED, BadNumber, country_of, recipient
 from gateway.model.prices import PriceIndex
 from gateway.model.records import NO_RECEIPT, Message
 from gateway.registry.document import suggest
@@ -32,6 +32,10 @@ REFUSALS = {
     Reason.NO_ROUTE: "No route matches +{}. Add one with `heliograph apply FILE`.",
     Reason.UNAVAILABLE: "Nothing was stored: {}.",
     Reason.RATE_EXCEEDED: "The limit is {}.",
+    Reason.NO_SENDER: "{} has no default_sender. Give it one, or say who this is from with --from.",
+    Reason.OVERLOADED: "Nothing was stored: {}.",
+    Reason.QUOTA_EXCEEDED: "Nothing was stored: {}.",
+    Reason.DISK_FULL: "Nothing was stored: {}.",
 }
 
 
@@ -72,6 +76,8 @@ def send(settings: Settings, kafka: Kafka, customer_name: str | None, submit: Su
     )
     admitted = admit(customer, (submission,), known, monotonic())
     if isinstance(admitted, Refusal):
+        if admitted.reason is Reason.NO_ROUTE and is_to_short_code(submission.message):
+            raise OperatorError(NO_SHORT_CODE.format(admitted.detail) + ".")
         raise OperatorError(REFUSALS[admitted.reason].format(admitted.detail))
     kafka.write([Placement(kafka.topics, settings).record(admitted[0], config)])
     return admitted[0]
@@ -86,18 +92,19 @@ def explain(
 ) -> Way:
     customer = customer_named(config, customer_name) if customer_name else None
     try:
-        number = normalise(typed, customer.country if customer else None)
+        number, is_short_code = recipient(typed, customer.country if customer else None)
     except BadNumber as error:
-        raise OperatorError(f"{typed} is not usable: {error}.") from None
+        raise OperatorError(f"{typed[:MAX_TYPED]} is not usable: {error}.") from None
     table = Table(config)
     routes = table.matches(customer_name or "", sender, number)
     if not routes:
         hint = "" if customer else " Routes for one customer or sender count only with --customer or --from."
-        raise OperatorError(f"No route matches +{number}, so a message to it is refused.{hint}")
+        shown = f"the short code {number}" if is_short_code else f"+{number}"
+        raise OperatorError(f"No route matches {shown}, so a message to it is refused.{hint}")
     lists = {name: ref for name, ref in config.price_lists.items() if name in routes[0].providers}
     table = Table(config, find_lists(lists), former=table)
     order = table.order(routes[0], "", number)
     if routes[0].strategy == "weights":
         order.sort(key=lambda provider: (not provider.enabled, -routes[0].weights[provider.name]))
     providers = [(p.name, p.enabled, table.price(p, number)) for p in order]
-    return Way(number=number, country=country_of(number), routes=routes, providers=providers)
+    return Way(number=number, country=None if is_short_code else country_of(number), routes=routes, providers=providers)

@@ -4,20 +4,28 @@ import base64
 
 from gateway.ingress.http.dialect import Problem, Request
 from gateway.ingress.logins import Logins, TooManyLogins
+from gateway.model.config import Customer
 
 WRONG_LOGIN = "The name or password is wrong, or the customer is disabled."
 
 
 def is_logged_in(logins: Logins, request: Request, credentials: object) -> bool:
-    """Whether these credentials passed before on this connection, for a customer that has not changed since.
+    """Whether these credentials passed before on this connection, and still would.
 
     `credentials` are the Authorization header, or the pair of name and password that `log_in` was given.
     """
     login = request.client.login
-    if login is None or login[0] != credentials or not logins.is_current(login[1]):
+    if login is None or login[0] != credentials or (customer := logins.current(login[1], login[2])) is None:
         return False
-    request.customer = login[1]
+    request.customer, request.generation, request.name = customer, login[2], customer.name
     return True
+
+
+def confirm_login(logins: Logins, request: Request) -> Customer:
+    """The customer's entry as it is now. Ask after any wait, such as that for the body. Raises Problem."""
+    if (customer := logins.current(request.customer, request.generation)) is None:
+        raise Problem(401, "unauthorized", WRONG_LOGIN)
+    return customer
 
 
 async def log_in(logins: Logins, request: Request, name: bytes, password: bytes, credentials: object = None) -> None:
@@ -25,14 +33,15 @@ async def log_in(logins: Logins, request: Request, name: bytes, password: bytes,
     credentials = credentials or (name, password)
     if is_logged_in(logins, request, credentials):
         return
+    request.name = name.decode(errors="replace")
     try:
-        customer = await logins.authenticate(name.decode(errors="replace"), password, request.address)
+        customer = await logins.authenticate(request.name, password, request.address)
     except TooManyLogins:
         raise Problem(429, "too_many_logins", "Too many logins have failed.", retry_after_s=5) from None
     if customer is None:
         raise Problem(401, "unauthorized", WRONG_LOGIN)
-    request.customer = customer
-    request.client.login, request.client.account = (credentials, customer), customer.name
+    request.customer, request.generation = customer, logins.generation(customer)
+    request.client.login, request.client.account = (credentials, customer, request.generation), customer.name
 
 
 async def log_in_by_basic(logins: Logins, request: Request) -> None:

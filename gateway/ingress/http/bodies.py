@@ -4,32 +4,64 @@ import re
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from gateway.ingress.admission import Submission
 from gateway.ingress.http.dialect import Problem
 from gateway.model.config import Customer
-from gateway.model.numbers import BadNumber, normalise
+from gateway.model.conversion import MAX_TLV_OCTETS
+from gateway.model.habits import tlv_octets
+from gateway.model.numbers import MAX_TYPED, BadNumber, normalise, recipient
 from gateway.model.records import ANY_OUTCOME, MAX_VALIDITY_MS, Message, Part, TrafficClass
+from gateway.smpp import constants as c
+from gateway.smpp.codec import Tlvs
 from gateway.text import alphabets
 
 MAX_BATCH = 1000
+MAX_TEXT = 255 * 160  # characters; no alphabet fits more into the most segments that a message can have
+MAX_CALLBACK = 2000
+MAX_TLVS = 32
+NO_SHORT_CODE = "`to` is not usable: no route takes the short code {}, and an international number has 7 to 15 digits"
+_MAX_DETAIL = 300  # the decoder's errors quote the client's own names and values
 
-_INTERNATIONAL, _ALPHANUMERIC, _ISDN = 1, 5, 1
+_UNKNOWN, _INTERNATIONAL, _ALPHANUMERIC, _ISDN = 0, 1, 5, 1
 # The characters that ASCII and the GSM basic table share, less those that handsets show differently.
 _SENDER_NAME = re.compile(r"[A-Za-z0-9 !\"#%&'()*+,./:;<=>?_@$-]{1,11}")
+_TAG = re.compile(r"0[xX][0-9a-fA-F]{1,4}|[1-9][0-9]{0,4}")
+# These carry the text and its division into parts, which are ours to write.
+_OUR_OWN_TAGS = (c.TLV_MESSAGE_PAYLOAD, c.TLV_SAR_REFERENCE, c.TLV_SAR_TOTAL, c.TLV_SAR_NUMBER)
 
 
-class Submit(Struct, forbid_unknown_fields=True, gc=False):
+def _field(description: str, **schema: object) -> Meta:
+    """`schema` is only described: `read_submit` checks it, for `heliograph send` too, and with the field's own code."""
+    return Meta(description=description, extra_json_schema=schema)
+
+
+class Submit(Struct, forbid_unknown_fields=True, gc=False, kw_only=True):
     """One message to send."""
 
-    source: Annotated[str, Meta(description="A number, or a name of up to 11 characters")] = field(name="from")
-    to: Annotated[str, Meta(description="An international number, in any usual notation")]
-    text: str
+    source: (
+        Annotated[str, _field("A number, or a name of up to 11 characters; else the default", maxLength=MAX_TYPED)]
+        | None
+    ) = field(name="from", default=None)
+    to: Annotated[str, _field("An international number, in any usual notation, or a short code", maxLength=MAX_TYPED)]
+    text: Annotated[str, _field("It is split as needed", minLength=1, maxLength=MAX_TEXT)]
     validity: Annotated[int, Meta(ge=1, le=MAX_VALIDITY_MS // 1000, description="Seconds")] | None = None
     traffic_class: TrafficClass | None = field(name="class", default=None)
-    callback: Annotated[str, Meta(description="Where this message's receipt is posted")] | None = None
+    callback: Annotated[str, _field("Where this message's receipt is posted", maxLength=MAX_CALLBACK)] | None = None
     flash: bool = False
+    tlvs: (
+        Annotated[
+            dict[str, str],
+            _field(
+                "SMPP optional parameters by tag, such as 0x1400. A value is text, or hexadecimal after hex:",
+                maxProperties=MAX_TLVS,
+                propertyNames={"pattern": f"^({_TAG.pattern})$"},
+            ),
+        ]
+        | None
+    ) = None
+    transliterate: Annotated[bool, _field("Replace look-alike characters if that saves segments")] | None = None
 
 
 class SubmitBatch(Struct, forbid_unknown_fields=True):
@@ -44,6 +76,7 @@ class Accepted(Struct, gc=False):
     id: str
     segments: int
     status: Literal["accepted"] = "accepted"
+    replaced: Annotated[dict[str, str], _field("What transliteration changed, and to what")] | UnsetType = UNSET
 
 
 class AcceptedBatch(Struct):
@@ -60,14 +93,61 @@ def parse_submits(body: bytes, *, batch: bool) -> list[Submit]:
     try:
         return _decode_batch(body).messages if batch else [_decode(body)]
     except msgspec.ValidationError as error:
-        raise Problem(422, "invalid_request", str(error)) from None
+        raise Problem(422, "invalid_request", _shortened(str(error))) from None
     except (ValueError, RecursionError) as error:
         raise Problem(400, "invalid_json", f"The body must be JSON in UTF-8: {error}") from None
 
 
-def _sender(typed: str, country: str | None) -> tuple[str, int, int]:
+def _shortened(detail: str) -> str:
+    return detail if len(detail) <= _MAX_DETAIL else f"{detail[: _MAX_DETAIL // 2]}...{detail[-_MAX_DETAIL // 2 :]}"
+
+
+def accepted(message: Message) -> Accepted:
+    return Accepted(
+        id=message.id, segments=message.segments, replaced=dict(message.replaced) if message.replaced else UNSET
+    )
+
+
+def is_to_short_code(message: Message) -> bool:
+    return message.destination_ton == _UNKNOWN
+
+
+def _check_lengths(submit: Submit) -> None:
+    if len(submit.to) > MAX_TYPED:
+        raise Problem(422, "invalid_destination", f"`to` is not usable: it is longer than {MAX_TYPED} characters")
+    if submit.source and len(submit.source) > MAX_TYPED:
+        raise Problem(422, "invalid_sender", f"`from` is not usable: it is longer than {MAX_TYPED} characters")
+    if len(submit.text) > MAX_TEXT:
+        raise Problem(422, "too_long", "`text` is too long: the message needs more than 255 segments")
+    if submit.callback and len(submit.callback) > MAX_CALLBACK:
+        raise Problem(422, "invalid_callback", f"`callback` is not usable: it is longer than {MAX_CALLBACK} characters")
+    if submit.tlvs and len(submit.tlvs) > MAX_TLVS:
+        raise Problem(422, "invalid_request", f"`tlvs` has more than {MAX_TLVS} tags")
+
+
+def _read_tlvs(given: dict[str, str]) -> Tlvs:
+    """Raises ValueError."""
+    tlvs: dict[int, bytes] = {}
+    room = MAX_TLV_OCTETS
+    for typed, value in given.items():
+        if not _TAG.fullmatch(typed) or not 0 < (tag := int(typed, 0)) <= 0xFFFF:
+            raise ValueError(f"{typed[:20]!r} is no tag; write one from 0x0001 to 0xFFFF, or in decimal")
+        if tag in tlvs:
+            raise ValueError(f"0x{tag:04X} is given twice")
+        if tag in _OUR_OWN_TAGS:
+            raise ValueError(f"0x{tag:04X} carries the message or its parts, so it cannot be set")
+        # An octet takes at most three characters, as in "hex:0A 01".
+        if len(value) > 3 * MAX_TLV_OCTETS or (room := room - 4 - len(octets := tlv_octets(value))) < 0:
+            raise ValueError(f"together they exceed {MAX_TLV_OCTETS} octets")
+        tlvs[tag] = octets
+    return tuple(tlvs.items())
+
+
+def _sender(typed: str | None, country: str | None) -> tuple[str, int, int]:
+    if not typed:
+        return "", _UNKNOWN, 0  # admission gives the customer's default
     if typed.isascii() and typed.isdecimal() and len(typed) <= 8:
-        return typed, 0, _ISDN  # a short code
+        return typed, _UNKNOWN, _ISDN  # a short code
     if any(char.isalpha() or char in "&!*#@" for char in typed):
         if not _SENDER_NAME.fullmatch(typed):
             raise Problem(422, "invalid_sender", "`from` must be a number, or a name of up to 11 plain characters")
@@ -79,9 +159,10 @@ def _sender(typed: str, country: str | None) -> tuple[str, int, int]:
 
 
 def read_submit(submit: Submit, customer: Customer, id_: str, now_ms: int) -> Submission:
-    """Reads the addresses and encodes the text. Raises Problem."""
+    """Reads the addresses and encodes the text, each only once its length has passed. Raises Problem."""
+    _check_lengths(submit)
     try:
-        destination = normalise(submit.to, customer.country)
+        destination, is_short_code = recipient(submit.to, customer.country)
     except BadNumber as error:
         raise Problem(422, "invalid_destination", f"`to` is not usable: {error}") from None
     source, ton, npi = _sender(submit.source, customer.country)
@@ -99,7 +180,7 @@ def read_submit(submit: Submit, customer: Customer, id_: str, now_ms: int) -> Su
         coding=coding,
         source_ton=ton,
         source_npi=npi,
-        destination_ton=_INTERNATIONAL,
+        destination_ton=_UNKNOWN if is_short_code else _INTERNATIONAL,
         destination_npi=_ISDN,
         receipt=ANY_OUTCOME,
         over_http=True,
@@ -108,4 +189,14 @@ def read_submit(submit: Submit, customer: Customer, id_: str, now_ms: int) -> Su
         message.expires_at, message.explicit_validity = now_ms + 1000 * submit.validity, True
     if submit.flash:
         message.message_class = 0
-    return Submission(message=message, traffic_class=submit.traffic_class, callback=submit.callback)
+    if submit.tlvs:
+        try:
+            message.tlvs = _read_tlvs(submit.tlvs)
+        except ValueError as error:
+            raise Problem(422, "invalid_request", f"`tlvs` is not usable: {error}") from None
+    return Submission(
+        message=message,
+        traffic_class=submit.traffic_class,
+        callback=submit.callback,
+        transliterate=submit.transliterate,
+    )

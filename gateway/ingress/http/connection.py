@@ -10,10 +10,10 @@ from http import HTTPStatus
 from typing import Any, cast
 
 from gateway.ingress.addresses import Networks, forwarded_address, is_within
-from gateway.ingress.http.dialect import SMALL_BODY_BYTES, Answer, Client, Dialect, Problem, Screening
+from gateway.ingress.http.dialect import SMALL_BODY_BYTES, Answer, Client, Dialect, Problem, Request, Screening
 from gateway.ingress.http.framing import MAX_HEAD_BYTES, RequestReader
 from gateway.ingress.sharing import Semaphores, Turns
-from gateway.runtime import metrics
+from gateway.runtime import metrics, taps
 from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
 
@@ -27,6 +27,7 @@ MAX_DROPPED_BYTES_OF_STRANGER = 1_100_000
 LINGER_S = 2
 
 _READ_BYTES = 16_384
+_TASK_S = 0.0001  # about what a login or a look-up takes on the loop
 _STATUS_LINES = {s.value: f"HTTP/1.1 {s.value} {s.phrase}\r\n".encode() for s in HTTPStatus}
 
 
@@ -161,11 +162,13 @@ class HttpConnection(asyncio.BufferedProtocol):
         if self._ended:
             self._transport.close()
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """The task outlives the connection, so that hanging up does not spare a wrong password its penalty."""
         task = asyncio.get_running_loop().create_task(self._guard(work))
+        self._shared.turns.charge(_TASK_S)
         self._shared.tasks.add(task)
         task.add_done_callback(self._shared.tasks.discard)
+        return task
 
     async def _guard(self, work: Coroutine[Any, Any, None]) -> None:
         try:
@@ -226,11 +229,13 @@ class HttpConnection(asyncio.BufferedProtocol):
         reader = self._reader
         if reader.read_body(self._body_limit):
             self._step, self.deadline = None, math.inf
-            if (pending := self._dialect.handle(reader.request, self._reply)) is not None:
-                self._spawn(pending)  # the body keeps its room until the answer
-            elif self._room is not None:
-                reader.request.body = reader.request.body[:SMALL_BODY_BYTES]  # what a trace may still show
-                self._free_room()
+            request, room = reader.request, self._room
+            if (pending := self._dialect.handle(request, self._reply)) is not None:
+                task = self._spawn(pending)
+                if room is not None:
+                    task.add_done_callback(lambda _: _drop_body(request, room))
+            elif room is not None:
+                _drop_body(request, room)
         elif reader.body_bytes > SMALL_BODY_BYTES and self._room is None:
             self._step, self.deadline, self._room = None, math.inf, asyncio.Event()
             self._spawn(self._hold_room(self._room))
@@ -283,6 +288,8 @@ class HttpConnection(asyncio.BufferedProtocol):
         skippable = reader.unread is not None and reader.unread <= self._droppable and not reader.expects_continue
         keep_alive = reader.keep_alive and (reader.unread == 0 or skippable) and not self._shared.closing
         self._write(answer, keep_alive)
+        if taps.ACTIVE:
+            _trace(reader.request, answer)
         if not keep_alive:
             self._end()
         elif reader.unread:
@@ -336,6 +343,29 @@ class HttpConnection(asyncio.BufferedProtocol):
         self._reader.buffer.clear()
         if self._ended or self._droppable < 0:
             self._transport.close()
+
+
+def _drop_body(request: Request, room: asyncio.Event) -> None:
+    """Frees a large body that its dialect has read, while the answer waits for Kafka. A trace shows only its start."""
+    request.body = request.body[:SMALL_BODY_BYTES]
+    room.set()
+
+
+def _trace(request: Request, answer: Answer) -> None:
+    if (peer := taps.Peer("customer", request.name)) in taps.ACTIVE:
+        answer_lines = (line.partition(": ") for line in answer.headers.decode("latin-1").splitlines())
+        call = taps.HttpCall(
+            ours=False,
+            method=request.method.decode("latin-1"),
+            url=request.url.decode("latin-1"),
+            headers=[(name.decode("latin-1"), value.decode("latin-1")) for name, value in request.headers.items()],
+            body=request.body,
+            status=answer.status,
+            answer_headers=[(name, value) for name, _, value in answer_lines],
+            answer_body=answer.body,
+            address=request.address,
+        )
+        taps.http(peer, call)
 
 
 @lru_cache(maxsize=1)

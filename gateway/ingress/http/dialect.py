@@ -21,7 +21,7 @@ class Client:
 
     `account` names whoever last proved who they are on it, and is None for a stranger. The server shares out its
     time, memory and connections by account. A customer's is its name; any other must hold a space, as "provider acme".
-    `login` keeps a customer's last good credentials, so that they are checked only once.
+    `login` keeps the last good credentials, with their customer and its generation, so that they are checked only once.
     """
 
     __slots__ = ("account", "address", "login")
@@ -29,7 +29,7 @@ class Client:
     def __init__(self, address: str) -> None:
         self.address = address
         self.account: str | None = None
-        self.login: tuple[object, Customer] | None = None
+        self.login: tuple[object, Customer, int] | None = None
 
 
 class Problem(Exception):
@@ -43,15 +43,18 @@ class Problem(Exception):
 class Request:
     """One HTTP request. `url` is the path and query as sent; `headers` has those that a dialect named."""
 
-    __slots__ = ("address", "body", "client", "customer", "headers", "method", "url")
+    __slots__ = ("address", "body", "client", "customer", "generation", "headers", "method", "name", "url")
 
-    customer: Customer  # set by a login
+    # Set by a login:
+    customer: Customer
+    generation: int  # tells the customer from a removed one of the same name
 
     def __init__(self, client: Client) -> None:
         self.client = client
         self.address = client.address  # of the request's sender, which a trusted balancer may have forwarded
         self.method = self.url = b""
         self.headers: dict[bytes, bytes] = {}
+        self.name = ""  # that its login gave, whether or not it passed
         self.body = b""  # empty until `screen` has passed the request
 
     @property

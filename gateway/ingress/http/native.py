@@ -1,17 +1,20 @@
 """Heliograph's own HTTP API, under /v1/messages: its routes, Basic authentication and answers."""
 
 import math
-import re
-from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
-from urllib.parse import parse_qsl
 
 import msgspec
 
-from gateway.ingress.admission import Reason, Refusal, Submission, admit
+from gateway.ingress.admission import Reason, Refusal, Submission, admit, check, take
 from gateway.ingress.http import openapi
-from gateway.ingress.http.authentication import WRONG_LOGIN, is_logged_in, log_in_by_basic
-from gateway.ingress.http.bodies import Accepted, AcceptedBatch, Submit, parse_submits, read_submit
+from gateway.ingress.http.authentication import WRONG_LOGIN, confirm_login, is_logged_in, log_in_by_basic
+from gateway.ingress.http.bodies import (
+    NO_SHORT_CODE,
+    AcceptedBatch,
+    accepted,
+    is_to_short_code,
+    parse_submits,
+    read_submit,
+)
 from gateway.ingress.http.dialect import (
     MAX_BODY_BYTES,
     SMALL_BODY_BYTES,
@@ -24,17 +27,18 @@ from gateway.ingress.http.dialect import (
 )
 from gateway.ingress.http.gatherer import Gatherer
 from gateway.ingress.http.problems import SEE_ROUTES, problem_answer
+from gateway.ingress.http.queries import read_query
 from gateway.ingress.intake import Intake
 from gateway.ingress.logins import Logins
-from gateway.ingress.lookups import Lookups
-from gateway.model.config import Customer
+from gateway.ingress.lookups import Lookups, TooManyLookups
+from gateway.ingress.sharing import Slices, Steps
 from gateway.model.errors import OperatorError
 from gateway.model.ids import keyed_id, new_id
-from gateway.model.numbers import searchable
-from gateway.model.outcomes import STATUSES
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
-from gateway.tracking.search import MAX_PAGE, MessageView, Page, Query
+from gateway.tracking.search import MessageView, Page
+
+MAX_KEY = 255
 
 _MESSAGES, _BATCH, _OPENAPI = b"/v1/messages", b"/v1/messages/batch", b"/openapi.json"
 # reason -> the status, the code, and a template for the detail
@@ -46,6 +50,10 @@ REFUSALS = {
     Reason.NO_ROUTE: (422, "no_route", "No route matches +{}"),
     Reason.UNAVAILABLE: (503, "unavailable", "Nothing was stored: {}."),
     Reason.RATE_EXCEEDED: (429, "rate_exceeded", "The limit is {}."),
+    Reason.NO_SENDER: (422, "invalid_sender", "`from` is missing, and {} has no default_sender"),
+    Reason.OVERLOADED: (429, "overloaded", "Nothing was stored: {}."),
+    Reason.QUOTA_EXCEEDED: (429, "quota_exceeded", "Nothing was stored: {}."),
+    Reason.DISK_FULL: (503, "disk_full", "Nothing was stored: {}."),
 }
 _UNCONFIRMED = problem_answer(
     Problem(
@@ -58,13 +66,6 @@ _UNCONFIRMED = problem_answer(
 _json = msgspec.json.Encoder().encode
 
 
-def parse_instant(text: str) -> int:
-    """ISO 8601, in UTC unless it says otherwise. Raises ValueError."""
-    # An unescaped plus in a query string arrives as a space.
-    at = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", text))
-    return round((at if at.tzinfo else at.replace(tzinfo=UTC)).timestamp() * 1000)
-
-
 class NativeApi:
     """The dialect that docs/http.md and /openapi.json describe."""
 
@@ -74,6 +75,7 @@ class NativeApi:
 
     def __init__(self, intake: Intake, gatherer: Gatherer, logins: Logins, lookups: Lookups) -> None:
         self._intake, self._gatherer, self._logins, self._lookups = intake, gatherer, logins, lookups
+        self._slices = Slices()
         self._openapi = Answer(status=200, body=_json(openapi.document()))
 
     def screen(self, request: Request) -> int | Screening:
@@ -97,8 +99,10 @@ class NativeApi:
 
     def handle(self, request: Request, reply: Reply) -> Pending | None:
         path = request.path
-        if request.method == b"POST" and path in (_MESSAGES, _BATCH):
-            self._submit(request.customer, request, path == _BATCH, reply)
+        if request.method == b"POST" and path == _MESSAGES:
+            self._submit(request, reply)
+        elif request.method == b"POST" and path == _BATCH:
+            return self._slices.run(request.customer.name, self._submit_batch(request, reply))
         elif request.method not in (b"GET", b"HEAD"):
             answer = problem_answer(Problem(405, "wrong_method", SEE_ROUTES))
             allowed = b"allow: GET, POST\r\n" if path in (_MESSAGES, _BATCH) else b"allow: GET\r\n"
@@ -109,87 +113,93 @@ class NativeApi:
             return self._read(request, reply)
         return None
 
-    def _submit(self, customer: Customer, request: Request, batch: bool, reply: Reply) -> None:
+    def _submit(self, request: Request, reply: Reply) -> None:
         """Calls `reply` once Kafka has answered. Raises Problem, having stored nothing."""
-        key, now_ms = request.headers.get(b"idempotency-key"), wall_ms()
+        customer, known, now_ms = confirm_login(self._logins, request), self._intake.known(), wall_ms()
         try:
-            if key is not None and not 1 <= len(key) <= 255:
-                raise Problem(422, "invalid_request", "Idempotency-Key must have 1 to 255 characters.")
-            submits = parse_submits(request.body, batch=batch)
-            submissions: Iterable[Submission]
-            if batch:
-                submissions = _read_batch(submits, customer, key, now_ms)
-            else:
-                id_ = new_id(now_ms) if key is None else keyed_id(customer.name, key, None)
-                submissions = (read_submit(submits[0], customer, id_, now_ms),)
-            admitted = admit(customer, submissions, self._intake.known(), monotonic())
+            key = _idempotency_key(request)
+            submit = parse_submits(request.body, batch=False)[0]
+            id_ = new_id(now_ms) if key is None else keyed_id(customer.name, key, None, request.generation)
+            submission = read_submit(submit, customer, id_, now_ms)
+            admitted = admit(customer, (submission,), known, monotonic())
             if isinstance(admitted, Refusal):
-                raise _problem(admitted, batch)
+                raise _problem(admitted, submission)
         except Problem as problem:
             metrics.REFUSED.labels(customer.name, problem.code).inc()
             raise
-        accepted = [Accepted(id=message.id, segments=message.segments) for message in admitted]
-        answer = Answer(202, _json(AcceptedBatch(messages=accepted) if batch else accepted[0]))
+        answer = Answer(202, _json(accepted(admitted[0])))
         self._gatherer.store(admitted, key is not None, reply, answer, _UNCONFIRMED)
 
+    def _submit_batch(self, request: Request, reply: Reply) -> Steps:
+        """Like `_submit`, a message to a step. The first bad message is named."""
+        customer, known, now_ms = confirm_login(self._logins, request), self._intake.known(), wall_ms()
+        messages = []
+        try:
+            key = _idempotency_key(request)
+            # Asked first, so that refusing a flood costs little.
+            if len(request.body) > SMALL_BODY_BYTES and (refusal := take(customer, [], known, monotonic())):
+                raise _problem(refusal)
+            for index, submit in enumerate(parse_submits(request.body, batch=True)):
+                yield
+                id_ = new_id(now_ms) if key is None else keyed_id(customer.name, key, index, request.generation)
+                try:
+                    submission = read_submit(submit, customer, id_, now_ms)
+                    if refusal := check(customer, submission, known):
+                        raise _problem(refusal, submission)
+                except Problem as problem:
+                    problem.detail = f"messages[{index}]: {problem.detail}"
+                    raise
+                messages.append(submission.message)
+            if refusal := take(confirm_login(self._logins, request), messages, self._intake.known(), monotonic()):
+                raise _problem(refusal)
+        except Problem as problem:
+            metrics.REFUSED.labels(customer.name, problem.code).inc()
+            raise
+        answer = Answer(202, _json(AcceptedBatch(messages=[accepted(message) for message in messages])))
+        self._gatherer.store(messages, key is not None, reply, answer, _UNCONFIRMED)
+
     async def _read(self, request: Request, reply: Reply) -> None:
-        customer, path = request.customer, request.path
+        customer, path = confirm_login(self._logins, request), request.path
         found: Page | MessageView | None
         try:
             if path == _MESSAGES:
-                found = await self._lookups.search(_query(customer, request.query.decode("latin-1")))
+                found = await self._lookups.search(read_query(customer, request.query.decode("latin-1")))
             else:
                 found = await self._lookups.look_up(customer.name, path.rpartition(b"/")[2].decode("latin-1"))
         except ValueError as error:
             raise Problem(422, "invalid_request", str(error)) from None
+        except TooManyLookups as error:
+            raise Problem(429, "too_many_lookups", str(error), retry_after_s=1) from None
         except OperatorError:
             detail = "Tracking is behind or unavailable. Try again shortly."
             raise Problem(503, "tracking_behind", detail, retry_after_s=1) from None
         if found is None:
             raise Problem(404, "no_such_message", "You have no message with this id, or it is past retention.")
-        reply(Answer(status=200, body=_json(found)))
+        if isinstance(found, MessageView):
+            reply(Answer(status=200, body=_json(found)))
+        elif rest := self._slices.run(customer.name, _answer_page(found, reply)):
+            await rest
 
 
-def _read_batch(submits: list[Submit], customer: Customer, key: bytes | None, now_ms: int) -> Iterator[Submission]:
-    """Reads each only when admission asks for it, so that the first bad message is named, whoever finds the fault."""
-    for index, submit in enumerate(submits):
-        id_ = new_id(now_ms) if key is None else keyed_id(customer.name, key, index)
-        try:
-            yield read_submit(submit, customer, id_, now_ms)
-        except Problem as problem:
-            problem.detail = f"messages[{index}]: {problem.detail}"
-            raise
+def _answer_page(page: Page, reply: Reply) -> Steps:
+    """A message to a step, since each may have a long timeline."""
+    encoded = []
+    for message in page.messages:
+        encoded.append(msgspec.Raw(_json(message)))
+        yield
+    reply(Answer(status=200, body=_json(msgspec.structs.replace(page, messages=encoded))))
 
 
-def _problem(refusal: Refusal, batch: bool) -> Problem:
+def _idempotency_key(request: Request) -> bytes | None:
+    key = request.headers.get(b"idempotency-key")
+    if key is not None and not 1 <= len(key) <= MAX_KEY:
+        raise Problem(422, "invalid_request", f"Idempotency-Key must have 1 to {MAX_KEY} characters.")
+    return key
+
+
+def _problem(refusal: Refusal, submission: Submission | None = None) -> Problem:
+    if refusal.reason is Reason.NO_ROUTE and submission and is_to_short_code(submission.message):
+        return Problem(422, "invalid_destination", NO_SHORT_CODE.format(refusal.detail))
     status, code, template = REFUSALS[refusal.reason]
-    where = f"messages[{refusal.index}]: " if batch and refusal.index is not None else ""
     retry_after_s = None if refusal.retry_after_s is None else math.ceil(refusal.retry_after_s)
-    return Problem(status, code, where + template.format(refusal.detail), retry_after_s)
-
-
-def _query(customer: Customer, text: str) -> Query:
-    """Raises ValueError."""
-    given = dict(parse_qsl(text))
-    names = ("number", "status", "since", "until", "cursor", "limit")
-    if unknown := given.keys() - names:
-        raise ValueError(f"there is no parameter `{min(unknown)}`; choose from {', '.join(names)}")
-    if given.get("status", STATUSES[0]) not in STATUSES:
-        raise ValueError(f"`status` must be one of {', '.join(STATUSES)}")
-    limit = given.get("limit", "50")
-    if not limit.isdecimal() or not 1 <= int(limit) <= MAX_PAGE:
-        raise ValueError(f"`limit` must be from 1 to {MAX_PAGE}")
-    try:
-        since, until = (parse_instant(given[name]) if name in given else None for name in ("since", "until"))
-    except ValueError:
-        raise ValueError("`since` and `until` must be ISO 8601 times, such as 2026-01-31T12:00:00Z") from None
-    number = searchable(given["number"], customer.country) if "number" in given else None
-    return Query(
-        customer=customer.name,
-        number=number,
-        status=given.get("status"),
-        since_ms=since,
-        until_ms=until,
-        cursor=given.get("cursor"),
-        limit=int(limit),
-    )
+    return Problem(status, code, template.format(refusal.detail), retry_after_s)

@@ -15,6 +15,7 @@ _PROBLEMS = {
     400: "The request is not HTTP/1.1, or its body is not JSON",
     401: "The name or password is wrong",
     404: "The customer has no such message",
+    408: "The request came too slowly",
     413: "The body is too large",
     422: "Something in the request is wrong; nothing was stored",
     429: "Too fast; wait for Retry-After seconds",
@@ -22,7 +23,7 @@ _PROBLEMS = {
     500: "A fault in the node, whose log has the cause",
     503: "Not possible just now; wait for Retry-After seconds, or try another node",
 }
-_FROM_THE_SERVER = (400, 413, 431, 500, 503)  # on any route
+_FROM_THE_SERVER = (400, 408, 413, 431, 500, 503)  # on any route
 _FROM_A_LOGIN = (401, 429)
 _RETRY_AFTER = {"Retry-After": {"required": True, "schema": {"type": "integer", "minimum": 1}}}
 _HEALTHY = {"type": "object", "properties": {"status": {"const": "ok"}}, "required": ["status"]}
@@ -56,7 +57,9 @@ def document() -> Json:
             "/v1/messages/{id}": {"get": look_up},
             "/healthz": {"get": _public("Liveness", "application/json", _HEALTHY)},
             "/readyz": {"get": _public("Readiness", "application/json", _HEALTHY)},
-            "/metrics": {"get": _public("Prometheus metrics", "text/plain", {"type": "string"})},
+            "/metrics": {
+                "get": _public("Prometheus metrics, unless they have their own port", "text/plain", {"type": "string"})
+            },
             "/openapi.json": {"get": _public("This document", "application/json", {"type": "object"})},
         },
     }

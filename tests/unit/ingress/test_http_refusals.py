@@ -1,6 +1,7 @@
 """Every problem with which the HTTP API refuses, over a real socket."""
 
 import asyncio
+from unittest.mock import Mock
 
 from prometheus_client import REGISTRY
 
@@ -160,6 +161,7 @@ async def test_a_probe_gives_its_own_reasons(servers):
 async def test_a_bug_in_a_route_is_a_500_with_or_without_a_task(servers, monkeypatch):
     connection = await servers.connect()
     with monkeypatch.context() as patch:
+        patch.setattr("gateway.ingress.http.connection.log", Mock())  # drawing a traceback takes a second
         patch.setattr(native, "admit", lambda *_: 1 / 0)
         for _ in ("logs in first", "is logged in"):
             assert problem(await connection.ask(post()))[:2] == (500, "internal_error")

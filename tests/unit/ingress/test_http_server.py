@@ -66,9 +66,10 @@ async def test_a_submit_on_a_connection_that_has_logged_in_needs_no_task(servers
         return asyncio.Task(coroutine, loop=loop, **options)
 
     connection, tasks = await servers.connect(), []
+    await connection.ask(post())
     asyncio.get_running_loop().set_task_factory(counting)
     assert [(await connection.ask(data)).status for data in (post(), post(), post_batch({}))] == [202] * 3
-    assert len(tasks) == 1
+    assert tasks == []
 
 
 class PlainText:

@@ -1,11 +1,14 @@
 """Every answer that the OpenAPI document describes is provoked from the real server, and must fit."""
 
+import math
+from unittest.mock import Mock
+
 import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
 from gateway.database import schema
 from gateway.ingress import logins
-from gateway.ingress.http import dialect, framing, server
+from gateway.ingress.http import dialect, framing
 from tests.unit.builders import HANDSET, NOW_MS
 from tests.unit.ingress.contract import check_answer, validate
 from tests.unit.ingress.servers import GOOD, request
@@ -42,22 +45,32 @@ async def test_the_documented_answers_are_exactly_the_real_ones(servers, documen
     await try_all(login=None)
     await try_all(transfer_encoding="gzip")
     for method, path in operations:
-        connection = await servers.connect()
-        connection.writer.write(f"{method} {path} HTTP/1.1\r\nlong: {'a' * framing.MAX_HEAD_BYTES}".encode())
-        await servers.catch_up()
-        record(method, path, await connection.ask(b"a"))
+        record(method, path, await servers.ask(request(method, path, long="a" * framing.MAX_HEAD_BYTES)))
+    slow = await servers.connect()
+    slow.writer.write(b"G")
+    await servers.catch_up()
+    await servers.http.close_overdue(math.inf)
+    timed_out = await slow.response()  # before its route is known, so it answers all of them
+    for method, path in operations:
+        record(method, path, timed_out)
     with monkeypatch.context() as patch:
-        patch.setattr(logins, "_MAX_HASHING", 0)
-        await try_all(login="clinic:wrong")
+        patch.setattr(logins, "_MAX_WAIT_S", -1)
+        for guess in range(4):
+            await servers.ask(request("GET", "/v1/messages", login=f"nobody:{guess}"))
+        await try_all(login="nobody:wrong")
     with monkeypatch.context() as patch:
+        patch.setattr("gateway.ingress.http.connection.log", Mock())  # drawing each traceback would take seconds
         for routes in servers.http.dialects:
             patch.setattr(routes, "handle", lambda *_: 1 / 0)
         await try_all()
     servers.lose_database()
     servers.agent.connected, servers.broken, servers.unready = False, ["broken"], ["unready"]
     await try_all()
-    monkeypatch.setattr(server, "MAX_CONNECTIONS", 0)
-    turned_away = await (await servers.connect()).response()  # before any request, so it answers all of them
+    idle = await servers.connect()
+    await servers.catch_up()
+    for served in list(servers.http.connections):
+        served.evict()
+    turned_away = await idle.response()  # before any request, so it answers all of them
     for method, path in operations:
         record(method, path, turned_away)
 
@@ -70,9 +83,10 @@ async def test_the_schemas_are_valid_and_take_the_requests_that_the_server_takes
         Draft202012Validator.check_schema(described)
     submit = document["paths"]["/v1/messages"]["post"]["requestBody"]["content"]["application/json"]["schema"]
     full = GOOD | {"validity": 60, "class": "bulk", "callback": "https://clinic.example/r", "flash": True}
+    full |= {"tlvs": {"0x1400": "1101"}, "transliterate": True}
     validate(document, submit, full)
     assert (await servers.ask(request("POST", "/v1/messages", full))).status == 202
-    for bad in ({"validity": 0}, {"class": "urgent"}, {"to": 44}, {"colour": "red"}):
+    for bad in ({"validity": 0}, {"class": "urgent"}, {"to": 44}, {"colour": "red"}, {"tlvs": {"a": ""}}):
         with pytest.raises(ValidationError):
             validate(document, submit, GOOD | bad)
         assert (await servers.ask(request("POST", "/v1/messages", GOOD | bad))).status == 422

@@ -86,7 +86,6 @@ def test_a_receipt_is_queued_only_if_it_has_somewhere_to_go(fields, settings, re
         ({"to": 447700900123}, "invalid_request", "$.to"),
         ({"from": "The Riverside Clinic"}, "invalid_sender", "up to 11"),
         ({"from": "Клиника"}, "invalid_sender", "plain characters"),
-        ({"from": ""}, "invalid_sender", "`from`"),
         ({"text": ""}, "invalid_request", "`text` is empty"),
         ({"validity": 0}, "invalid_request", "$.validity"),
         ({"validity": 73 * 3600}, "invalid_request", "$.validity"),
