@@ -93,10 +93,15 @@ class Position:
     first: int  # the oldest offset that Kafka still holds
     offset: int  # the first that the consumer has not finished
     end: int
+    passed: int = 0  # records after `offset` that are finished, as when customers share a provider
+
+    @property
+    def finished(self) -> int:
+        return self.offset + self.passed
 
     @property
     def lag(self) -> int:
-        return max(0, self.end - max(self.offset, self.first))
+        return max(0, self.end - max(self.finished, self.first))
 
 
 @dataclass(frozen=True)

@@ -33,10 +33,10 @@ class _Flow:
                 unit = parse_unit(name)
                 self._depths[f"{unit.kind}/{unit.name}".rstrip("/")] += depth
         self._span_s = samples[-1].at - samples[0].at if samples else 0
-        was = {(p.consumer, p.topic, p.partition): p.offset for p in samples[0].positions} if samples else {}
+        was = {(p.consumer, p.topic, p.partition): p.finished for p in samples[0].positions} if samples else {}
         for p in samples[-1].positions if samples else ():
             self._lags[p.consumer] += p.lag
-            self._read[p.consumer] += max(0, p.offset - was.get((p.consumer, p.topic, p.partition), p.offset))
+            self._read[p.consumer] += max(0, p.finished - was.get((p.consumer, p.topic, p.partition), p.finished))
 
     def of(self, consumer: str, *, owned: bool) -> Row:
         """One consumer's `queued` and `rate`.

@@ -11,6 +11,9 @@ STORE_SECONDS = Histogram("heliograph_store_seconds", "Time for Kafka to store a
 CUSTOMER_BINDS = Gauge("heliograph_customer_binds", "Customers' binds on this node", ["customer"])
 SUBMITS = Counter("heliograph_submits", "submit_sm sent to providers", ["provider"])
 SUBMIT_ERRORS = Counter("heliograph_submit_errors", "submit_sm refused or unanswered", ["provider", "status"])
+WAITED_FOR_RECIPIENT = Counter(
+    "heliograph_waited_for_recipient", "Messages that waited for a recipient that alone is refused", ["provider"]
+)
 PROVIDER_BOUND = Gauge("heliograph_provider_binds", "Open binds to providers on this node", ["provider"])
 RECEIVED = Counter("heliograph_received", "Receipts and replies stored from providers", ["provider"])
 UNMAPPED_STATES = Counter("heliograph_unmapped_states", "Receipts whose state nothing maps", ["provider", "state"])
