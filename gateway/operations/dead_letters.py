@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from gateway.kafka.blocking import Kafka
 from gateway.model.errors import OperatorError
 from gateway.model.records import UNREADABLE, DeadLetter, decode_dead_letter, decode_delivery, encode
-from gateway.operations.provider_letters import TOPIC_PREFIX, read_again, records_for
-from gateway.providers.transport import Unreadable
+from gateway.operations.provider_letters import TOPIC_PREFIX, is_readable, records_for
 
 
 def dead_letters(kafka: Kafka) -> list[DeadLetter]:
@@ -30,13 +29,14 @@ def choose(kafka: Kafka, names: Sequence[str]) -> list[DeadLetter]:
 def is_replayable(letter: DeadLetter) -> bool:
     """A note of loss holds no record, and what a provider sent can be replayed only once we can read it."""
     if letter.topic.startswith(TOPIC_PREFIX):
-        return not isinstance(read_again(letter), Unreadable)
+        return is_readable(letter)
     return bool(letter.value)
 
 
 def replay(kafka: Kafka, letters: Sequence[DeadLetter]) -> None:
     if stuck := [letter.name for letter in letters if not is_replayable(letter)]:
-        raise OperatorError(f"{stuck[0]} holds no Kafka record, so it can only be discarded. Nothing was replayed.")
+        why = "holds no Kafka record, nor a PDU that we can read"
+        raise OperatorError(f"{stuck[0]} {why}, so it can only be discarded. Nothing was replayed.")
     pdus = [letter for letter in letters if letter.topic.startswith(TOPIC_PREFIX)]
     records = records_for(kafka, pdus) if pdus else []
     for letter in letters:

@@ -9,6 +9,7 @@ from gateway.model.config import Config, Customer, Provider
 from gateway.model.errors import OperatorError
 from gateway.operations.configure import await_nodes, document_of
 from gateway.operations.forms import updated
+from gateway.operations.http_providers import try_http_provider
 from gateway.operations.learning import as_profile
 from gateway.operations.routes import route_to
 from gateway.operations.status import ConnectionsNotReady, await_connections, connections_of, running_nodes
@@ -44,7 +45,10 @@ class ProviderOnboarding:
         self._registry, self._request, self._say = Registry(settings), request, say
         self._name, self._kafka = request.name, self._registry.kafka
         self._stored = load(self._registry.database).providers.get(request.name)
-        self._wanted = updated(Provider, self._stored, {**request.settings, "name": request.name}, request.account)
+        stored = self._stored
+        if stored and stored.speaks_http:
+            stored = self._registry.vault.reveal(stored)  # else its sealed request would win over a new url
+        self._wanted = updated(Provider, stored, {**request.settings, "name": request.name}, request.account)
         number = request.test_number
         self._message = trial_message(self._wanted, request.test_sender, number) if number else None
 
@@ -71,7 +75,9 @@ class ProviderOnboarding:
         notes: list[str] = []
         try:
             # 1. The trial. A crash here can leave a live provider paused; the retry resumes it.
-            if self._message or not self._is_bound_as_wanted():
+            if self._wanted.speaks_http:
+                try_http_provider(self._wanted, self._registry.vault, self._message, self._say)
+            elif self._message or not self._is_bound_as_wanted():
                 self._pause()
                 learnt = try_provider(self._wanted, self._message, self._say)
                 self._wanted, notes = self._wanted.model_copy(update=learnt.keys), learnt.notes
@@ -104,7 +110,8 @@ class ProviderOnboarding:
         ours = self._wanted
         for other in config.providers.values():
             same_login = (other.host, other.port, other.system_id) == (ours.host, ours.port, ours.system_id)
-            if same_login and (other.account or other.name) != (ours.account or ours.name):
+            both_bind = not ours.speaks_http and not other.speaks_http
+            if both_bind and same_login and (other.account or other.name) != (ours.account or ours.name):
                 differs = self._registry.vault.decrypt(other.password) != ours.password
                 raise OperatorError(
                     f"{other.name} already binds to this host and port as {ours.system_id}"

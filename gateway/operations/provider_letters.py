@@ -1,4 +1,4 @@
-"""Reads again the PDUs that were set aside as unreadable, as a newer release may understand them."""
+"""Reads again what providers sent and we set aside, as a newer release or mended keys may understand it."""
 
 import contextlib
 
@@ -6,11 +6,14 @@ from gateway.kafka.blocking import Kafka
 from gateway.model.config import Provider
 from gateway.model.errors import OperatorError
 from gateway.model.records import DeadLetter, Outgoing
+from gateway.operations.http_providers import read_letter_again
+from gateway.providers.http.incoming import decode_callback
 from gateway.providers.inbound import Inbound
 from gateway.providers.smpp.deliveries import read_delivery
 from gateway.providers.transport import Arrival, Unreadable
 from gateway.queues.effects import Effects
 from gateway.queues.journal import take_records
+from gateway.registry.secrets import Vault
 from gateway.registry.store import published_config
 from gateway.routing.live import LiveConfig
 from gateway.routing.table import Table
@@ -34,16 +37,23 @@ def read_again(letter: DeadLetter, provider: Provider = _ANY_PROVIDER) -> Arriva
     return read_delivery(Pdu(command=command, status=0, sequence=0, body=letter.value), provider, letter.at)
 
 
+def is_readable(letter: DeadLetter) -> bool:
+    """An HTTP provider's call counts as readable, as that depends on keys which the operator may have mended."""
+    return decode_callback(letter.value) is not None or not isinstance(read_again(letter), Unreadable)
+
+
 def records_for(kafka: Kafka, letters: list[DeadLetter]) -> list[Outgoing]:
-    """What a node would have written for these PDUs. Raises OperatorError."""
-    config, records = published_config(kafka), []
-    inbound = Inbound(load_settings(), kafka.topics, LiveConfig(Table(config)))
+    """What a node would have written for these letters. Raises OperatorError."""
+    settings, config, records = load_settings(), published_config(kafka), []
+    inbound = Inbound(settings, kafka.topics, LiveConfig(Table(config)))
     for letter in letters:
         provider = config.providers.get(letter.topic.removeprefix(TOPIC_PREFIX))
-        arrival = read_again(letter, provider) if provider else None
-        if provider is None or arrival is None or isinstance(arrival, Unreadable):
-            why = "still cannot be read" if provider else "is from a provider that was removed"
-            raise OperatorError(f"{letter.name} {why}, so it can only be discarded. Nothing was replayed.")
-        inbound.add(provider, [arrival], effects := Effects())
+        if provider is None:
+            raise OperatorError(f"The provider of {letter.name} was removed, so discard it. Nothing was replayed.")
+        is_call = decode_callback(letter.value) is not None
+        arrivals = read_letter_again(letter, provider, Vault(settings)) if is_call else [read_again(letter, provider)]
+        if reasons := [arrival.reason for arrival in arrivals if isinstance(arrival, Unreadable)]:
+            raise OperatorError(f"{letter.name} still cannot be read: {reasons[0]}. Nothing was replayed.")
+        inbound.add(provider, arrivals, effects := Effects())
         records += take_records(effects, kafka.topics)
     return records

@@ -110,6 +110,8 @@ async def _send(link: TrialLink, provider: Provider, message: Message, say: Call
             f"The test message was refused with {c.describe(status)}. "
             "Check that the account may use this test_sender and test_number."
         )
+    if "source_ton" in kept and provider.alphanumeric_ton is provider.alphanumeric_npi is None:
+        kept |= {"alphanumeric_ton": 5, "alphanumeric_npi": 0}  # a number as the sender shows nothing about names
     return kept
 
 

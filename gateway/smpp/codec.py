@@ -14,6 +14,7 @@ Tlvs = tuple[tuple[int, bytes], ...]
 HEADER = struct.Struct(">IIII")
 _TLV = struct.Struct(">HH")
 MAX_SHORT_MESSAGE = 254
+MAX_TLVS = 600  # in one PDU, which has room for 17,000
 
 
 class Pdu(Struct, gc=False):
@@ -81,15 +82,18 @@ def encode_tlvs(tlvs: Tlvs) -> bytes:
 def decode_tlvs(data: bytes) -> Tlvs:
     found = []
     at = 0
-    while at + 4 <= len(data):
+    for _ in range(MAX_TLVS):
+        if at + 4 > len(data):
+            break
         tag, size = _TLV.unpack_from(data, at)
         at += 4 + size
         if at > len(data):
             raise PeerError(Status.INVALID_TLV_STREAM, f"TLV 0x{tag:04X} runs past the end of the PDU")
         if tag:  # some peers pad with NUL
             found.append((tag, data[at - size : at]))
-    if any(data[at:]):
-        raise PeerError(Status.INVALID_TLV_STREAM, "stray octets after the last TLV")
+    if data.count(0, at) != len(data) - at:
+        why = "stray octets after the last TLV" if len(data) - at < 4 else f"more than {MAX_TLVS} TLVs"
+        raise PeerError(Status.INVALID_TLV_STREAM, why)
     return tuple(found)
 
 

@@ -3,7 +3,7 @@
 import re
 from enum import StrEnum
 
-from gateway.smpp.codec import ShortMessage, Tlvs, decode_mandatory, decode_short_message
+from gateway.smpp.codec import MAX_TLVS, ShortMessage, Tlvs, decode_mandatory, decode_short_message
 from gateway.smpp.constants import TLV_MESSAGE_PAYLOAD, PeerError
 
 _PRINTABLE = re.compile(rb"[ -~\r\n]*")
@@ -56,7 +56,9 @@ def salvage(body: bytes, *, data_sm: bool = False) -> tuple[ShortMessage, Fault 
 def _whole_tlvs(data: bytes) -> tuple[Tlvs, bytes]:
     """The TLVs that fit, and what follows them."""
     found, at = [], 0
-    while at + 4 <= len(data) and (end := at + 4 + int.from_bytes(data[at + 2 : at + 4])) <= len(data):
+    for _ in range(MAX_TLVS):
+        if (end := at + 4 + int.from_bytes(data[at + 2 : at + 4])) > len(data):
+            break
         if tag := int.from_bytes(data[at : at + 2]):
             found.append((tag, data[at + 4 : end]))
         at = end

@@ -9,18 +9,23 @@ import subprocess
 import pytest
 import uvloop
 
+from gateway.model.traces import Frame
 from gateway.providers.smpp import binding, link
 from gateway.providers.smpp.transport import SmppTransport
 from gateway.providers.transport import ConnectFailed
+from gateway.runtime.clock import monotonic
 from gateway.runtime.network_errors import explain_connect
+from gateway.runtime.pcap import PcapWriter
 from gateway.simulator.habits import Habits
 from gateway.simulator.quirks import Demands
 from gateway.simulator.smsc import Smsc
 from gateway.smpp import constants as c
 from gateway.smpp.codec import HEADER, Bind, ShortMessage, decode_bind, encode_pdu, encode_short_message
+from tests.integration.capture import tshark
 from tests.integration.certificates import make_certificate, server_context
 from tests.integration.platform import until
-from tests.unit.builders import HANDSET, provider
+from tests.unit.builders import HANDSET, message, provider
+from tests.unit.providers.bench import THREE_PARTS, Bench
 
 RECEIPT = encode_short_message(ShortMessage(HANDSET, "1", b"id:A1 stat:DELIVRD", esm_class=4))
 
@@ -257,3 +262,43 @@ async def test_a_provider_that_sends_and_never_reads_is_disconnected(servers, mo
     transport._link.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
     await until(lambda: transport.failure)
     assert "does not read" in transport.failure
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"address_range": "^44", "address_ton": 1, "messaging_mode": 3, "fixed_tlvs": {0x1400: "1101"}},
+        {"interface_version": "3.3", "bind_type": "transmitter", "concatenation": "udh16", "service_type": "VAS"},
+        {"interface_version": "5.0", "concatenation": "sar", "destination_format": "plus", "validity": "relative"},
+        {"concatenation": "payload", "flash_coding": 0xF0, "destination_prefix": "99#", "alphabet": "latin1"},
+    ],
+)
+async def test_tshark_finds_nothing_malformed_in_what_we_send(servers, tmp_path, settings):
+    async def serve(body, answer, reader, writer):
+        sent.append(encode_pdu(HEADER.unpack(answer)[1] & ~c.RESPONSE, 0, 1, body))
+        writer.write(answer + encode_pdu(c.DELIVER_SM, 0, 1, RECEIPT) + encode_pdu(c.ENQUIRE_LINK, 0, 2))
+        while HEADER.unpack_from(sent[-1])[1] != c.UNBIND:
+            header = await reader.readexactly(16)
+            sent.append(header + await reader.readexactly(HEADER.unpack(header)[0] - 16))
+        writer.close()
+
+    sent, listener = [], Listener()
+    items = [
+        message(explicit_validity=True, intermediate=True),
+        message(data=THREE_PARTS),
+        message(data="Привет".encode("utf-16-be"), coding=8),
+        message(message_class=0),
+    ]
+    attempts = Bench(items, **settings).launch()
+    transport = await servers.bind(await servers.raw(serve), listener, **settings)
+    transport.send(attempts, monotonic())
+    await until(lambda: listener.batches)
+    await transport.close(10)
+
+    with (path := tmp_path / "sent.pcap").open("wb") as file:
+        writer, ends = PcapWriter(file), {"client": ("127.0.0.1", 40000), "server": ("127.0.0.1", 2775)}
+        for pdu in sent:
+            writer.write(Frame(at_us=0, protocol="smpp", from_client=True, sent=True, data=pdu, **ends))
+    rows = tshark(path, "smpp && !_ws.malformed", "smpp.command_id", "smpp.destination_addr")
+    assert [int(row[0], 16) for row in rows] == [HEADER.unpack_from(pdu)[1] for pdu in sent]
+    assert [row[1][-12:] for row in rows if int(row[0], 16) == c.SUBMIT_SM] == [HANDSET] * len(attempts)

@@ -58,9 +58,10 @@ def find_receipt(m: ShortMessage, provider: Provider, *, cut: bool = False) -> R
         if receipt := parse_receipt(m, receipt_fields(m, cut=cut)):
             return receipt
         raise PeerError(Status.PERMANENT_ERROR, "a receipt without an id or a state")
-    has_id = any(tag == c.TLV_RECEIPTED_MESSAGE_ID for tag, _ in m.tlvs)
+    tags = dict(m.tlvs)
+    has_id = c.TLV_RECEIPTED_MESSAGE_ID in tags
     trusts_text = provider.unmarked_receipts or m.esm_class & c.ESM_TYPE == _ESM_DELIVERY_ACK
-    if not (trusts_text or m.tlvs):
+    if not (trusts_text or has_id or c.TLV_MESSAGE_STATE in tags):
         return None
     receipt = parse_receipt(m, receipt_fields(m, cut=cut))
     if receipt is None or trusts_text or (has_id and receipt.number is not None):

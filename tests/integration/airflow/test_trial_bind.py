@@ -18,6 +18,8 @@ from tests.integration.platform import until
 from tests.integration.scene import HANDSET, texts
 from tests.unit.builders import provider as entry
 
+NAMES_AS_BEFORE = {"alphanumeric_ton": 5, "alphanumeric_npi": 0}
+
 
 @pytest.fixture
 async def smsc():
@@ -94,7 +96,7 @@ async def test_a_failed_test_message_says_why_and_unbinds(smsc, reaction, said):
         (Habits(demands=Demands(destination_start="07")), {"destination_format": "national", "country": "GB"}),
         (
             Habits(demands=Demands(source_ton=3, source_npi=0, destination_start="+")),
-            {"source_ton": 3, "source_npi": 0, "destination_format": "plus"},
+            {"source_ton": 3, "source_npi": 0, "destination_format": "plus"} | NAMES_AS_BEFORE,
         ),
         (Habits(country_code="44"), {"country": "GB"}),
         (Habits(reports="first"), {"receipts": "first"}),

@@ -178,6 +178,7 @@ def test_the_audit_names_an_unmapped_state_until_it_is_mapped():
         (body() + b"\x04\x27\x00\x05\x05", "tlv_cut"),
         (body() + b"\x00\x1e\x00\x09A", "tlv_cut"),
         (body(b"", tlvs=(ID, DELIVERED)) + b"\x14\x00\xff\xff", "tlv_cut"),
+        pytest.param(body() + b"\x14\0\0\0" * 17_000, "tlv_cut", id="too many TLVs"),
         (body(b"") + b"\x04\x24\x00\xff" + R, "message_payload_cut"),
         (with_sm_length(body(), R, 200), "sm_length_too_long"),
         (with_sm_length(body(tlvs=(ID, DELIVERED)), R, 200), "sm_length_too_long"),
