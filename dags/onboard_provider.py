@@ -15,7 +15,7 @@ form = account("provider", "host, port, system ID and password") | {
     ),
     "binds": optional("integer", "Binds", "How many the provider allows: 1 at first.", minimum=1),
     "rate": optional("integer", "Rate", "Submits a second over all binds: no limit at first.", minimum=1),
-    "test_number": optional("string", "Test number", "Gets one message, whose receipt shows the provider's id format."),
+    "test_number": optional("string", "Test number", "Gets a message in two parts, to learn the provider's habits."),
     "test_sender": optional("string", "Test sender", "The sender of that message, if not Heliograph."),
     "settings": other_settings("provider", '{"window": 50, "concatenation": "sar"}'),
 }

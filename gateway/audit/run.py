@@ -15,7 +15,7 @@ from gateway.audit.facts import Brokers, CanaryResult, Cluster, Position, Scrape
 from gateway.audit.findings import Audit, CheckName, Counters, Figures, Finding, gravest_first, verdicts
 from gateway.audit.listening import Listener
 from gateway.audit.results import recent_results
-from gateway.audit.scraping import scrape_exporters, submit_counts
+from gateway.audit.scraping import scrape_exporters, submit_counts, unmapped_states
 from gateway.audit.stored import latest_audits, save_audit
 from gateway.cluster.disks import local_disks
 from gateway.cluster.signals import Heartbeat
@@ -226,6 +226,7 @@ class _AuditRun:
         counts, instances = submit_counts(seen.nodes), {beat.instance for beat in seen.nodes}
         kept = {key: value for key, value in self._before.submits.items() if key.partition("/")[0] in instances}
         self._counters.submits = kept | counts
+        self._note(providers.check_states(seen.config, unmapped_states(seen.nodes)))
         if self._database_works:
             with self.checking("providers"):
                 results = recent_results(self.database, wall_ms())

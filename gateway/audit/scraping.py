@@ -50,14 +50,28 @@ def scrape_exporters(urls: Sequence[str]) -> list[Scrape]:
         return list(pool.map(_scrape_exporter, urls))
 
 
-def _node_submits(beat: Heartbeat) -> dict[str, tuple[int, int]]:
+def _node_samples(beat: Heartbeat, prefix: str) -> list[Sample]:
+    """None from a node that does not answer."""
     address = reach(beat.about.operators or beat.about.http, beat.about.host)
     try:
-        samples = _samples(f"http://{address}/metrics", "heliograph_submit") if address else []
+        return _samples(f"http://{address}/metrics", prefix) if address else []
     except _UNREADABLE:
-        return {}
+        return []
+
+
+def unmapped_states(nodes: Sequence[Heartbeat]) -> dict[str, Counter[str]]:
+    """By provider and state: the receipts that nothing mapped, since each node started."""
+    counts: dict[str, Counter[str]] = {}
+    with ThreadPoolExecutor(8) as pool:
+        for samples in pool.map(lambda beat: _node_samples(beat, "heliograph_unmapped_states_total"), nodes):
+            for sample in samples:
+                counts.setdefault(sample.labels["provider"], Counter())[sample.labels["state"]] += int(sample.value)
+    return counts
+
+
+def _node_submits(beat: Heartbeat) -> dict[str, tuple[int, int]]:
     totals = Counter[tuple[str, str]]()
-    for sample in samples:
+    for sample in _node_samples(beat, "heliograph_submit"):
         totals[sample.labels.get("provider", ""), sample.name] += int(sample.value)
     return {
         f"{beat.instance}/{provider}": (sent, totals[provider, "heliograph_submit_errors_total"])

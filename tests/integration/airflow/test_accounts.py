@@ -81,7 +81,7 @@ async def test_a_provider_is_onboarded_updated_and_retired(platform, airflow, sc
     run = await to_thread(airflow.succeed, "retire_provider", name=smsc.name)
     assert run.results["remove"] == {"receipts_owed": 0}
     assert {(await scene.status(id_))["status"] for id_ in ids} == {"delivered"}
-    assert (smsc.links, len(smsc.submits)) == ([], 202)
+    assert (smsc.links, len(smsc.submits)) == ([], 203)  # the test message has two parts
     assert (await scene.post()).status == 422
 
     assert not await to_thread(files_with, platform.home, password, wrong, scene.password)
