@@ -36,6 +36,10 @@ def demo(
 def simulate(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 2700,
     host: str = "127.0.0.1",
+    kind: Annotated[
+        Literal["smpp", "kannel", "jasmin", "twilio", "http"], typer.Option(help="Its protocol, as a provider's kind.")
+    ] = "smpp",
+    reply_url: Annotated[str, typer.Option(help="Where --echo calls, over HTTP: see `heliograph callbacks`.")] = "",
     system_id: Annotated[str | None, typer.Option(help="The only one let in. Any, if not given.")] = None,
     password: Annotated[str | None, typer.Option(envvar="HELIOGRAPH_SIMULATOR_PASSWORD", help="Likewise.")] = None,
     binds: Annotated[int | None, typer.Option(min=1, help="Refuse further binds.")] = None,
@@ -48,13 +52,30 @@ def simulate(
     misbehave: Annotated[list[str] | None, typer.Option(help=f"Any of {', '.join(MISBEHAVIOURS)}.")] = None,
     every: Annotated[int, typer.Option(min=1, help="Misbehave at every this many submits.")] = 10,
     linger: Annotated[float, typer.Option(min=0, help="Seconds for which a dropped bind still counts.")] = 0,
+    demand: Annotated[
+        list[str] | None, typer.Option(help="KEY=VALUE that a bind or submit must have, such as source_ton=3.")
+    ] = None,
+    reports: Annotated[Literal["all", "first", "last"], typer.Option(help="The parts that get a receipt.")] = "all",
+    country_code: Annotated[
+        str, typer.Option(help="Write its numbers as national in receipts and replies, such as 44.")
+    ] = "",
     quiet: Annotated[bool, typer.Option("--quiet", help="Print no line for each submit.")] = False,
 ) -> None:
-    """Run a simulated provider (an SMSC) until Ctrl-C."""
+    """Run a simulated provider (an SMSC, or an HTTP API) until Ctrl-C."""
     import uvloop
 
+    from gateway.simulator.http_smsc import HttpSmsc, run_http_simulator
+    from gateway.simulator.quirks import Demands
     from gateway.simulator.simulate import run_simulator
 
+    if kind != "smpp" and echo and not reply_url:
+        raise OperatorError("Over HTTP, --echo needs --reply-url. `heliograph callbacks PROVIDER` shows that address.")
+    if kind != "smpp" and (binds or linger or demand or country_code or receipt_ids != "same" or reports != "all"):
+        raise OperatorError("--binds, --linger, --receipt-ids, --demand, --reports and --country-code need SMPP.")
+    try:
+        demands = Demands.parse(demand) if demand else None
+    except ValueError as error:
+        raise OperatorError(f"--demand: {error}") from None
     if unknown := set(misbehave or ()) - MISBEHAVIOURS.keys():
         raise OperatorError(f"There is no misbehaviour {min(unknown)}; choose from {', '.join(MISBEHAVIOURS)}.")
     habits = Habits(
@@ -70,10 +91,18 @@ def simulate(
         misbehaviours=tuple(misbehave or ()),
         every=every,
         linger_s=linger,
+        demands=demands,
+        reports=reports,
+        country_code=country_code,
     )
     interrupt_on_termination()
     with contextlib.suppress(KeyboardInterrupt):
-        uvloop.run(run_simulator(habits, host, port, typer.echo, quiet=quiet))
+        if kind == "smpp":
+            uvloop.run(run_simulator(habits, host, port, typer.echo, quiet=quiet))
+        else:
+            smsc = HttpSmsc(kind, habits, remember=False)
+            smsc.reply_url = reply_url
+            uvloop.run(run_http_simulator(smsc, host, port, typer.echo, quiet=quiet))
 
 
 def bench(
