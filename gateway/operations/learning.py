@@ -118,8 +118,8 @@ def as_profile(provider: Provider, notes: list[str]) -> str:
     keys |= {"receipts": provider.receipts, "receipt_ids": provider.receipt_ids}
     if provider.fixed_tlvs:
         keys["fixed_tlvs"] = {f"0x{tag:04X}": value for tag, value in provider.fixed_tlvs.items()}
-    text = yaml.safe_dump({"profiles": {provider.name: keys}}, sort_keys=False).replace("${", "$${")
-    return text + "".join(f"    # {note}\n" for note in notes)
+    text = yaml.safe_dump({"profiles": [{"name": provider.name} | keys]}, sort_keys=False).replace("${", "$${")
+    return text + "".join(f"  # {note}\n" for note in notes)
 
 
 def _is_default(provider: Provider, key: str) -> bool:

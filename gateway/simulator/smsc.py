@@ -243,6 +243,8 @@ class SmscLink(Link):
                     self._bind(pdu)
                 elif pdu.command == c.QUERY_SM:
                     self.session.respond(pdu, Status.QUERY_FAILED)
+                elif pdu.command == c.SUBMIT_MULTI:
+                    self.session.respond(pdu, Status.INVALID_COMMAND)
                 elif self in smsc.links:
                     smsc.binds[self.number].used_at = now
                     smsc.take(self, pdu, now)
