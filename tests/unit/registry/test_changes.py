@@ -79,6 +79,7 @@ def test_a_queue_keeps_the_partitions_of_its_highest_bind_count_ever():
     [
         ([route(providers=("acmee",))], "there is no provider acmee; did you mean acme?"),
         ([route(customer="bank")], "there is no customer bank"),
+        ([provider(replies_to="bank")], "replies_to: there is no customer bank"),
         ([provider(bind_type="receiver"), route()], "acme binds as a receiver"),
         ([route("a", prefix="44"), route("b", prefix="+44")], "route b: it matches the same messages as route a"),
         ([route("a", sender="Clinic"), route("b", sender="CLINIC")], "the same messages as route a"),
