@@ -10,6 +10,7 @@ from gateway.audit.facts import CANARY, Backlog, Brokers, Position
 from gateway.delivery.waiting import Waiting, waiting_by_customer
 from gateway.kafka import clients
 from gateway.kafka.blocking import Kafka
+from gateway.kafka.reader import passed_in
 from gateway.kafka.topics import QUEUE_CLASSES, Topics
 from gateway.model.config import Config
 from gateway.runtime.clock import monotonic
@@ -34,10 +35,12 @@ def _readers(topics: Topics, config: Config, customer_topics: bool) -> Iterator[
             yield "customers", f"customer/{name}", topics.customer(name)
 
 
-def _committed(kafka: Kafka, stage: str) -> dict[Place, int]:
+def _committed(kafka: Kafka, stage: str) -> dict[Place, tuple[int, int]]:
+    """Each partition's committed offset, and how many records after it are finished."""
     group = kafka.topics.group(stage)
     asked = kafka.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)], request_timeout=_TIMEOUT_S)
-    return {(at.topic, at.partition): at.offset for at in asked[group].result().topic_partitions if at.offset >= 0}
+    found = asked[group].result().topic_partitions
+    return {(at.topic, at.partition): (at.offset, passed_in(at.metadata)) for at in found if at.offset >= 0}
 
 
 def positions(
@@ -69,10 +72,12 @@ def positions(
             topic=place[0],
             partition=place[1],
             first=firsts.get(place, 0),
-            offset=committed[group].get(place, starts.get(place, 0)),
+            offset=offset,
             end=ends[place],
+            passed=passed,
         )
         for group, name, place in readers
+        for offset, passed in [committed[group].get(place, (starts.get(place, 0), 0))]
     ]
 
 
@@ -80,7 +85,7 @@ def backlogs(
     kafka: Kafka, before: Sequence[Position], after: Sequence[Position], between_s: float, now_ms: int
 ) -> list[Backlog]:
     """Each consumer's backlog in each topic, with its rate between two readings of the positions."""
-    was = {(p.consumer, p.topic, p.partition): p.offset for p in before}
+    was = {(p.consumer, p.topic, p.partition): p.finished for p in before}
     waiting = [p for p in after if p.lag]
     written = _written_at(kafka, waiting)
     settings = topic_settings(kafka, {p.topic for p in waiting})
@@ -89,7 +94,7 @@ def backlogs(
         groups.setdefault((p.consumer, p.topic), []).append(p)
     found = []
     for (consumer, topic), group in groups.items():
-        read = sum(max(0, p.offset - was.get((consumer, topic, p.partition), p.offset)) for p in group)
+        read = sum(max(0, p.finished - was.get((consumer, topic, p.partition), p.finished)) for p in group)
         oldest = min((written[p] for p in group if p in written), default=None)
         found.append(
             Backlog(

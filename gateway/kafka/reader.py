@@ -1,7 +1,8 @@
 """Reads assigned partitions on a thread, into bounded buffers that the event loop drains.
 
 The consumer is touched by that thread alone. It joins no group: ownership comes from `gateway.cluster`,
-and offsets are committed only so that standard tools can show lag.
+and offsets are committed only so that standard tools can show lag. A commit's metadata says how many records after its
+offset are finished too.
 """
 
 import asyncio
@@ -24,6 +25,7 @@ _BUFFERED_BYTES = 16_000_000  # for each feed
 _STALLED_S = 15
 _METADATA_S = 240  # within the client's own memory of topics that it does not read
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
+_PASSED = "passed="
 _timestamp = methodcaller("timestamp")
 
 
@@ -41,12 +43,13 @@ class Feed:
         self.wake = wake
         self.records: deque[Incoming] = deque()
         self.position = -1  # set by the owner: everything below is finished
+        self.passed = 0  # and so are this many records after it
         self.end = -1  # the partition's end, as last heard
         self.problem = ""
         # The rest belongs to the reader's thread.
         self.next_offset, self.since_ms = start, since_ms
         self.unchecked = (seen_to, since_ms) if seen_to and since_ms else None
-        self.committed = -1
+        self.committed = -1, 0
         self.pause_at = 0  # the buffer's length when it was paused, or 0
         self.out_of_range = self.reused = False
 
@@ -204,11 +207,13 @@ class Reader:
             self._consumer.seek(feed.at(feed.next_offset)[0])
 
     def _commit(self, feeds: list[Feed]) -> None:
-        moved = [feed for feed in feeds if feed.position != feed.committed]
-        for feed in moved:
-            feed.committed = feed.position
-        if moved:
-            self._consumer.commit(offsets=[feed.at(feed.committed)[0] for feed in moved], asynchronous=True)
+        offsets = []
+        for feed in feeds:
+            if (latest := (feed.position, feed.passed)) != feed.committed:
+                feed.committed = position, passed = latest
+                offsets.append(TopicPartition(feed.topic, feed.partition, position, f"{_PASSED}{passed}"))
+        if offsets:
+            self._consumer.commit(offsets=offsets, asynchronous=True)
 
     def _recover(self, feed: Feed) -> None:
         """The position is not in the log: retention passed it, or a broker lost the log's tail."""
@@ -235,6 +240,12 @@ class Reader:
         feed.next_offset, feed.out_of_range, feed.reused = target, False, False
         self._consumer.incremental_unassign(feed.at())
         self._consumer.incremental_assign(feed.at(target))
+
+
+def passed_in(metadata: str | None) -> int:
+    """How many records after a committed offset were finished, by its metadata. An earlier release does not say."""
+    count = (metadata or "").removeprefix(_PASSED)
+    return int(count) if count.isdecimal() else 0
 
 
 def _check(feed: Feed, seen: tuple[int, int], batch: list[Message]) -> list[Message]:

@@ -10,8 +10,8 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from gateway.kafka import clients
 from gateway.model.records import Incoming
 
-# One turn ends at either limit, so that subqueues share the thread.
-_MAX_FOUND, _MAX_SCANNED = 2000, 50_000
+# One turn ends at any of these limits, so that subqueues share the thread.
+_MAX_FOUND, _MAX_FOUND_BYTES, _MAX_SCANNED = 2000, 8_000_000, 50_000
 _SEEK_BEYOND = 2000  # records; across a shorter gap it reads on
 _TIMEOUT_S = 5
 _TUNING = {
@@ -34,11 +34,11 @@ class Rereader:
         return clients.consumer(self._settings, self._group, **_TUNING)
 
     async def read(
-        self, topic: str, partition: int, key: bytes, ranges: Sequence[tuple[int, int]]
+        self, topic: str, partition: int, key: bytes | None, ranges: Sequence[tuple[int, int]]
     ) -> tuple[list[Incoming], int]:
         """Returns the first records with this key in the ranges, and the offset up to which there is no other.
 
-        Raises KafkaException.
+        With no key it returns every record. Raises KafkaException.
         """
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._thread, self._read, topic, partition, key, ranges)
@@ -47,13 +47,13 @@ class Rereader:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
     def _read(
-        self, topic: str, partition: int, key: bytes, ranges: Sequence[tuple[int, int]]
+        self, topic: str, partition: int, key: bytes | None, ranges: Sequence[tuple[int, int]]
     ) -> tuple[list[Incoming], int]:
         consumer, left, last_end = self._consumer, list(reversed(ranges)), ranges[-1][1]
         found: list[Incoming] = []
-        position, scanned = -_SEEK_BEYOND - 1, 0
+        position, scanned, size = -_SEEK_BEYOND - 1, 0, 0
         try:
-            while left and len(found) < _MAX_FOUND and scanned < _MAX_SCANNED:
+            while left and len(found) < _MAX_FOUND and size < _MAX_FOUND_BYTES and scanned < _MAX_SCANNED:
                 if left[-1][0] - position > _SEEK_BEYOND:
                     position = left[-1][0]
                     consumer.assign([TopicPartition(topic, partition, position)])
@@ -69,8 +69,9 @@ class Rereader:
                     position, scanned = (message.offset() or 0) + 1, scanned + 1
                     while left and position > left[-1][1]:
                         left.pop()
-                    if left and position > left[-1][0] and message.key() == key:
-                        found.append((position - 1, message.value() or b"", key))
+                    if left and position > left[-1][0] and key in (None, own_key := message.key()):
+                        found.append((position - 1, value := message.value() or b"", own_key))
+                        size += len(value)
                 if left and position >= left[-1][1]:
                     left.pop()
             return found, max(position, ranges[0][0]) if left else last_end

@@ -3,19 +3,20 @@
 import math
 import secrets
 import zlib
+from collections import deque
 from collections.abc import Callable
 
 from gateway.kafka.topics import Topics
 from gateway.model.config import Provider
 from gateway.model.records import Message, MessageSummary, Noted, encode
 from gateway.providers.submitter import EXPIRED, Verdict, end, is_expired
-from gateway.queues.backlog import Backlog, Job
+from gateway.queues.backlog import Backlog, Job, PartitionQueue
 from gateway.queues.effects import Stamper
-from gateway.queues.window import MAX_OPEN
+from gateway.queues.fair import customer_key
 from gateway.routing.table import Table
 
 _SWEEP = 200  # messages in one turn of the event loop
-_PARKED = MAX_OPEN // 2
+_TURN = 20  # of those, from one customer before the next has its turn
 
 
 class Failover:
@@ -37,6 +38,9 @@ class Failover:
         self._backlog, self._topics, self._name, self._slot = backlog, topics, provider, slot
         self._table, self._open_slots = table, open_slots
         self._stamper = Stamper(f"{provider}.{slot}/moved", tenure=secrets.token_hex(4))
+        self._held = topics.provider(provider, "held")
+        self._to_review: deque[Job[Message]] = deque()
+        self._to_sweep: deque[PartitionQueue[Message]] = deque()
         self.reviewed_at = -math.inf  # for the caller: when it last called `review_parked`
 
     def after_refusal(self, job: Job[Message], why: str, now_ms: int) -> bool:
@@ -44,34 +48,61 @@ class Failover:
         job.item.refused_by += (self._name,)
         return self._move(job, f"{self._name} refused it with {why}", now_ms, must=True)
 
-    def review_parked(self, now_ms: int) -> None:
-        """Moves or ends the parked messages that now can or must be."""
-        for queue in self._backlog.queues:
-            for job in list(queue.jobs.values()):
-                self._dispose(job, now_ms)
-            waiting = [job for job in queue.ready if not job.finished]
-            queue.ready.clear()
-            queue.ready.extend(waiting)
+    def hold(self, job: Job[Message]) -> bool:
+        """Moves a message that can only wait to the `held` queue, out of others' way. False if it is there already."""
+        if job.queue.topic == self._held:
+            return False
+        self._write(job, self._held, job.queue.partition)
+        return True
+
+    def review_parked(self) -> None:
+        """Makes `sweep` look at the parked messages again, to move or end those that now can or must be."""
+        if self._to_review:
+            return
+        for queue in self._members():
+            self._to_review.extend(queue.jobs.values())
+            if len(queue.ready) > len(queue.jobs):
+                queue.ready = deque(job for job in queue.ready if not job.finished)
 
     def sweep(self, now_ms: int) -> bool:
-        """Works through the queue of a connection that is down. Returns whether there is more to do.
+        """Works through a connection's queues while it is down, each customer's in turn. Returns whether to go on.
 
         When too many are parked, one with nowhere to go is written to the `held` queue instead, so that it does not
         block the messages behind it that have a fallback.
         """
-        table, held, count = self._table(), self._topics.provider(self._name, "held"), 0
-        others_may_move = table.has_fallback(self._name)
-        for queue in self._backlog.queues:
-            may_spill = others_may_move and queue.topic != held
-            while count < _SWEEP and (may_spill or len(queue.jobs) < _PARKED) and (job := queue.take()):
-                count += 1
-                if self._dispose(job, now_ms):
-                    continue
-                if len(queue.jobs) <= _PARKED or job.progress is not None:
-                    queue.ready.append(job)
-                else:
-                    self._write(job, held, queue.partition)
-        return count == _SWEEP
+        count = min(_SWEEP // 2, len(self._to_review))
+        for _ in range(count):
+            if not (job := self._to_review.popleft()).finished:
+                self._dispose(job, now_ms)
+        # A queue that has its turn again goes last, so one that has just got records goes before it.
+        known = set(self._to_sweep)
+        self._to_sweep.extendleft(
+            reversed([queue for queue in self._members() if queue.records and queue not in known])
+        )
+        while self._to_sweep and count < _SWEEP:
+            queue = self._to_sweep.popleft()
+            count += (taken := self._sweep_queue(queue, now_ms))
+            if taken == _TURN:
+                self._to_sweep.append(queue)
+        return bool(self._to_review or self._to_sweep)
+
+    def _members(self) -> list[PartitionQueue[Message]]:
+        return [member for queue in self._backlog.queues for member in queue.members()]
+
+    def _sweep_queue(self, queue: PartitionQueue[Message], now_ms: int) -> int:
+        """Returns how many messages it took."""
+        may_spill = queue.topic != self._held and self._table().has_fallback(self._name)
+        count, most_parked = 0, queue.max_open // 2
+        queue.expect_wait()
+        while count < _TURN and (may_spill or len(queue.jobs) < most_parked) and (job := queue.take()):
+            count += 1
+            if self._dispose(job, now_ms):
+                continue
+            if len(queue.jobs) <= most_parked or job.progress is not None:
+                queue.ready.append(job)
+            else:
+                self.hold(job)
+        return count
 
     def _dispose(self, job: Job[Message], now_ms: int) -> bool:
         """Returns whether the message has expired, moved or been rejected."""
@@ -116,5 +147,5 @@ class Failover:
 
     def _write(self, job: Job[Message], topic: str, partition: int) -> None:
         job.item.stamp = self._stamper.next()  # its place in the router's order means nothing in another queue
-        self._backlog.writes.append((topic, partition, encode(job.item), None))
+        self._backlog.writes.append((topic, partition, encode(job.item), customer_key(job.item).encode()))
         job.queue.finish(job)

@@ -25,6 +25,9 @@ from gateway.text.rendering import Style
 
 T = TypeVar("T", bound=Message | CustomerReceipt)
 
+# Bounds memory and the size of a checkpoint. A queue that has this many open jobs waits for some to finish.
+MAX_OPEN = 2000
+
 
 class Progress(Record):
     """How far an open record got. The rest of its segments must be cut and numbered like the first."""
@@ -65,6 +68,7 @@ class Job(Struct, Generic[T], eq=False):
     unsent: list[int] | None = None  # indexes of payloads, last first
     in_flight: int = 0
     tries: int = 0
+    throttles: int = 0
     verdict: Any = None
     finished: bool = False
 
@@ -84,6 +88,7 @@ class PartitionQueue(Generic[T]):
         self.jobs: dict[int, Job[T]] = {}
         self.ready: deque[Job[T]] = deque()  # open jobs with a payload to send, ahead of new records
         self.weight = self.credit = weight
+        self.max_open = MAX_OPEN
         self.changed = False
         self.repeats = 0
         self.finished = 0  # a running count of jobs
@@ -108,6 +113,37 @@ class PartitionQueue(Generic[T]):
     def start(self) -> int:
         """The offset from which the partition must be read."""
         return self.position if self.rewind is None else min(self.position, self.rewind)
+
+    @property
+    def has_work(self) -> bool:
+        """Whether `share` may find a job."""
+        return bool(self.ready or self.records)
+
+    @property
+    def arrivals(self) -> int:
+        """A number that changes when new records have been read."""
+        return self.records[-1][0] + 1 if self.records else self._frontier
+
+    def progress(self) -> tuple[int, int]:
+        """The offset to commit, and how many records after it are finished, as of the last `take_checkpoints`."""
+        position = self.position
+        return position, max(0, self._frontier - position - self.depth(self._frontier))
+
+    def members(self) -> list["PartitionQueue[T]"]:
+        """The queues that hold this partition's jobs."""
+        return [self]
+
+    def share(self, limit: int, serve: Callable[["PartitionQueue[T]", int], int]) -> int:
+        """Divides `limit` among `members`. `serve` works on one, up to a limit, and returns how much of it it used."""
+        return serve(self, limit)
+
+    def expect_wait(self) -> bool:
+        """Says that the next jobs will not be finished soon. Returns whether records are on their way to members."""
+        return False
+
+    def put_back(self, job: Job[T]) -> None:
+        """Makes an open job the next to be sent."""
+        self.ready.appendleft(job)
 
     def depth(self, end: int) -> int:
         """How many records are unfinished, if the partition ends there."""

@@ -6,9 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, NamedTuple
+from typing import Generic, NamedTuple, cast
 
 from gateway.kafka.reader import Feed, Reader
+from gateway.kafka.rereader import Rereader
 from gateway.kafka.topics import Topics
 from gateway.kafka.writer import Batch, Writer
 from gateway.model.records import DeadLetter, Outgoing, encode
@@ -17,6 +18,7 @@ from gateway.queues.assignment import Assignment
 from gateway.queues.backlog import Backlog, PartitionQueue, T, checkpoint_name
 from gateway.queues.checkpoints import Checkpoints
 from gateway.queues.effects import Effects, encode_events
+from gateway.queues.fair import FairPartition
 from gateway.queues.subqueues import SharedPartition
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
@@ -36,6 +38,7 @@ class QueueStorage:
     # Made with no timeout: it retries for as long as Kafka is away, and stores no record after one that failed.
     writer: Writer
     checkpoints: Checkpoints
+    rereader: Rereader | None = None  # for providers' queues
 
 
 class Source(NamedTuple):
@@ -46,6 +49,8 @@ class Source(NamedTuple):
     partition: int
     weight: int = 1
     shared: bool = False  # its records' keys name subqueues
+    # For a provider's queue, which its customers share: whether it may have subqueues, which older nodes cannot read.
+    may_split: Callable[[], bool] | None = None
 
 
 def dead_letter_record(topic: str, letter: DeadLetter) -> Outgoing:
@@ -72,12 +77,13 @@ class Journal(Generic[T]):
 
     A checkpoint is written about `interval_s` after the first change that no checkpoint has, and never before the
     effects of the records that it calls finished. `on_progress` is called when records arrive, and when
-    `lagging` may be over.
+    `lagging` may be over. `on_queues` is called when records arrive, and when checkpoints have been stored.
     """
 
     def __init__(self, storage: QueueStorage, assignment: Assignment, interval_s: float) -> None:
         self.backlog: Backlog[T] = Backlog([])
         self.on_progress: Callable[[], None] = lambda: None
+        self.on_queues: Callable[[], None] = lambda: None
         self._storage, self._assignment, self._interval_s = storage, assignment, interval_s
         self._feeds: list[tuple[Reader, PartitionQueue[T], Feed]] = []
         self._epoch = 0
@@ -97,17 +103,20 @@ class Journal(Generic[T]):
         if not self._assignment.leased:
             return  # what we just read may be a successor's, which we must not outrank
         self._epoch = self._assignment.grant.epoch
-        for reader, topic, partition, weight, shared in sources:
+        for reader, topic, partition, weight, shared, may_split in sources:
             name = checkpoint_name(topic, partition)
             checkpoint, self._epoch = saved.latest(name), max(self._epoch, saved.next_epoch(name))
             queue: PartitionQueue[T]
-            if shared:
+            if may_split is not None:
+                fair = FairPartition(topic, partition, checkpoint, saved.subqueues(name), weight, may_split)
+                queue = cast(PartitionQueue[T], fair)
+            elif shared:
                 queue = SharedPartition(topic, partition, checkpoint, decode, saved.subqueues(name))
             else:
                 queue = PartitionQueue(topic, partition, checkpoint, decode, weight)
             # Written again under our epoch at once, so that the former owner's late writes count for nothing.
             queue.changed = bool(saved.epochs(name))
-            feed = Feed(topic, partition, queue.start, lambda: self.on_progress(), checkpoint.frontier, checkpoint.at)
+            feed = Feed(topic, partition, queue.start, self._arrived, checkpoint.frontier, checkpoint.at)
             queue.records, queue.dead_letters = feed.records, self.backlog.dead_letters
             self.backlog.queues.append(queue)
             self._feeds.append((reader, queue, reader.open(feed)))
@@ -185,6 +194,10 @@ class Journal(Generic[T]):
             ]
             self._storage.writer.write(records, partial(self._checkpointed, serial, [name for name, _ in saves]))
 
+    def _arrived(self) -> None:
+        self.on_progress()
+        self.on_queues()
+
     def _checkpointed(self, serial: int, names: list[str], batch: Batch) -> None:
         self._unconfirmed.popleft()
         if batch.error:
@@ -203,6 +216,7 @@ class Journal(Generic[T]):
             self._superseded |= older
             self._storage.writer.write([(saved.topic, 0, None, key) for key in older], lambda _: None)
         self._confirmed.set()
+        self.on_queues()
         if self._held_up:
             self.on_progress()
 
@@ -214,7 +228,7 @@ class Journal(Generic[T]):
         for _, queue, feed in self._feeds:
             if queue.changed:
                 saves += [(name, encode(state)) for name, state in queue.take_checkpoints(feed.since_ms, serial)]
-                feed.position = queue.position
+                feed.position, feed.passed = queue.progress()
                 metrics.REPEATS.inc(queue.repeats)
                 queue.repeats = 0
         return saves

@@ -62,6 +62,10 @@ class Runner(Generic[T]):
         self._loop = asyncio.get_running_loop()
         journal.on_progress = self.pump
 
+    def watch_queues(self, callback: Callable[[], None]) -> None:
+        """Sets what is called when records have arrived, and when checkpoints have been stored."""
+        self._journal.on_queues = callback
+
     async def run(self, worker: Worker[Any], until: Callable[[], bool] = lambda: False) -> None:
         """Works until the condition holds or the unit is taken away, and then winds the worker down."""
         assignment, self._worker = self._assignment, worker

@@ -8,6 +8,7 @@ Each subqueue has a checkpoint of its own, which is stored before the partition'
 partition hands some records over again, and the subqueue ignores them by their offsets.
 """
 
+from collections import deque
 from collections.abc import Callable, Mapping
 
 from msgspec import field, msgpack
@@ -21,6 +22,7 @@ MAX_SPANS = 64  # beyond it the closest spans are joined, which keeps a checkpoi
 _NEAR = 500  # reading past this many records of other keys costs less than seeking
 _BUFFERED = 60_000  # records in memory, shared by a partition's subqueues
 _MIN_BUFFERED, _MAX_BUFFERED = 20, 20_000  # for one subqueue
+_RECORD_BYTES = 1000  # a larger record takes the room of several
 
 
 class Span(Record):
@@ -51,6 +53,11 @@ class SubqueueCheckpoint(Record, tag="subqueue/1"):
 decode_subqueue = msgpack.Decoder(SubqueueCheckpoint).decode
 
 
+def room_for(record_bytes: int, room: int) -> int:
+    """How many records of this size fit in the room for so many ordinary ones."""
+    return room if record_bytes <= _RECORD_BYTES else max(2, room * _RECORD_BYTES // record_bytes)
+
+
 class Subqueue(PartitionQueue[T]):
     """The records of one key in a shared partition."""
 
@@ -63,6 +70,7 @@ class Subqueue(PartitionQueue[T]):
         self._spans, self._unbuffered, self._oldest_at = saved.spans, saved.unread, saved.oldest_at
         # Each wanted record below this offset is in `records`, or was taken from there.
         self._buffered_to = self.position if saved.waiting else saved.seen_to
+        self._decoded: deque[tuple[int, T]] = deque()  # some of `records` by offset, as the partition decoded them
 
     @property
     def changed(self) -> bool:
@@ -83,26 +91,41 @@ class Subqueue(PartitionQueue[T]):
     def is_empty(self) -> bool:
         return not (self.records or self.jobs or self.is_behind)
 
-    def add(self, record: Incoming, queued_at: int, room: int) -> None:
-        """Takes the key's next record, and keeps it in memory if fewer than `room` are."""
-        offset = record[0]
+    def add(self, record: Incoming, item: T, room: int) -> None:
+        """Takes the key's next record, and keeps it in memory if fewer than `room` are. The caller sets `changed`."""
+        offset, buffered = record[0], len(self.records)
         if offset < self.seen_to:
             return
-        if self.is_empty:
-            self._spans, self._oldest_at, self._frontier = [], queued_at, offset
+        is_behind = self._buffered_to < self.seen_to
+        if not (buffered or is_behind):
+            self._spans, self._frontier = [], offset
+            if not self.jobs:
+                self._oldest_at = item.queued_at
         spans = self._spans
         if spans and offset - spans[-1].end < _NEAR and not spans[-1].closed:
             spans[-1].end = offset + 1
         else:
-            spans.append(Span(offset, offset + 1, queued_at))
+            spans.append(Span(start=offset, end=offset + 1, first_at=item.queued_at))
             if len(spans) > MAX_SPANS:
                 self._join_closest_spans()
-        if self._buffered_to >= self.seen_to and len(self.records) < room:
-            self.records.append(record)
-            self._buffered_to = offset + 1
-        else:
+        self.seen_to = offset + 1
+        if is_behind or buffered >= room:
             self._unbuffered += 1
-        self.seen_to, self.changed = offset + 1, True
+            return
+        self.records.append(record)
+        self._buffered_to = offset + 1
+        # Decoded, a record takes several times the memory, so only those that are about to be taken are kept so.
+        if buffered <= room // 8:
+            self._decoded.append((offset, item))
+
+    def take(self) -> Job[T] | None:
+        if not (self._decoded and self.records and self._decoded[0][0] == self.records[0][0]):
+            return super().take()
+        self.records.popleft()
+        offset, item = self._decoded.popleft()
+        self._frontier = offset + 1
+        job = self.jobs[offset] = Job(self, offset, item)
+        return job
 
     def skip_repeat(self, offset: int) -> None:
         """The key's record at this offset is a replayed one, so no span may come to cover it."""
@@ -131,13 +154,14 @@ class Subqueue(PartitionQueue[T]):
         if not self.missing():
             lost += max(0, self._unbuffered)
             self._buffered_to, self._unbuffered = self.seen_to, 0
-        self.changed = True
+        self.changed = bool(lost) or not self.is_behind  # otherwise its checkpoint is as true as it was
         return lost
 
     def truncate(self, offset: int) -> None:
         """A broker lost the log from this offset on, and will give those offsets to new records."""
         kept = [record for record in self.records if record[0] < offset]
         self.records.clear()
+        self._decoded.clear()
         self.records.extend(kept)
         self._spans = [Span(s.start, min(s.end, offset), s.first_at, s.closed) for s in self._spans if s.start < offset]
         self._reopening = {at: progress for at, progress in self._reopening.items() if at < offset}
@@ -148,8 +172,13 @@ class Subqueue(PartitionQueue[T]):
         self.changed = True
 
     def finish(self, job: Job[T]) -> None:
-        super().finish(job)
-        self._parent.finished += 1
+        parent = self._parent
+        job.finished = parent.changed = True
+        parent.changed_keys.add(self.key)
+        parent.finished += 1
+        self.finished += 1
+        if self.jobs.get(job.offset) is job:  # a log that lost its tail uses offsets again
+            del self.jobs[job.offset]
 
     def set_aside(self, offset: int, value: bytes, reason: str) -> None:
         self._parent.set_aside(offset, value, reason)
@@ -198,12 +227,13 @@ class SharedPartition(PartitionQueue[T]):
         saved: Checkpoint,
         decode: Callable[[bytes], T],
         subqueues: Mapping[str, SubqueueCheckpoint],
+        weight: int = 1,
     ) -> None:
-        super().__init__(topic, partition, saved, decode)
+        super().__init__(topic, partition, saved, decode, weight)
         self.decode = decode
         self.changed_keys: set[str] = set()
         self.subqueues = {
-            key: Subqueue(self, key, state)
+            key: self._make_subqueue(key, state)
             for key, state in subqueues.items()
             if state.waiting or state.seen_to > saved.frontier
         }
@@ -212,6 +242,15 @@ class SharedPartition(PartitionQueue[T]):
 
     def depth(self, end: int) -> int:
         return super().depth(end) + self._waiting
+
+    @property
+    def room(self) -> int:
+        """How many records each subqueue may hold in memory."""
+        return max(_MIN_BUFFERED, min(_MAX_BUFFERED, _BUFFERED // (len(self.subqueues) or 1)))
+
+    def progress(self) -> tuple[int, int]:
+        """A record counts as finished here once its subqueue has it."""
+        return self.position, 0
 
     def count_by(self, group_of: Callable[[str], str | None], count: Callable[[Subqueue[T]], int]) -> dict[str, int]:
         """Adds up a figure of the subqueues that have records waiting, by the group of each key, if it has one."""
@@ -223,28 +262,30 @@ class SharedPartition(PartitionQueue[T]):
 
     def distribute(self, limit: int) -> set[str]:
         """Hands up to `limit` records to their subqueues, and returns the keys that got any."""
-        records, subqueues, keys = self.records, self.subqueues, set[str]()
-        room = max(_MIN_BUFFERED, min(_MAX_BUFFERED, _BUFFERED // (len(subqueues) or 1)))
+        records, subqueues, keys, room = self.records, self.subqueues, set[str](), self.room
         for _ in range(min(limit, len(records))):
             offset, value, raw_key = record = records.popleft()
             self.changed = True
             if value is None:
                 self._jump(offset, rewound=raw_key == REWOUND)
                 continue
-            self._frontier, key = offset + 1, (raw_key or b"").decode(errors="replace")
-            subqueue = subqueues.get(key) or subqueues.setdefault(key, Subqueue(self, key, SubqueueCheckpoint()))
+            self._frontier = offset + 1
             try:
                 item = self.decode(value)
             except UNREADABLE as error:
+                subqueue = self._subqueue((raw_key or b"").decode(errors="replace"))
                 subqueue.set_aside(offset, value, f"unreadable: {error}")
                 subqueue.skip_repeat(offset)
                 continue
+            key = raw_key.decode(errors="replace") if raw_key else self._key_of(item)
+            subqueue = subqueues.get(key) or self._subqueue(key)
             if item.stamp is not None and self._is_repeat(item):
                 self.repeats += 1
                 subqueue.skip_repeat(offset)
             else:
-                subqueue.add(record, item.queued_at, room)
+                subqueue.add(record, item, room if len(value) <= _RECORD_BYTES else room_for(len(value), room))
                 keys.add(key)
+        self.changed_keys |= keys
         return keys
 
     def forget_idle(self) -> list[str]:
@@ -281,6 +322,18 @@ class SharedPartition(PartitionQueue[T]):
 
     def confirm(self, serial: int) -> None:
         self._unconfirmed = {key: since for key, since in self._unconfirmed.items() if since > serial}
+
+    def _key_of(self, item: T) -> str:
+        """For a record that was written without a key."""
+        return ""
+
+    def _make_subqueue(self, key: str, saved: SubqueueCheckpoint) -> Subqueue[T]:
+        return Subqueue(self, key, saved)
+
+    def _subqueue(self, key: str) -> Subqueue[T]:
+        if key not in self.subqueues:
+            self.subqueues[key] = self._make_subqueue(key, SubqueueCheckpoint())
+        return self.subqueues[key]
 
     def _jump(self, offset: int, *, rewound: bool) -> None:
         super()._jump(offset, rewound=rewound)

@@ -8,14 +8,17 @@ from gateway.cluster.signals import UnitState
 from gateway.kafka.reader import Reader
 from gateway.kafka.topics import Topics
 from gateway.model.records import Ended, Message, MessageSummary, Stamp, decode_message, encode
+from gateway.model.transliterating import transliterated_event
 from gateway.queues.assignment import Assignment
 from gateway.queues.backlog import Backlog, Job, PartitionQueue
+from gateway.queues.fair import customer_key
 from gateway.queues.journal import QueueStorage, Source
 from gateway.queues.runner import Runner, Worker, open_runner
 from gateway.routing.live import LiveConfig
 from gateway.routing.repeats import RecentKeys
 from gateway.routing.return_path import delivery_record, reply_way
 from gateway.routing.table import Table
+from gateway.runtime import metrics
 from gateway.runtime.clock import wall_ms
 
 _BATCH = 2000
@@ -55,11 +58,14 @@ class Router:
 
     def _to_provider(self, job: Job[Message], table: Table, now_ms: int) -> None:
         message = job.item
+        if message.replaced:
+            self._backlog.events.append(transliterated_event(message))
+            metrics.TRANSLITERATED.labels(message.customer).inc()
         if providers := table.providers(message):
             topic = self._topics.provider(providers[0].name, message.traffic_class)
             # A hash of the offset: the offset itself would load one bind alone if the provider got every nth message.
             slot = (job.offset * 0x9E3779B1 & 0xFFFFFFFF) * providers[0].binds >> 32
-            self._backlog.writes.append((topic, slot, encode(message), None))
+            self._backlog.writes.append((topic, slot, encode(message), customer_key(message).encode()))
         else:
             summary = MessageSummary.of(message)
             self._backlog.events.append(
@@ -68,6 +74,8 @@ class Router:
 
     def _to_customer(self, job: Job[Message], table: Table, now_ms: int) -> None:
         message, config = job.item, table.config
+        if message.missing_parts:
+            metrics.PARTIAL_REPLIES.labels(message.provider).inc()
         if owner := table.reply_owner(message):
             message.customer, way = owner, reply_way(config.customers[owner])
             message.generation = config.generation(owner)

@@ -33,7 +33,7 @@ class Connection:
         )
 
     def sweep(self, now_ms=NOW_MS):
-        self.failover.review_parked(now_ms)
+        self.failover.review_parked()
         while self.failover.sweep(now_ms):
             pass
         return self

@@ -45,7 +45,7 @@ class MemoryKafka:
     async def read(self, topic, partition, key, ranges):
         """As `Rereader.read`."""
         log = self.logs[topic, partition]
-        found = [(at, *log[at]) for start, end in ranges for at in range(start, end) if log[at][1] == key]
+        found = [(at, *log[at]) for start, end in ranges for at in range(start, end) if key in (None, log[at][1])]
         return found, ranges[-1][1]
 
     def _deliver(self):

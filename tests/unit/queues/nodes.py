@@ -59,4 +59,4 @@ class Node:
         self.reader, writer = kafka.clients()
         self.writer = FaultyWriter(writer, budget)
         checkpoints = Checkpoints(kafka.topics.checkpoints, self.reader, writer)
-        self.storage = QueueStorage(kafka.topics, self.writer, checkpoints)
+        self.storage = QueueStorage(kafka.topics, self.writer, checkpoints, rereader=kafka)
