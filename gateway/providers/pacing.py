@@ -2,6 +2,12 @@
 
 import math
 
+FIRST_REST_S, MAX_REST_S = 0.1, 5  # after a throttle
+
+
+def rest_after(throttles: int) -> float:
+    return min(MAX_REST_S, FIRST_REST_S * 2.0 ** min(throttles - 1, 10))
+
 
 def share_of(rate: int, slot: int, slots: int) -> int:
     """Whole numbers, because a provider counts whole PDUs in each second."""
@@ -33,14 +39,22 @@ class ThrottleBackoff:
     """The pause after a throttle. The connection then starts with a window of 1, which grows with each acceptance."""
 
     def __init__(self) -> None:
-        self.until = -math.inf
+        self.since = self.until = -math.inf
         self.window = math.inf
         self._rest_s = 0.0
 
     def throttled(self, now: float) -> None:
         if now >= self.until:  # the rest of one window's refusals count as one
-            self._rest_s = min(5, max(0.1, 2 * self._rest_s))
-            self.until, self.window = now + self._rest_s, 1
+            self._rest_s = min(MAX_REST_S, max(FIRST_REST_S, 2 * self._rest_s))
+            self.since, self.until, self.window = now, now + self._rest_s, 1
+
+    def cut_short(self, now: float) -> None:
+        self.until = min(self.until, now)
+
+    def forgive(self) -> None:
+        """A throttle was about its recipient, so it counts for the connection as an acceptance would, and more."""
+        self.window += 1
+        self._rest_s = 0
 
     def succeeded(self, now: float) -> None:
         if now >= self.until:

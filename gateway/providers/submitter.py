@@ -8,14 +8,18 @@ from msgspec.structs import replace
 
 from gateway.model.config import Provider
 from gateway.model.records import MAX_VALIDITY_MS, Ended, FinalStatus, Message, MessageSummary, Noted, Submitted
-from gateway.providers.pacing import Pacer, ThrottleBackoff, share_of
+from gateway.providers.pacing import Pacer, share_of
+from gateway.providers.recipients import Recipient
+from gateway.providers.throttling import Throttling
 from gateway.providers.transport import Answer, CannotCarry, Render, Result
 from gateway.queues.backlog import Backlog, Job, Progress
 from gateway.queues.window import Attempt, Window
+from gateway.runtime import metrics
 from gateway.text.splitting import TooLong
 
 # Each traffic class numbers its concatenation references by its own queue's offsets. These keep the three apart.
 _REFERENCE_BASE = {"priority": 0, "normal": 85, "bulk": 170}
+_MAX_SKIPS = 200  # messages of one class that are ended or set to wait in one turn of the event loop
 
 
 class Verdict(NamedTuple):
@@ -61,15 +65,20 @@ class Submitter:
         now: float,
         renderer: Callable[[Provider], Render],
         move_on: Callable[[Job[Message], str], bool],
+        hold: Callable[[Job[Message]], bool] = lambda job: False,
     ) -> None:
-        """`move_on` offers a refused job to the next provider, and says whether there was one."""
-        self.window = Window(backlog.queues, self._prepare)
-        self._backlog, self._slot, self._renderer, self._move_on = backlog, slot, renderer, move_on
-        self._backoff = ThrottleBackoff()
+        """`move_on` offers a refused job to the next provider, and `hold` a waiting one to the `held` queue.
+
+        Each says whether it took the job.
+        """
+        self.window = Window(backlog.queues, self._prepare, max_skips=_MAX_SKIPS)
+        self._throttling = Throttling(backlog.queues, self.window, on_alone=self._note_waiting)
+        self.recipients = self._throttling.recipients
+        self._backlog, self._slot, self._renderer = backlog, slot, renderer
+        self._move_on, self._hold = move_on, hold
         self._pacer: Pacer | None = None
         self._overdue: dict[Attempt[Message], float] = {}  # -> when we stop waiting
         self._now_ms = 0
-        self._paused_until = -math.inf  # as the provider asked
         self.configure(provider, now)
 
     def configure(self, provider: Provider, now: float) -> None:
@@ -87,18 +96,29 @@ class Submitter:
     def launch(self, now: float, now_ms: int) -> tuple[list[Attempt[Message]], float | None]:
         """Returns what to submit now, and when to ask again even if nothing happens."""
         self._now_ms = now_ms
-        if now < (until := max(self._backoff.until, self._paused_until)):
+        if (until := self._throttling.paused_until(now)) is not None:
             return [], until
-        room = int(min(self.provider.window, self._backoff.window)) - len(self.window.in_flight)
+        room = int(min(self.provider.window, self._throttling.backoff.window)) - len(self.window.in_flight)
         if room <= 0:
             return [], None
-        if self._pacer is None:
-            attempts = self.window.launch(room, now)
+        allowed = room + 1 if self._pacer is None else self._pacer.available(now)
+        attempts = self._throttling.launch(min(room, allowed), now)
+        if self._pacer is not None:
+            self._pacer.spend(len(attempts))
+            if len(attempts) == allowed:
+                return attempts, self._pacer.next_token()
+        if self.window.interrupted:
+            return attempts, now
+        if len(attempts) == room or not self.recipients.failed:
             return attempts, self.window.next_retry
-        allowed = self._pacer.available(now)
-        attempts = self.window.launch(min(room, allowed), now)
-        self._pacer.spend(len(attempts))
-        return attempts, self._pacer.next_token() if len(attempts) == allowed else self.window.next_retry
+        return attempts, min((at for at in (self.window.next_retry, self.recipients.next_at) if at), default=None)
+
+    def expire_waiting(self, now_ms: int) -> None:
+        """Ends the messages whose validity ran out while they waited for their recipient."""
+        for job in [job for job in self.recipients.waiting_jobs() if is_expired(job.item, now_ms)]:
+            job.verdict = job.verdict or EXPIRED
+            self._conclude(job, now_ms)
+        self.recipients.tidy()
 
     def spend(self, segments: int) -> None:
         """Counts more segments against the rate, for attempts that each carried several."""
@@ -109,7 +129,7 @@ class Submitter:
         """Also for an answer that comes after we gave up on it."""
         job, result = attempt.job, answer.result
         if answer.pause_s:
-            self._paused_until = max(self._paused_until, now + answer.pause_s)
+            self._throttling.pause(now + answer.pause_s)
         if result is Result.UNANSWERED:
             # Frees its place in the window, and waits as long again: a resend could reach the handset twice.
             if self.window.release(attempt):
@@ -117,7 +137,7 @@ class Submitter:
             return
         awaited = self.window.release(attempt) or self._overdue.pop(attempt, None) is not None
         if result is Result.ACCEPTED:
-            self._backoff.succeeded(now)
+            self._throttling.accepted(job, now)
             self._record_acceptance(attempt, answer, now_ms)
             if not self.window.is_settled(attempt):
                 self.window.accept(attempt)
@@ -144,6 +164,10 @@ class Submitter:
         if job.verdict is None and is_expired(message, now_ms):
             job.verdict = EXPIRED
         if job.verdict is None:
+            recipient = self.recipients.of(job) if self.recipients.failed else None
+            if recipient is not None and job is not recipient.trial:
+                self._wait_for(recipient, job)
+                return ()
             if job.payloads:
                 return job.payloads
             reference = job.offset * self.provider.binds + self._slot + _REFERENCE_BASE[message.traffic_class]
@@ -154,6 +178,30 @@ class Submitter:
                 job.verdict = Verdict("rejected", "invalid_message", str(error)[:200], may_move=may_move)
         self._conclude(job, now_ms)
         return ()
+
+    def _wait_for(self, recipient: Recipient, job: Job[Message]) -> None:
+        """Keeps the job in memory, or moves it to the `held` queue before waiting jobs could block their customer's.
+
+        A recipient may fill half of the room that the others have left, so there is some for the next.
+        """
+        room = job.queue.max_open * 3 // 4 - len(job.queue.jobs)
+        is_surplus = len(recipient.waiting) >= room and bool(recipient.waiting or self.recipients.is_selective)
+        progress = job.progress or Progress()
+        is_begun = progress.accepted or progress.resends or job.in_flight or self._is_overdue(job)
+        if is_surplus and not is_begun and self._hold(job):
+            self._note(job, "held", f"too many wait for recipients that {self.provider.name} is not taking")
+        else:
+            self.recipients.keep(recipient, job)
+
+    def _note_waiting(self, job: Job[Message]) -> None:
+        metrics.WAITED_FOR_RECIPIENT.labels(self.provider.name).inc()
+        self._note(job, "waiting", f"{self.provider.name} is not taking messages for this recipient")
+
+    def _note(self, job: Job[Message], event: str, detail: str) -> None:
+        self._backlog.events.append(Noted(MessageSummary.of(job.item), at=self._now_ms, event=event, detail=detail))
+
+    def _is_overdue(self, job: Job[Message]) -> bool:
+        return any(attempt.job is job for attempt in self._overdue)
 
     def _record_acceptance(self, attempt: Attempt[Message], answer: Answer, now_ms: int) -> None:
         provider, count = self.provider, len(attempt.job.payloads)
@@ -177,16 +225,17 @@ class Submitter:
             self._backlog.events.append(replace(event, key=key, segment=segment, segments=answer.segments, decisive=0))
 
     def _failed(self, attempt: Attempt[Message], answer: Answer, now: float, now_ms: int) -> None:
-        job = attempt.job
-        if answer.slow_down or answer.result is Result.THROTTLED:
-            self._backoff.throttled(now)
+        job, result = attempt.job, answer.result
+        rest_s = self._throttling.failed(job, answer, now, self.provider.window)
         if job.verdict is not None:
             return
-        if answer.result in (Result.THROTTLED, Result.UNSENT):
+        if result is Result.THROTTLED and rest_s:
+            self.window.retry(attempt, now + rest_s)
+        elif result in (Result.THROTTLED, Result.UNSENT):
             self.window.requeue(attempt)
-        elif answer.result is Result.LOST:
+        elif result is Result.LOST:
             self._unanswered(attempt, now_ms)
-        elif answer.result is Result.RETRY:
+        elif result is Result.RETRY:
             job.tries += 1
             rounds = math.ceil(job.tries / len(job.payloads))
             if rounds < self.provider.max_tries:
@@ -209,7 +258,7 @@ class Submitter:
 
     def _conclude(self, job: Job[Message], now_ms: int) -> None:
         """Ends or moves the message, once no segment awaits an answer: one acceptance would tie it to this provider."""
-        if job.finished or job.in_flight or any(attempt.job is job for attempt in self._overdue):
+        if job.finished or job.in_flight or self._is_overdue(job):
             return
         verdict: Verdict = job.verdict
         if not (verdict.may_move and self._move_on(job, verdict.detail)):

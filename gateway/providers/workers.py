@@ -25,7 +25,7 @@ class FailoverWorker(Worker[None]):
             return
         if now - self._failover.reviewed_at >= _REVIEW_S:
             self._failover.reviewed_at = now
-            self._failover.review_parked(wall_ms())
+            self._failover.review_parked()
         self.next_at = now + 0.01 if self._failover.sweep(wall_ms()) else None
 
 
@@ -39,6 +39,7 @@ class SubmitWorker(Worker[list[Attempt[Message]]]):
         self._name = transport.provider.name
         # An entry that became a receiver has no route left, but may still have a queue.
         self._instead = None if transport.can_send else FailoverWorker(failover, start_at=0)
+        self._reviewed_at = 0.0
         self._submits = metrics.SUBMITS.labels(self._name)
 
     def maintain(self, now: float) -> None:
@@ -47,6 +48,9 @@ class SubmitWorker(Worker[list[Attempt[Message]]]):
             self._transport.provider = provider
             self._submitter.configure(provider, now)
         self._submitter.give_up(now, wall_ms())
+        if now - self._reviewed_at >= _REVIEW_S:
+            self._reviewed_at = now
+            self._submitter.expire_waiting(wall_ms())
 
     def prepare(self, now: float) -> list[Attempt[Message]]:
         attempts: list[Attempt[Message]] = []
