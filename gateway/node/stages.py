@@ -62,7 +62,10 @@ class Stages:
     ) -> None:
         topics, vault, self._readers = kafka.topics, Vault(settings), readers
         self.writer = writer = Writer(kafka.settings, None)
-        storage = QueueStorage(topics, writer, Checkpoints(topics.checkpoints, readers["state"], writer))
+        # Providers' queues have their own, so that their messages never wait for a read of deliveries.
+        self._queue_rereader = Rereader(kafka.settings, topics.group("connectors"))
+        checkpoints = Checkpoints(topics.checkpoints, readers["state"], writer)
+        storage = QueueStorage(topics=topics, writer=writer, checkpoints=checkpoints, rereader=self._queue_rereader)
         self.relay = Relay(topics.relay, readers["customers"], writer, agent, live)
         self._store = StoreProcess()
         self._rereader = Rereader(kafka.settings, topics.group("customers"))
@@ -100,6 +103,7 @@ class Stages:
         """Call after all work has ended. It also ends the readers."""
         await asyncio.gather(self._store.close(), self._webhooks.close())
         self._rereader.close()
+        self._queue_rereader.close()
         self.writer.close()
         for reader in self._readers.values():
             reader.close()
