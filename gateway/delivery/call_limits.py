@@ -5,16 +5,18 @@ callbacks together. The configured webhook counts at the first level only, so no
 calls fill one of the wider levels, an address that is known to answer still passes, and so do a few new ones.
 """
 
+import math
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
 V = TypeVar("V")
 
+AT_ONCE = 32  # calls to one customer's callbacks while they are quick, unless its window is larger
 SLOW_S = 0.25  # calls that are this old on average are not worth waiting for
 HUNG_S = 1  # and at this age they may never be answered
-HEADROOM = 4  # a customer's calls never exceed its share times this
-_FAILURES_OF_THE_DEAD = 20
+FAILED_RETRIES_A_SECOND = 50  # of one customer's callbacks; retries that succeed are not counted
+FAILURES_OF_THE_DEAD = 20  # in a row
 _REMEMBERED = 1000  # addresses and endpoints, in each table
 
 
@@ -69,6 +71,7 @@ class CallLimits:
         self._addresses: dict[str, _Level] = {}
         self._endpoints: dict[str, _Level] = {}
         self._callbacks = _Level()
+        self._retries_paid_at = -math.inf
         # By hash, as an address may have 2,000 characters.
         self._prompt: dict[int, None] = {}
         self._histories: dict[int, _History] = {}
@@ -79,18 +82,21 @@ class CallLimits:
         """How many calls to callbacks are in progress."""
         return self._callbacks.count
 
-    def room(self, target: Target, window: int, share: int, now: float) -> Room:
-        """`window` is the limit for an address and for an endpoint, and `share` for all callbacks."""
+    def room(self, target: Target, window: int, share: int, now: float, *, yielding: bool = False) -> Room:
+        """`window` is the limit for an address and for an endpoint. `share` is the most for all callbacks together.
+
+        A call that is `yielding` leaves half of `AT_ONCE` to others.
+        """
         if (level := self._addresses.get(target.url)) and level.count >= window:
             return Room.BUSY if level.mean_age_s(now) < SLOW_S else Room.NONE
         if target.endpoint is None:
             return Room.FREE
-        if self._callbacks.count >= HEADROOM * share:
+        if self._callbacks.count >= share:
             return Room.NONE
         history = self._histories.get(hash(target.endpoint)) or _History()
         if (level := self._endpoints.get(target.endpoint)) and level.count >= window:
             return self._beside(level, now, passes=hash(target.url) in self._prompt, working=history.answers_slowly)
-        if self._callbacks.count >= share:
+        if self._callbacks.count >= max(window, AT_ONCE // 2 if yielding else AT_ONCE):
             return self._beside(self._callbacks, now, passes=self.is_answering(target), working=False)
         return Room.FREE
 
@@ -117,13 +123,17 @@ class CallLimits:
     def is_answering(self, target: Target) -> bool:
         """Whether its endpoint has taken a delivery, and has not failed often since."""
         history = self._histories.get(hash(target.endpoint))
-        return history is not None and history.has_answered and history.failures < _FAILURES_OF_THE_DEAD
+        return history is not None and history.has_answered and history.failures < FAILURES_OF_THE_DEAD
 
-    def looks_dead(self, target: Target) -> bool:
-        """Whether its endpoint keeps failing, and the address itself is not known to work."""
-        history = self._histories.get(hash(target.endpoint))
-        failing = history is not None and history.failures >= _FAILURES_OF_THE_DEAD
-        return failing and hash(target.url) not in self._prompt
+    def is_known_to_work(self, target: Target) -> bool:
+        return self.is_answering(target) or hash(target.url) in self._prompt
+
+    def may_retry(self, now: float) -> bool:
+        """Whether the customer's callbacks are within `FAILED_RETRIES_A_SECOND`, with a second's worth to spare."""
+        return self._retries_paid_at < now + 1
+
+    def retry_failed(self, now: float) -> None:
+        self._retries_paid_at = max(self._retries_paid_at, now) + 1 / FAILED_RETRIES_A_SECOND
 
     def hold(self, url: str, hold: Hold) -> None:
         _remember(self._holds, hash(url), max(hold, self._holds.get(hash(url), hold)))

@@ -16,6 +16,7 @@ from gateway.runtime.clock import monotonic, wall_ms
 
 TIMEOUT_S = 10
 MAX_ANSWER_BYTES = 65_536  # of which only the status and the headers are used
+MAX_ANSWER_LINES = 200  # each 1xx answer and each chunk is two lines, and costs far more than its bytes
 MAX_RETRY_AFTER_S = 24 * 3600
 MAX_KEPT_HOSTS = 4  # of one customer's callbacks, to which connections stay open between calls
 _KEEP_ALIVE_S = 15
@@ -47,21 +48,25 @@ def read_retry_after(value: str, now_ms: int) -> float:
 
 
 class _BoundedAnswers(ResponseHandler):
-    """aiohttp's end of a connection, which hangs up after too many bytes for one request.
+    """aiohttp's end of a connection, which hangs up after too long an answer to one request.
 
     aiohttp itself reads any number of 1xx answers, and whatever comes on an idle connection.
     """
 
-    _left = MAX_ANSWER_BYTES
+    _bytes_left, _lines_left = MAX_ANSWER_BYTES, MAX_ANSWER_LINES
 
     def set_response_params(self, **parameters: Any) -> None:
-        self._left = MAX_ANSWER_BYTES
+        self._bytes_left, self._lines_left = MAX_ANSWER_BYTES, MAX_ANSWER_LINES
         super().set_response_params(**parameters)
 
     def data_received(self, data: bytes) -> None:
-        allowed, self._left = max(0, self._left), self._left - len(data)
-        super().data_received(data[:allowed])
-        if self._left < 0 and self.transport is not None:
+        allowed = data[: self._bytes_left]
+        if allowed.count(b"\n") > self._lines_left:
+            allowed = allowed.removesuffix(allowed.split(b"\n", self._lines_left)[-1])
+        self._bytes_left -= len(allowed)
+        self._lines_left -= allowed.count(b"\n")
+        super().data_received(allowed)
+        if len(allowed) < len(data) and self.transport is not None:
             self.force_close()
             self.transport.abort()
 

@@ -9,7 +9,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from gateway.delivery.call_limits import SLOW_S, CallLimits, Hold, Room, Target
+from gateway.delivery.call_limits import FAILURES_OF_THE_DEAD, SLOW_S, CallLimits, Hold, Room, Target
 from gateway.delivery.callback_guard import REFUSAL, Networks
 from gateway.delivery.http_client import HttpClient, Result
 from gateway.delivery.senders import JOBS_A_TURN, Sender, SenderParts
@@ -26,11 +26,11 @@ from gateway.runtime.logs import log
 GIVE_UP_MS = 24 * 3_600_000
 MIN_TRIES = 5  # also of a delivery that waited its whole day in the queue
 GONE_S = 3600  # how long an address gets no call after a 410, unless its customer's entry changes
-NODE_SHARES, MAX_SHARE = 1024, 128  # calls to callbacks: to be shared by a node's customers, and the most for one
+NODE_CALLS, MAX_SHARE = 4096, 512  # open calls to callbacks: shared by a node's customers, and the most for one
 _MAX_BACKOFF_S = 300
 _NEWEST = 10  # the deliveries at the end of a queue that are tried beside hung calls; those before them move
 _MAX_BESIDE = 20  # such calls at a time, for one queue
-_BEHIND_MS = 5000  # a queue that is this late stops calling endpoints that look dead
+_BEHIND_MS = 1000  # a queue that is this late, and whose calls keep failing, catches up by moving deliveries
 _LOG_S = 60
 
 
@@ -72,7 +72,7 @@ class Webhooks:
         return caller
 
     def share(self, customer: Customer) -> int:
-        return max(customer.window, min(MAX_SHARE, NODE_SHARES // (len(self.calling) or 1)))
+        return max(customer.window, min(MAX_SHARE, NODE_CALLS // (len(self.calling) or 1)))
 
     async def close(self) -> None:
         await self.client.close()
@@ -104,6 +104,7 @@ class WebhookSender(Sender):
         self._began: dict[Attempt[Delivery], _Begun] = {}
         self._look_at: float | None = None
         self._held = False
+        self._failures = 0  # in a row
         # A queue of callbacks holds many addresses, so it looks past those that are slow.
         self._looks_ahead = self.key.callbacks is not None and not self.key.retry
 
@@ -175,16 +176,25 @@ class WebhookSender(Sender):
             self.window.release(attempt)
             self.retry(attempt, min(hold.until, now + _MAX_BACKOFF_S))
             return _Step.PASSED
-        room = caller.limits.room(target, customer.window, self._webhooks.share(customer), now)
+        # First tries come before a retry queue, which still keeps one call going.
+        share, yielding = self._webhooks.share(customer), self.key.retry and bool(self._began)
+        room = caller.limits.room(target, customer.window, share, now, yielding=yielding)
+        if self._is_retry(job, target) and not (caller.limits.may_retry(now) or caller.limits.is_answering(target)):
+            room = Room.NONE
         step = _Step.CALL if room is Room.FREE else _Step.WAIT
         if self._looks_ahead:
-            step = self._look_ahead(job, room, dead=caller.limits.looks_dead(target))
+            dead = self._failures >= FAILURES_OF_THE_DEAD and not caller.limits.is_known_to_work(target)
+            step = self._look_ahead(job, room, dead=dead)
         if step is _Step.PASSED:
             self.window.release(attempt)
             self.move(job)
         elif step is _Step.CALL:
             self._begin(attempt, caller, _Begun(target=target, at=now, beside_hung=room is Room.HUNG))
         return step
+
+    def _is_retry(self, job: Job[Delivery], target: Target) -> bool:
+        """Of a callback. The retries of a webhook are few enough, as it has only one queue."""
+        return target.endpoint is not None and (self.key.retry or job.tries > 0)
 
     def _look_ahead(self, job: Job[Delivery], room: Room, *, dead: bool) -> _Step:
         """PASSED moves the job, so that it does not hold up the other addresses behind it."""
@@ -232,6 +242,7 @@ class WebhookSender(Sender):
         self._end(attempt, taken=not result.failure)
         self.window.release(attempt)
         self.count("refused" if result.failure else "taken")
+        self._failures = self._failures + 1 if result.failure else 0
         if not result.failure:
             self.confirm(attempt)
         elif not attempt.job.finished:
@@ -246,6 +257,8 @@ class WebhookSender(Sender):
 
     def _failed(self, attempt: Attempt[Delivery], caller: Caller, target: Target, result: Result) -> None:
         job, now, gone = attempt.job, monotonic(), result.status == HTTPStatus.GONE
+        if self._is_retry(job, target):
+            caller.limits.retry_failed(now)
         job.tries += 1
         if hold_s := GONE_S if gone else result.retry_after_s:
             caller.limits.hold(target.url, Hold(until=now + hold_s, gone=gone))

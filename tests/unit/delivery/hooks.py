@@ -6,6 +6,15 @@ import re
 from collections import Counter
 
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n"
+ANSWERS = {
+    "ok": OK,
+    "hang": b"",
+    "fail": OK.replace(b"200", b"500"),
+    "gone": OK.replace(b"200", b"410"),
+    "busy": OK.replace(b"200 OK", b"429 No\r\nRetry-After: 120"),
+    "continue": b"HTTP/1.1 100 Continue\r\n\r\n" * 4000,
+    "stream": b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n" + b"1\r\na\r\n" * 20_000,
+}
 
 
 class Hooks(asyncio.Protocol):
@@ -34,17 +43,7 @@ class Hooks(asyncio.Protocol):
         if word == "ok":
             self.server.taken.append(json.loads(body)["id"])
             self.server.last = dict(header.split(": ", 1) for header in headers), body
-        self.transport.write(
-            {
-                "ok": OK,
-                "hang": b"",
-                "fail": OK.replace(b"200", b"500"),
-                "gone": OK.replace(b"200", b"410"),
-                "busy": OK.replace(b"200 OK", b"429 No\r\nRetry-After: 120"),
-                "continue": b"HTTP/1.1 100 Continue\r\n\r\n" * 4000,
-                "stream": b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n" + b"1\r\na\r\n" * 20_000,
-            }[word]
-        )
+        self.transport.write(ANSWERS[word])
 
 
 class HookServer:

@@ -21,8 +21,8 @@ COUNT = 100
 def _small_limits(monkeypatch):
     for module, values in {
         senders: {"MAX_FAILING": 3, "MAX_RETRYING": 6},
-        call_limits: {"SLOW_S": 0.01, "HUNG_S": 0.02},
-        webhooks: {"SLOW_S": 0.01, "MAX_SHARE": 16, "_NEWEST": 1, "_MAX_BESIDE": 4},
+        call_limits: {"SLOW_S": 0.01, "HUNG_S": 0.02, "AT_ONCE": 8, "FAILED_RETRIES_A_SECOND": 1e6},
+        webhooks: {"SLOW_S": 0.01, "MAX_SHARE": 80, "_NEWEST": 1, "_MAX_BESIDE": 4},
         http_client: {"TIMEOUT_S": 3600},  # so that nothing passes only because a call timed out
     }.items():
         for name, value in values.items():
@@ -54,7 +54,7 @@ async def test_dead_callbacks_hold_up_no_webhook_no_other_callback_and_no_other_
     await queue(cluster, "bank", receipt("bank", callback=hooks.url + live))
     await until(lambda: len(hooks.taken) == 3)
     assert (sorted(hooks.taken), cluster.dead_letters()) == (["bank", "callback", "webhook"], [])
-    assert hooks.calls["hang"] <= call_limits.HEADROOM * webhooks.MAX_SHARE
+    assert hooks.calls["hang"] <= webhooks.MAX_SHARE
     assert len(cluster.queue_keys()) <= 2 * CALLBACK_QUEUES + 2
 
 
@@ -165,3 +165,13 @@ def test_a_queues_key_is_stored_as_this_text():
     for text in ("", "clinic", "clinic/fax", "clinic/smpp/g0", "clinic/smpp/retry/g1"):
         with pytest.raises(ValueError, match=r"names no|not a valid"):
             parse_queue_key(text)
+
+
+async def test_retries_that_fail_are_paced_and_a_working_callback_is_not(cluster, hooks, monkeypatch):
+    monkeypatch.setattr(webhooks, "_MAX_BACKOFF_S", 0)
+    monkeypatch.setattr(call_limits, "FAILED_RETRIES_A_SECOND", 0.001)
+    await queue(cluster, "clinic", receipt("dead", callback=f"{hooks.url}/a?fail"))
+    await until(lambda: len(cluster.queue_keys()) == 2)
+    await queue(cluster, "clinic", receipt("live", callback=f"{hooks.url}/b"))
+    await until(lambda: hooks.taken)
+    assert hooks.calls == {"fail": 2, "ok": 1}
