@@ -1,14 +1,21 @@
-"""What became of recent messages, by provider. The cost is bounded however heavy the traffic is."""
+"""What the message store tells the audit: recent outcomes by provider, and restores.
+
+The cost is bounded however heavy the traffic is.
+"""
 
 import sqlalchemy as sa
 
 from gateway.audit.facts import CANARY, Results
+from gateway.audit.findings import Finding
+from gateway.audit.wording import count
 from gateway.database.engine import Database
-from gateway.database.schema import messages, outcomes
+from gateway.database.schema import messages, outcomes, restores
 from gateway.model.outcomes import STATUSES
+from gateway.runtime.clock import iso_time
 
 WINDOW_MS = 15 * 60_000
 MAX_MESSAGES = 100_000
+RESTORE_SHOWN_MS = 24 * 3_600_000
 
 
 def bounded_start(connection: sa.Connection, since_ms: int) -> int:
@@ -35,3 +42,24 @@ def recent_results(database: Database, now_ms: int) -> dict[str, Results]:
         statuses.setdefault(provider, {})[status] = number
     waits = {provider: (now_ms - oldest) / 1000 for provider, status, _, oldest in rows if status == "sent"}
     return {provider: Results(counts, waits.get(provider, 0)) for provider, counts in statuses.items()}
+
+
+def check_restores(database: Database, now_ms: int) -> list[Finding]:
+    """A warning for a day after trackers found the database behind what they had finished."""
+    r = restores.c
+    with database.transaction() as connection:
+        found = connection.execute(sa.select(restores).where(r.at >= now_ms - RESTORE_SHOWN_MS).order_by(r.at)).all()
+    if not found:
+        return []
+    latest = {row.partition: row for row in found}.values()
+    read_before = max(row.read_before for row in latest)
+    copy = f"a copy that had tracked up to {iso_time(read_before)}" if read_before else "a copy with no messages"
+    summary = (
+        f"The database was restored from {copy}, or lost its last transactions. Tracking found that at "
+        f"{iso_time(found[-1].at)}, and went back by {count(sum(row.records for row in latest), 'record')}."
+    )
+    action = (
+        "Statuses are rebuilt from Kafka, and receipts are late until the tracker has caught up. Run again the reports "
+        "of the days since the backup. If nobody restored it, check HELIOGRAPH_DATABASE_URL. This shows for a day."
+    )
+    return [Finding("warning", "database", summary, action, subject="restore")]

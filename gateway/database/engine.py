@@ -1,5 +1,10 @@
-"""Opens the database, SQLite or PostgreSQL, and brings its schema up to date."""
+"""Opens the database, SQLite or PostgreSQL, and brings its schema up to date.
 
+There are two series of Alembic migrations. A process refuses a database whose *revision* is newer than its own.
+*Additions* have a version table of their own, and only add what older processes can ignore, so those run on.
+"""
+
+import math
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,9 +15,11 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from gateway.model.errors import OperatorError
+from gateway.runtime.clock import monotonic
 
-# The newest migration. Knowing it here spares each command the import of Alembic.
+# The newest migration of each series. Knowing them here spares each command the import of Alembic.
 REVISION = "2"
+ADDITION = "1"
 MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x48454C494F
 
@@ -59,6 +66,7 @@ class Database:
             with self._begin(write=write) as connection:
                 yield connection
         except DBAPIError as error:
+            self._current = False  # it may come back as an older copy
             reason = str(error.orig).strip().splitlines()[0]
             where = self.url.render_as_string().partition("?")[0]
             raise DatabaseDown(f"The database at {where} is not usable: {reason}") from None
@@ -78,21 +86,50 @@ class Database:
         if self.is_sqlite:
             Path(str(self.url.database)).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with self._begin(write=False) as connection:
-            known = sa.inspect(connection).has_table("alembic_version")
-            found = connection.scalar(sa.text("SELECT version_num FROM alembic_version")) if known else None
-        if found and int(found) > int(REVISION):
+            revision, addition = _version(connection, "alembic_version"), _version(connection, "alembic_additions")
+        if revision > int(REVISION):
             raise OperatorError("A newer Heliograph has upgraded this database. Upgrade this installation too.")
-        if found != REVISION:
-            from alembic import command
-            from alembic.config import Config
-
+        if revision < int(REVISION) or addition < int(ADDITION):
             with self._begin(write=True) as connection:
                 if not self.is_sqlite:
                     connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-                config = Config(attributes={"connection": connection})
-                config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-                command.upgrade(config, REVISION)
+                _upgrade(connection, "versions", "alembic_version", REVISION)
+                _upgrade(connection, "additions", "alembic_additions", ADDITION)
         self._current = True
+
+
+@contextmanager
+def time_limit(connection: sa.Connection, seconds: float) -> Iterator[None]:
+    """Within the block, a statement that runs for longer fails as if the database were down."""
+    driver, deadline = connection.connection.driver_connection, monotonic() + seconds
+    if not isinstance(driver, sqlite3.Connection):
+        connection.exec_driver_sql(f"SET LOCAL statement_timeout = {math.ceil(1000 * seconds)}")
+        yield
+        return
+    driver.set_progress_handler(lambda: monotonic() > deadline, 100_000)
+    try:
+        yield
+    finally:
+        driver.set_progress_handler(None, 0)
+
+
+def _version(connection: sa.Connection, table: str) -> int:
+    if not sa.inspect(connection).has_table(table):
+        return 0
+    return int(connection.scalar(sa.select(sa.table(table, sa.column("version_num")))) or 0)
+
+
+def _upgrade(connection: sa.Connection, folder: str, version_table: str, target: str) -> None:
+    if _version(connection, version_table) >= int(target):
+        return
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection, "version_table": version_table})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    config.set_main_option("path_separator", "newline")
+    config.set_main_option("version_locations", str(MIGRATIONS / folder).replace("%", "%%"))
+    command.upgrade(config, target)
 
 
 def _tune_sqlite(connection: sqlite3.Connection, _: Any) -> None:

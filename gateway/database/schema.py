@@ -32,7 +32,7 @@ messages = sa.Table(
     metadata,
     sa.Column("id", Key, primary_key=True),
     sa.Column("inbound", sa.Boolean, nullable=False),
-    sa.Column("customer", Key, nullable=False),
+    sa.Column("customer", Key, nullable=False),  # with "#" and its generation, if the name has been used before
     sa.Column("source", Key, nullable=False),
     sa.Column("destination", Key, nullable=False),
     sa.Column("accepted_at", sa.BigInteger, nullable=False),
@@ -73,7 +73,38 @@ aliases = sa.Table(
     sa.Index("aliases_by_time", "accepted_at"),
 )
 
-# Each segment that a provider accepted, by the key with which its receipt will find it.
+# The segments that providers accepted, under the id with which a receipt will find them.
+provider_ids = sa.Table(
+    "provider_ids",
+    metadata,
+    sa.Column("key", Key, primary_key=True),  # account/the id in its loose form
+    sa.Column("expires_at", sa.BigInteger, nullable=False),  # the latest of its messages
+    sa.Column("uses", sa.LargeBinary, nullable=False),  # an encoded ProviderId
+    sa.Index("provider_ids_by_time", "expires_at"),
+    sqlite_with_rowid=False,
+)
+
+# The rows of `provider_ids` that hold a receipt which is to be looked at again.
+reviews = sa.Table(
+    "reviews",
+    metadata,
+    sa.Column("key", Key, primary_key=True),
+    sa.Column("partition", sa.Integer, nullable=False),
+    sa.Column("held_at", sa.BigInteger, nullable=False),
+)
+
+# The last request with each idempotency key, to tell a repeat from a new message as the router does.
+key_uses = sa.Table(
+    "key_uses",
+    metadata,
+    sa.Column("id", Key, primary_key=True),
+    sa.Column("record", sa.BigInteger, nullable=False),  # its offset
+    sa.Column("accepted_at", sa.BigInteger, nullable=False),
+    sa.Index("key_uses_by_time", "accepted_at"),
+    sqlite_with_rowid=False,
+)
+
+# What nodes of configuration format 1 have in place of `provider_ids`: the last segment that got each exact id.
 submissions = sa.Table(
     "submissions",
     metadata,
@@ -112,8 +143,32 @@ outbox = sa.Table(
     sa.Column("number", Serial, primary_key=True),
     sa.Column("tracker", sa.Integer, nullable=False),
     sa.Column("parcel", sa.LargeBinary, nullable=False),  # an encoded OutboxEntry
-    sqlite_autoincrement=True,  # readers drop repeats by these numbers, so none may be reused
+    sqlite_autoincrement=True,  # older trackers stamp receipts by these numbers, so none may be reused
 )
+
+# Each time that a tracker found its positions behind what it had finished, by partition number.
+restores = sa.Table(
+    "restores",
+    metadata,
+    sa.Column("at", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("partition", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("read_before", sa.BigInteger, nullable=False),  # of the restored positions; 0 in an empty database
+    sa.Column("records", sa.BigInteger, nullable=False),  # to be read again
+    sa.Column("recalled", sa.Boolean, nullable=False),  # `told` has every receipt that was sent since
+)
+
+# After a restore: the final receipts that customers had been sent since the backup.
+told = sa.Table(
+    "told",
+    metadata,
+    sa.Column("key", Key, primary_key=True),  # id/time of acceptance
+    sa.Column("recalled_at", sa.BigInteger, nullable=False),
+    sa.Column("receipt", sa.LargeBinary, nullable=False),  # an encoded CustomerReceipt
+    sa.Index("told_by_time", "recalled_at"),
+)
+
+# Alembic's version table for the additions: see `gateway.database.engine`.
+alembic_additions = sa.Table("alembic_additions", metadata, sa.Column("version_num", sa.String(32), primary_key=True))
 
 audits = sa.Table(
     "audits",

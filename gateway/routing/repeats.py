@@ -24,10 +24,11 @@ class RecentKeys:
         seen, now = self._seen, message.accepted_at
         earlier = seen.pop(message.id, None)
         seen[message.id] = offset, now
-        while not _within(next(iter(seen.values())), offset, now):
+        while not is_within_window(next(iter(seen.values())), offset, now):
             seen.popitem(last=False)
-        return earlier is not None and _within(earlier, offset, now)
+        return earlier is not None and is_within_window(earlier, offset, now)
 
 
-def _within(earlier: tuple[int, int], offset: int, now_ms: int) -> bool:
+def is_within_window(earlier: tuple[int, int], offset: int, now_ms: int) -> bool:
+    """Whether a use of a key repeats the one before it, given as its offset and time."""
     return offset - earlier[0] <= WINDOW_RECORDS and now_ms - earlier[1] <= WINDOW_MS

@@ -1,9 +1,10 @@
 """Folds events into each message's status. No I/O, no clock.
 
-Events may repeat, and a receipt may precede its submit's answer. A final status is set once.
+Events may repeat. A final status is set once. `gateway.tracking.matching` says which message a receipt is about.
 """
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Final
 
 from msgspec import field, msgpack
@@ -14,7 +15,6 @@ from gateway.model.records import (
     SUCCESS_ONLY,
     CustomerReceipt,
     Ended,
-    Event,
     FinalStatus,
     MessageSummary,
     Noted,
@@ -22,10 +22,21 @@ from gateway.model.records import (
     Reported,
     Submitted,
 )
+from gateway.tracking.matching import Bearing, Match
 
 OPEN_STATUSES: Final = ("accepted", "sent")
 _MAX_STEPS = 600  # an answer and a receipt for each of 255 segments, and some to spare
-_MAX_ORPHAN_RECEIPTS = 10
+_MAX_DETAIL = 300  # characters
+
+# A receipt's bearing -> the step that it adds to the timeline.
+_DOUBTS: Final[dict[Bearing, tuple[str, str]]] = {
+    "ambiguous": ("ambiguous receipt", "the provider's id was given twice, and its receipt fits either message"),
+    "respelt": ("ambiguous receipt", "a receipt's id is a respelling of this id and of another, so it is not used"),
+    "misaddressed": ("receipt not used", "a receipt has this id, but names the recipient of another message"),
+}
+
+# What changes a history: an event, with each receipt replaced by its matches.
+Fact = Submitted | Match | Ended | Noted
 
 
 class MessageHistory(Record, tag="trail/1"):
@@ -57,43 +68,42 @@ class OutboxReceipt(Record):
     receipt: CustomerReceipt
 
 
-class Orphan(Record, tag="orphan/1"):
-    """The receipts for a provider's id that matches no submit yet. They are applied if the submit's event comes."""
-
-    partition: int
-    receipts: list[Reported]
-
-
 decode_history = msgpack.Decoder(MessageHistory).decode
-decode_orphan = msgpack.Decoder(Orphan).decode
 
 
-def submission_key(event: Submitted | Reported) -> str:
-    return f"{event.account}/{event.key}"
+def told_key(id_: str, accepted_at: int) -> str:
+    """Names the final receipt for one id. The id alone would not, as an idempotency key may be used again."""
+    return f"{id_}/{accepted_at}"
 
 
 class Correlator:
-    """Matches receipts to submits, and applies events to messages' histories.
+    """Applies events and matched receipts to messages' histories.
 
-    It is given the stored rows that a batch of events may touch. Afterwards the `changed_` sets say which to write
-    back, and `receipts` holds what customers are to be told.
+    It is given the stored histories that a batch may touch. Afterwards `changed_histories` says which to write back,
+    and `receipts` holds what customers are to be told. `told` has, by `told_key`, the final receipts that customers
+    were sent before the database was restored: those stand. `with_intermediate` allows receipts that are not final.
     """
 
     def __init__(
-        self, histories: dict[str, MessageHistory], submissions: dict[str, tuple[str, int]], orphans: dict[str, Orphan]
-    ):
-        self.histories, self.submissions, self.orphans = histories, submissions, orphans
+        self,
+        histories: dict[str, MessageHistory],
+        grace_ms: int,
+        *,
+        told: Mapping[str, CustomerReceipt] | None = None,
+        with_intermediate: bool = False,
+    ) -> None:
+        self.histories = histories
         self.changed_histories: set[str] = set()
-        self.changed_submissions: set[str] = set()
-        self.changed_orphans: set[str] = set()
         self.receipts: list[OutboxReceipt] = []
         self.outcomes: Counter[tuple[str, str]] = Counter()
+        self._grace_ms, self._told, self._with_intermediate = grace_ms, told, with_intermediate
 
-    def apply(self, event: Event, partition: int) -> None:
+    def apply(self, event: Fact, partition: int) -> None:
         if isinstance(event, Submitted):
             self._submitted(event, partition)
-        elif isinstance(event, Reported):
-            self._reported(event, partition)
+        elif isinstance(event, Match):
+            if history := self.histories.get(event.message_id):
+                self._matched(history, event)
         elif isinstance(event, Noted):
             self._step(self._history(event.summary), event.at, event.event, event.detail)
         else:
@@ -109,11 +119,14 @@ class Correlator:
             history = self.histories[summary.id] = MessageHistory(summary)
         return history
 
-    def _step(self, history: MessageHistory, at: int, event: str, detail: str) -> None:
+    def _step(self, history: MessageHistory, at: int, event: str, detail: str, limit: int = _MAX_STEPS) -> bool:
+        """Returns whether the step is new, and there was room for it."""
         self.changed_histories.add(history.summary.id)
-        step = (at, event, detail)
-        if len(history.steps) < _MAX_STEPS and step not in history.steps:
+        step = (at, event, detail[:_MAX_DETAIL])
+        is_new = len(history.steps) < limit and step not in history.steps
+        if is_new:
             history.steps.append(step)
+        return is_new
 
     def _submitted(self, event: Submitted, partition: int) -> None:
         history = self._history(event.summary)
@@ -130,33 +143,42 @@ class Correlator:
                 history.status = "sent"
                 if history.delivered:
                     self._conclude_if_delivered(history, event.at, "")
-        key = submission_key(event)
-        self.submissions[key] = history.summary.id, event.segment
-        self.changed_submissions.add(key)
-        if orphan := self.orphans.pop(key, None):
-            self.changed_orphans.add(key)
-            for receipt in orphan.receipts:
-                self._reported(receipt, partition)
 
-    def _reported(self, event: Reported, partition: int) -> None:
-        key = submission_key(event)
-        message_id, segment = self.submissions.get(key, ("", 0))
-        history = self.histories.get(message_id)
-        if history is None:
-            orphan = self.orphans.setdefault(key, Orphan(partition, []))
-            if event not in orphan.receipts and (event.status or len(orphan.receipts) < _MAX_ORPHAN_RECEIPTS):
-                orphan.receipts = [*orphan.receipts[: 2 * _MAX_ORPHAN_RECEIPTS], event]
-                self.changed_orphans.add(key)
-            return
+    def _matched(self, history: MessageHistory, match: Match) -> None:
+        receipt, segment = match.receipt, match.segment
+        deadline = history.summary.expires_at + self._grace_ms
+        if receipt.at > deadline and history.awaits_receipt:
+            # By the receipt's own time, and not by whether a sweep came first: a replay must decide alike.
+            self.give_up(history, deadline)
         part = f"part {segment + 1}: " if history.segments > 1 else ""
-        self._step(history, event.at, "receipt", part + event.original)
-        if event.status is None or segment in history.delivered or segment >= history.segments:
-            return
-        if event.status == "delivered":
-            history.delivered.append(segment)
-            self._conclude_if_delivered(history, event.at, event.original)
+        if match.bearing != "own":
+            self._doubted(history, match, part)
+        elif receipt.status is None:
+            is_new = self._step(history, receipt.at, "receipt", part + receipt.original, _minor_steps(history))
+            if is_new and history.summary.intermediate and segment == max(0, history.decisive):
+                self._pass_on_intermediate(history, receipt)
         else:
-            self._conclude(history, event.at, event.status, event.error, event.original)
+            self._step(history, receipt.at, "receipt", part + receipt.original)
+            if segment in history.delivered or segment >= history.segments:
+                return
+            if receipt.status == "delivered":
+                history.delivered.append(segment)
+                self._conclude_if_delivered(history, receipt.at, receipt.original)
+            else:
+                self._conclude(history, receipt.at, receipt.status, receipt.error, receipt.original)
+
+    def _doubted(self, history: MessageHistory, match: Match, part: str) -> None:
+        """Of a receipt that may be another message's, the timeline shows only why it was not used."""
+        receipt, segment = match.receipt, match.segment
+        event, reason = _DOUBTS.get(match.bearing) or ("receipt", receipt.original)
+        self._step(history, receipt.at, event, part + reason, _minor_steps(history))
+        if match.bearing == "ambiguous" and segment not in history.delivered and history.decisive in (-1, segment):
+            self._conclude(history, receipt.at, "unknown", "no_receipt", reason)
+
+    def _pass_on_intermediate(self, history: MessageHistory, receipt: Reported) -> None:
+        if self._with_intermediate and history.status in OPEN_STATUSES and not self._already_told(history.summary):
+            for id_ in history.summary.ids:
+                self._tell(history.summary, id_, receipt.at, "unknown", "", receipt.original).is_final = False
 
     def _ended(self, event: Ended) -> None:
         history = self._history(event.summary)
@@ -166,6 +188,8 @@ class Correlator:
         elif history.status in OPEN_STATUSES:
             history.provider = event.provider or history.provider
             self._conclude(history, event.at, event.status, event.error, event.detail)
+        elif event.status != history.status:  # such as a reply that was replayed from the dead letters
+            self._step(history, event.at, f"later {event.status}", event.detail or event.error)
 
     def _conclude_if_delivered(self, history: MessageHistory, at: int, detail: str) -> None:
         if history.status == "sent" and (
@@ -176,22 +200,48 @@ class Correlator:
     def _conclude(self, history: MessageHistory, at: int, status: FinalStatus, error: str, detail: str) -> None:
         if history.status not in OPEN_STATUSES:
             return
-        history.status, history.error, history.detail, history.done_at = status, error, detail, at
-        self.changed_histories.add(history.summary.id)
-        self.outcomes[history.provider, status] += 1
         summary = history.summary
+        told = self._already_told(summary)
+        if told:
+            first = next(iter(told.values()))
+            if first.status != status:
+                self._step(history, at, "restored", f"it stays {first.status}, as told before the database's restore")
+            at, status, error, detail = first.done_at, first.status, first.error, first.detail
+        else:
+            self.outcomes[history.provider, status] += 1
+        history.status, history.error, history.detail, history.done_at = status, error, detail, at
+        self.changed_histories.add(summary.id)
         if summary.receipt in (ANY_OUTCOME, SUCCESS_ONLY if status == "delivered" else FAILURE_ONLY):
             for id_ in summary.ids:
-                receipt = CustomerReceipt(
-                    id=id_,
-                    source=summary.source,
-                    destination=summary.destination,
-                    status=status,
-                    error=error,
-                    detail=detail,
-                    accepted_at=summary.accepted_at,
-                    done_at=at,
-                    callback=summary.callback,
-                    callback_style=summary.callback_style,
-                )
-                self.receipts.append(OutboxReceipt(summary.customer, summary.over_http, receipt))
+                if id_ not in told:
+                    self._tell(summary, id_, at, status, error, detail)
+
+    def _already_told(self, summary: MessageSummary) -> dict[str, CustomerReceipt]:
+        if not self._told:
+            return {}
+        return {id_: found for id_ in summary.ids if (found := self._told.get(told_key(id_, summary.accepted_at)))}
+
+    def _tell(
+        self, summary: MessageSummary, id_: str, at: int, status: FinalStatus, error: str, detail: str
+    ) -> CustomerReceipt:
+        receipt = CustomerReceipt(
+            id=id_,
+            source=summary.source,
+            destination=summary.destination,
+            status=status,
+            error=error,
+            detail=detail[:_MAX_DETAIL],
+            accepted_at=summary.accepted_at,
+            done_at=at,
+            callback=summary.callback,
+            callback_style=summary.callback_style,
+            generation=summary.generation,
+            address_types=summary.address_types,
+        )
+        self.receipts.append(OutboxReceipt(summary.customer, summary.over_http, receipt))
+        return receipt
+
+
+def _minor_steps(history: MessageHistory) -> int:
+    """The length up to which a timeline takes steps that decide nothing, so that they cannot crowd out the rest."""
+    return min(_MAX_STEPS, 50 + 2 * history.segments)

@@ -1,6 +1,9 @@
 """Answers "where is my message?" from the message store. Every function here may block."""
 
+import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,19 +11,29 @@ import sqlalchemy as sa
 from confluent_kafka import KafkaException
 from msgspec import Struct, field
 
-from gateway.database.engine import Database
+from gateway.database.engine import Database, DatabaseDown, time_limit
+from gateway.database.rows import storable
 from gateway.database.schema import aliases, messages, outcomes, positions
 from gateway.kafka.blocking import Kafka
 from gateway.model.errors import OperatorError
+from gateway.model.ids import KEYED, short_id_range
 from gateway.runtime.clock import iso_time, monotonic
 from gateway.tracking.correlation import MessageHistory, decode_history
+from gateway.tracking.row_keys import Owner, id_of
 
+__all__ = ["MAX_PAGE", "Behind", "MessageView", "Owner", "Page", "Query", "SearchTooSlow", "get", "look_up", "search"]
+
+MAX_SEARCH_S = 5
 MAX_PAGE = 500
 _CATCH_UP_S = 2
 
 
 class Behind(OperatorError):
     """The id is not in the store, but the tracker has not read all that was accepted."""
+
+
+class SearchTooSlow(OperatorError):
+    """A search had to pass over too many messages, and was stopped."""
 
 
 class Step(Struct):
@@ -68,10 +81,22 @@ class Query:
     until_ms: int | None = None
     cursor: str | None = None
     limit: int = 50
+    generation: int | None = None  # of the customer. None takes in the removed customers of that name
+
+
+def _history(row: Any) -> MessageHistory | None:
+    return decode_history(row.trail) if row.trail else None
+
+
+def _owner(row: Any) -> Owner:
+    """A reply to a number that nobody had when it came gets its customer from the router."""
+    if not row.customer and (history := _history(row)):
+        return Owner(history.summary.customer, history.summary.generation)
+    return Owner.of_key(row.customer)
 
 
 def _view(row: Any, id_: str) -> MessageView:
-    history: MessageHistory | None = decode_history(row.trail) if row.trail else None
+    history = _history(row)
     steps = [(row.accepted_at, "accepted", ""), *(history.steps if history else ())]
     if history and history.done_at:
         steps.append((history.done_at, history.status, history.error))
@@ -79,7 +104,7 @@ def _view(row: Any, id_: str) -> MessageView:
         id=id_,
         status=history.status if history else "accepted",
         direction="in" if row.inbound else "out",
-        customer=row.customer or (history.summary.customer if history else ""),
+        customer=_owner(row).name,
         source=row.source,
         destination=row.destination,
         segments=row.segments,
@@ -97,24 +122,38 @@ def _view(row: Any, id_: str) -> MessageView:
 _WITH_HISTORY = sa.select(messages, outcomes.c.trail).outerjoin(outcomes, outcomes.c.id == messages.c.id)
 
 
-def get(database: Database, id_: str) -> MessageView | None:
-    """The stored message with this id, or None. The id of any part finds the whole message."""
+def get(database: Database, id_: str, owner: Owner | None = None) -> MessageView | None:
+    """The stored message with this id, or None. The id of any part finds the whole message.
+
+    Where several share the id, as after an idempotency key's window, it is the newest. With `owner`, it is theirs.
+    """
+    m, newest = messages.c, _WITH_HISTORY.order_by(messages.c.accepted_at.desc()).limit(1)
     with database.transaction() as connection:
-        whole = connection.scalar(sa.select(aliases.c.message_id).filter_by(id=id_))
-        for key in filter(None, (whole, id_)):
-            if row := connection.execute(_WITH_HISTORY.where(messages.c.id == key)).first():
-                return _view(row, id_)
+        key = id_
+        if short := short_id_range(id_):
+            theirs = [m.customer.concat("") == owner.key] if owner else []
+            key = (
+                connection.scalar(sa.select(sa.func.max(m.id)).where(m.id >= short[0], m.id <= short[1], *theirs))
+                or id_
+            )
+        whole = connection.scalar(sa.select(aliases.c.message_id).filter_by(id=key))
+        for one in filter(None, (whole, key)):
+            uses = (m.id > f"{one}~") & (m.id < f"{one}~~") if one.startswith(KEYED) else sa.false()
+            if row := connection.execute(newest.where((m.id == one) | uses)).first():
+                return _view(row, id_) if owner in (None, _owner(row)) else None
     return None
 
 
-def look_up(database: Database, kafka: Kafka, partitions: int, id_: str) -> MessageView | None:
+def look_up(
+    database: Database, kafka: Kafka, partitions: int, id_: str, owner: Owner | None = None
+) -> MessageView | None:
     """Like `get`, but waits briefly for the tracker to catch up.
 
     So None means that the id had not been accepted when this was called. Raises Behind or DatabaseDown.
     """
-    if len(id_) != 32 or not (id_.isascii() and id_.isalnum()):
+    if not (short_id_range(id_) or (len(id_) == 32 and id_.isascii() and id_.isalnum())):
         return None
-    if found := get(database, id_):
+    if found := get(database, id_, owner):
         return found
     behind = Behind("Tracking is behind, so this message may exist. Try again shortly.")
     topics, deadline = (*kafka.topics.whole, *kafka.topics.fragments), monotonic() + _CATCH_UP_S
@@ -125,7 +164,7 @@ def look_up(database: Database, kafka: Kafka, partitions: int, id_: str) -> Mess
     while monotonic() < deadline:
         with database.transaction() as connection:
             read = {(row.topic, row.partition): row.next_offset for row in connection.execute(sa.select(positions))}
-        found = get(database, id_)
+        found = get(database, id_, owner)
         if found or all(read.get(partition, 0) >= end for partition, end in ends.items()):
             return found
         time.sleep(0.02)
@@ -133,15 +172,12 @@ def look_up(database: Database, kafka: Kafka, partitions: int, id_: str) -> Mess
 
 
 def search(database: Database, query: Query) -> Page:
-    """Newest first. Raises ValueError for a cursor that we did not give out."""
+    """Newest first. Raises ValueError for a cursor that we did not give out, and SearchTooSlow."""
     m, o = messages.c, outcomes.c
     # Ordering by the table that has the filter's index lets the database stop after one page.
     by_status = query.status not in (None, "accepted") and query.number is None
     at, id_ = (o.accepted_at, o.id) if by_status else (m.accepted_at, m.id)
     select = _WITH_HISTORY.where(~sa.exists().where(aliases.c.id == m.id))
-    if query.customer is not None:
-        # A number's index is the more selective. Appending "" stops the planner from using the customer's.
-        select = select.where(m.customer.concat("") == query.customer if query.number else m.customer == query.customer)
     if query.status is not None:
         select = select.where((o.status if by_status else sa.func.coalesce(o.status, "accepted")) == query.status)
     if query.since_ms is not None:
@@ -150,14 +186,45 @@ def search(database: Database, query: Query) -> Page:
         select = select.where(at < query.until_ms)
     if query.cursor is not None:
         last_at, _, last_id = query.cursor.partition("-")
-        if not (last_at.isascii() and last_at.isdecimal() and len(last_at) < 16 and last_id.isalnum()):
+        if not (last_at.isascii() and last_at.isdecimal() and len(last_at) < 16 and last_id.replace("~", "").isalnum()):
             raise ValueError("the cursor is not one that a page gave")
         select = select.where(at <= int(last_at), sa.or_(at < int(last_at), id_ < last_id))
     select = select.order_by(at.desc(), id_.desc()).limit(query.limit + 1)
-    selects = [select.where(end == query.number) for end in (m.source, m.destination)] if query.number else [select]
-    with database.transaction() as connection:
+    ends = (m.source, m.destination)
+    selects = [select.where(end == storable(query.number)) for end in ends] if query.number else [select]
+    with _searching(database) as connection:
+        if query.customer is not None:
+            # A number's index is the more selective. Appending "" stops the planner from using the customer's.
+            customer = m.customer.concat("") if query.number else m.customer
+            keys = _customer_keys(connection, storable(query.customer), query.generation)
+            selects = [one.where(customer == key) for one in selects for key in keys]
         found = {row.id: row for one in selects for row in connection.execute(one)}
     rows = sorted(found.values(), key=lambda row: (row.accepted_at, row.id), reverse=True)
     page = rows[: query.limit]
     more = f"{page[-1].accepted_at}-{page[-1].id}" if len(rows) > query.limit else None
-    return Page([_view(row, row.id) for row in page], more)
+    return Page([_view(row, id_of(row.id)) for row in page], more)
+
+
+@contextmanager
+def _searching(database: Database) -> Iterator[sa.Connection]:
+    """Filters that no one index serves, such as a quiet customer and a common status, can mean reading every row."""
+    deadline = math.inf
+    try:
+        with database.transaction() as connection:
+            deadline = monotonic() + MAX_SEARCH_S
+            with time_limit(connection, MAX_SEARCH_S):
+                yield connection
+    except DatabaseDown:
+        if monotonic() < deadline:
+            raise
+        raise SearchTooSlow(f"The search took over {MAX_SEARCH_S} s. Narrow it with `since` and `until`.") from None
+
+
+def _customer_keys(connection: sa.Connection, name: str, generation: int | None) -> list[str]:
+    """The values of `messages.customer` for one generation of a name, or for each that has messages."""
+    if generation is not None:
+        return [Owner(name, generation).key]
+    keys, after, customer = [name], f"{name}#", messages.c.customer
+    while key := connection.scalar(sa.select(sa.func.min(customer)).where(customer > after, customer < f"{name}$")):
+        keys.append(after := key)
+    return keys

@@ -1,22 +1,27 @@
 """The tracker's SQL. One transaction holds a batch's rows, its Kafka positions and its outbox entry."""
 
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
 
 from gateway.database import rows, schema
 from gateway.database.engine import Database
-from gateway.kafka.topics import Topics
+from gateway.database.rows import storable
+from gateway.kafka.topics import RETENTION_MS, Topics
 from gateway.model.conversion import text_of
+from gateway.model.ids import KEYED
 from gateway.model.numbers import digits_of
 from gateway.model.outcomes import STATUSES
 from gateway.model.records import (
+    MAX_VALIDITY_MS,
     UNREADABLE,
     DeadLetter,
     Event,
     Fragment,
     Message,
     MessageSummary,
+    Noted,
     Reported,
     Submitted,
     decode_events,
@@ -25,18 +30,18 @@ from gateway.model.records import (
     encode,
 )
 from gateway.runtime.settings import Settings
-from gateway.tracking.correlation import Correlator, decode_history, decode_orphan, submission_key
+from gateway.tracking import keyed, restores
+from gateway.tracking.correlation import Correlator, Fact, MessageHistory, decode_history
+from gateway.tracking.matching import REMEMBERED_MS, Match
+from gateway.tracking.row_keys import Owner
 from gateway.tracking.store_requests import OutboxEntry, RecordRange, StoreRequest, StoreResult
+from gateway.tracking.stored_ids import REVIEW_AFTER_MS, StoredIds
 
 _SWEEP = 2000  # the most rows that one statement of a sweep expires or deletes
 
 
 class _Superseded(Exception):
     """Another tracker has moved a position, so this transaction must roll back."""
-
-
-def storable(text: str) -> str:
-    return text.replace("\0", "\ufffd")  # PostgreSQL refuses NUL
 
 
 class TrackingStore:
@@ -62,29 +67,35 @@ class _Transaction:
     def __init__(self, connection: sa.Connection, settings: Settings, topics: Topics, request: StoreRequest) -> None:
         self._sql, self._settings, self._topics, self._request = connection, settings, topics, request
         self._result = StoreResult()
+        self._grace_ms = int(settings.receipt_grace_seconds * 1000)
         self._events: list[tuple[Event, int]] = []
+        self._keyed: list[tuple[int, Message]] = []  # with their offsets
         self._accepted: list[tuple[Any, ...]] = []
-        self._assembled: list[tuple[Any, ...]] = []
+        self._replacing: dict[str, tuple[Any, ...]] = {}
         self._aliases: dict[str, tuple[str, str, int]] = {}
         self._dead_letters: list[DeadLetter] = []
         self._stored_histories: set[str] = set()
 
     def run(self) -> StoreResult:
         request, result = self._request, self._result
-        result.positions = [self._position(*partition) for partition in request.opening]
+        if request.opening:
+            result.positions = [self._position(*partition) for partition in request.opening]
+            result.restored_by = restores.note_restore(self._sql, request, result.positions)
+            result.recall_since = restores.recall_since(self._sql, (partition for _, partition in request.opening))
+        restores.remember_told(self._sql, request)
         for span in request.ranges:
             self._advance(span)
             self._read(span)
-        correlator = self._load_correlator()
-        for event, partition in self._events:
-            correlator.apply(event, partition)
-        if request.sweep:
-            self._give_up_waiting(correlator)
+        self._separate_uses_of_keys()
+        ids = StoredIds(self._sql, self._grace_ms, for_format_1=request.config_format < 2)
+        correlator = self._correlate(self._match(ids))
+        ids.save(request.now_ms)
         self._save(correlator)
         if request.sweep:
             self._delete_old()
-        self._update_outbox(correlator)
+        self._update_outbox(OutboxEntry(correlator.receipts, self._dead_letters, request.origin, ids.reworded))
         result.outcomes = [(provider, status, count) for (provider, status), count in correlator.outcomes.items()]
+        result.ambiguous = [receipt.account for receipt in ids.matcher.ambiguous]
         return result
 
     def _position(self, topic: str, partition: int) -> tuple[int, int]:
@@ -103,6 +114,8 @@ class _Transaction:
             try:
                 if span.topic == self._topics.events:
                     self._events += [(event, span.partition) for event in decode_events(value).events]
+                elif span.topic == self._topics.keyed_messages:
+                    self._keyed.append((offset, decode_message(value)))
                 elif span.topic not in self._topics.fragments:
                     self._accept(decode_message(value))
                 elif isinstance(fragment := decode_fragment(value), Fragment):
@@ -117,56 +130,96 @@ class _Transaction:
                         )
                     )
 
-    def _accept(self, m: Message) -> None:
+    def _row(self, key: str, m: Message) -> tuple[Any, ...]:
         text = text_of(m) if self._settings.store_text else None
-        row = (
-            m.id, bool(m.provider), m.customer, digits_of(m.source), digits_of(m.destination), m.accepted_at,
-            m.segments, text and storable(text),
+        return (
+            key, bool(m.provider), Owner(m.customer, m.generation).key if m.generation else m.customer,
+            storable(digits_of(m.source)), storable(digits_of(m.destination)), m.accepted_at, m.segments,
+            text and storable(text),
         )  # fmt: skip
+
+    def _accept(self, m: Message) -> None:
         if len(m.parts) == 1:
-            self._accepted.append(row)
+            self._accepted.append(self._row(m.id, m))
         else:
-            self._assembled.append(row)  # replaces the row of the part whose id it took
+            self._replacing[m.id] = self._row(m.id, m)  # replaces the row of the part whose id it took
             self._alias(MessageSummary.of(m))
+        if m.missing_parts:
+            detail = f"these parts never came: {', '.join(map(str, m.missing_parts))}"
+            self._events.append((Noted(MessageSummary.of(m), at=m.accepted_at, event="partial", detail=detail), 0))
 
     def _alias(self, summary: MessageSummary) -> None:
         self._aliases |= {id_: (id_, summary.id, summary.accepted_at) for id_ in summary.ids if id_ != summary.id}
 
-    def _load_correlator(self) -> Correlator:
-        ids, receipt_keys, all_keys = set(), set(), set()
-        for event, _ in self._events:
-            if isinstance(event, Reported):
-                receipt_keys.add(submission_key(event))
-                continue
-            ids.add(event.summary.id)
-            if isinstance(event, Submitted):
-                all_keys.add(submission_key(event))
-            elif len(event.summary.ids) > 1:
-                self._alias(event.summary)
-        s, o, t = schema.submissions.c, schema.orphans.c, schema.outcomes.c
-        found = rows.fetch(self._sql, (s.key, s.message_id, s.segment), receipt_keys)
-        submissions = {key: (message_id, segment) for key, message_id, segment in found}
-        ids.update(message_id for message_id, _ in submissions.values())
-        any_orphans = bool(self._events) and self._sql.scalar(sa.select(o.key).limit(1)) is not None
-        orphans = rows.fetch(self._sql, (o.key, o.receipts), receipt_keys | all_keys) if any_orphans else []
-        histories = {id_: decode_history(history) for id_, history in rows.fetch(self._sql, (t.id, t.trail), ids)}
-        self._stored_histories = set(histories)
-        return Correlator(histories, submissions, {key: decode_orphan(value) for key, value in orphans})
+    def _separate_uses_of_keys(self) -> None:
+        """Accepts the keyed messages, and puts each one's row key in place of its id in its events' summaries."""
+        first, again = keyed.drop_repeats(self._sql, self._keyed)
+        summaries = [e.summary for e, _ in self._events if not isinstance(e, Reported) and e.summary.id[:1] == KEYED]
+        identities = {(m.id, m.accepted_at) for m in first + again} | {(s.id, s.accepted_at) for s in summaries}
+        keys = keyed.row_keys(self._sql, identities)
+        # A key that is new to `key_uses` but not to `messages` was stored by an older tracker. Whether this request
+        # repeats that one is not known here, so it gets a row only if an event shows that it was sent.
+        for m in (*(m for m in first if keys[m.id, m.accepted_at] == m.id), *again):
+            key = keys[m.id, m.accepted_at]
+            self._replacing[key] = self._row(key, m)
+        for event, _ in self._events if summaries else ():
+            if not isinstance(event, Reported) and (s := event.summary).id != keys.get((s.id, s.accepted_at), s.id):
+                s.id = keys[s.id, s.accepted_at]
+                owner, segments = Owner(s.customer, s.generation), event.segments if type(event) is Submitted else 1
+                addresses = storable(digits_of(s.source)), storable(digits_of(s.destination))
+                self._accepted.append((s.id, False, owner.key, *addresses, s.accepted_at, segments, None))
 
-    def _give_up_waiting(self, correlator: Correlator) -> None:
+    def _match(self, ids: StoredIds) -> list[tuple[Fact, int]]:
+        request, facts = self._request, ids.match(self._events)
+        if request.sweep:
+            reviewed, held_at = ids.review(request.sweep, request.now_ms)
+            facts += reviewed
+            if held_at is not None:
+                self._sweep_within(held_at + REVIEW_AFTER_MS - request.now_ms)
+        if ids.matcher.to_review:
+            self._sweep_within(REVIEW_AFTER_MS)
+        return facts
+
+    def _correlate(self, facts: list[tuple[Fact, int]]) -> Correlator:
+        t, summaries, wanted = schema.outcomes.c, [], set()
+        for fact, _ in facts:
+            if isinstance(fact, Match):
+                wanted.add(fact.message_id)
+                continue
+            wanted.add(fact.summary.id)
+            summaries.append(fact.summary)
+            if len(fact.summary.ids) > 1 and not isinstance(fact, Submitted):
+                self._alias(fact.summary)
+        overdue = self._overdue() if self._request.sweep else {}
+        histories = {id_: decode_history(value) for id_, value in rows.fetch(self._sql, (t.id, t.trail), wanted)}
+        histories |= overdue
+        self._stored_histories = set(histories)
+        told = restores.load_told(self._sql, chain(summaries, (history.summary for history in histories.values())))
+        # An older tracker would publish a receipt that is not final as if it were.
+        correlator = Correlator(histories, self._grace_ms, told=told, with_intermediate=self._request.config_format > 1)
+        for fact, partition in facts:
+            correlator.apply(fact, partition)
+        for history in overdue.values():
+            correlator.give_up(history, self._request.now_ms)
+        return correlator
+
+    def _overdue(self) -> dict[str, MessageHistory]:
         request, t = self._request, schema.outcomes.c
-        cutoff = request.now_ms - int(self._settings.receipt_grace_seconds * 1000)
+        cutoff = request.now_ms - self._grace_ms
         query = sa.select(t.id, t.trail).where(t.expires_at < cutoff, t.partition.in_(request.sweep)).limit(_SWEEP)
-        due = self._sql.execute(query.with_for_update()).all()
-        for id_, value in due:
-            self._stored_histories.add(id_)
-            correlator.give_up(correlator.histories.setdefault(id_, decode_history(value)), request.now_ms)
-        self._result.more_to_sweep |= len(due) == _SWEEP
+        due = {id_: decode_history(value) for id_, value in self._sql.execute(query.with_for_update())}
+        if len(due) == _SWEEP:
+            self._sweep_within(0)
+        return due
+
+    def _sweep_within(self, delay_ms: int) -> None:
+        asked = self._result.sweep_in_ms
+        self._result.sweep_in_ms = delay_ms if asked is None else min(asked, delay_ms)
 
     def _save(self, correlator: Correlator) -> None:
         sql, histories = self._sql, correlator.histories
         rows.put(sql, schema.messages, self._accepted, "keep")
-        rows.put(sql, schema.messages, self._assembled, "replace")
+        rows.put(sql, schema.messages, list(self._replacing.values()), "replace")
         rows.put(sql, schema.aliases, list(self._aliases.values()), "keep")
         outcomes = [
             (
@@ -178,40 +231,41 @@ class _Transaction:
         # A plain insert fails if another tracker made the row meanwhile; the request is then given again.
         rows.put(sql, schema.outcomes, [row for row in outcomes if row[0] not in self._stored_histories], "fail")
         rows.put(sql, schema.outcomes, [row for row in outcomes if row[0] in self._stored_histories], "replace")
-        submissions = [(key, *correlator.submissions[key]) for key in sorted(correlator.changed_submissions)]
-        rows.put(sql, schema.submissions, [(*r, histories[r[1]].summary.expires_at) for r in submissions], "replace")
-        orphans = {key: correlator.orphans[key] for key in correlator.changed_orphans if key in correlator.orphans}
-        rows.remove(sql, schema.orphans.c.key, correlator.changed_orphans - orphans.keys())
-        held = [(key, o.partition, self._request.now_ms, encode(o)) for key, o in orphans.items()]
-        rows.put(sql, schema.orphans, held, "replace")
 
     def _delete_old(self) -> None:
         now_ms, settings = self._request.now_ms, self._settings
         o, t = schema.orphans.c, schema.outcomes.c
-        stale = o.received_at < now_ms - int(settings.receipt_grace_seconds * 1000)
+        stale = o.received_at < now_ms - self._grace_ms
         self._result.orphans_expired = self._delete(o.key, stale, o.partition.in_(self._request.sweep))
         if self._request.tracker == 0:
             cutoff = now_ms - int(settings.retention_days * 86_400_000)
             self._delete(schema.messages.c.id, schema.messages.c.accepted_at < cutoff)
             self._delete(schema.aliases.c.id, schema.aliases.c.accepted_at < cutoff)
             self._delete(schema.submissions.c.key, schema.submissions.c.expires_at < cutoff)
+            # Another tracker may still need an id, but cannot be further behind than Kafka keeps events.
+            unneeded = max(cutoff, now_ms - self._grace_ms - REMEMBERED_MS - RETENTION_MS)
+            self._delete(schema.provider_ids.c.key, schema.provider_ids.c.expires_at < unneeded)
+            self._delete(schema.key_uses.c.id, schema.key_uses.c.accepted_at < cutoff)
+            # By then every message that was open at the restore has ended.
+            ended = now_ms - MAX_VALIDITY_MS - self._grace_ms - REMEMBERED_MS
+            self._delete(schema.told.c.key, schema.told.c.recalled_at < ended)
             self._delete(t.id, t.status.in_(STATUSES), t.accepted_at < cutoff, t.expires_at.is_(None))
 
     def _delete(self, key: sa.Column[str], *conditions: sa.ColumnElement[bool]) -> int:
         some = sa.select(key).where(*conditions).limit(_SWEEP).correlate(None)
         count = self._sql.execute(key.table.delete().where(key.in_(some))).rowcount
-        self._result.more_to_sweep |= count == _SWEEP
+        if count == _SWEEP:
+            self._sweep_within(0)
         return count
 
-    def _update_outbox(self, correlator: Correlator) -> None:
+    def _update_outbox(self, entry: OutboxEntry) -> None:
         """Deletes the entries that have reached Kafka, adds this batch's, and puts all that remain in the result."""
         outbox, tracker = schema.outbox, self._request.tracker
         if self._request.published:
             self._sql.execute(
                 outbox.delete().filter_by(tracker=tracker).where(outbox.c.number <= self._request.published)
             )
-        if correlator.receipts or self._dead_letters:
-            entry = encode(OutboxEntry(correlator.receipts, self._dead_letters))
-            self._sql.execute(outbox.insert().values(tracker=tracker, parcel=entry))
+        if entry.receipts or entry.dead_letters or entry.reworded:
+            self._sql.execute(outbox.insert().values(tracker=tracker, parcel=encode(entry)))
         waiting = sa.select(outbox.c.number, outbox.c.parcel).filter_by(tracker=tracker).order_by(outbox.c.number)
-        self._result.outbox = [(number, entry) for number, entry in self._sql.execute(waiting)]
+        self._result.outbox = [(number, parcel) for number, parcel in self._sql.execute(waiting)]

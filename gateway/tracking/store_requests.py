@@ -2,7 +2,8 @@
 
 from msgspec import Struct, field, msgpack
 
-from gateway.model.records import DeadLetter, Record
+from gateway.model.config import CONFIG_FORMAT
+from gateway.model.records import DeadLetter, Record, Reported, Stamp
 from gateway.tracking.correlation import OutboxReceipt
 
 
@@ -26,6 +27,12 @@ class StoreRequest(Struct):
     ranges: list[RecordRange] = field(default_factory=list)
     opening: list[tuple[str, int]] = field(default_factory=list)  # partitions whose positions are wanted
     sweep: list[int] = field(default_factory=list)  # partitions of message-events, read up to now_ms, to expire in
+    config_format: int = CONFIG_FORMAT
+    origin: Stamp | None = None  # for the outbox entry: names this run of the tracker, and counts its requests
+    # After a restore. See `gateway.tracking.restores`.
+    finished: list[int] = field(default_factory=list)  # for each of `opening`, how far Kafka says that tracking got
+    deliveries: list[bytes] = field(default_factory=list)  # records of customers' queues
+    recalled: list[int] = field(default_factory=list)  # partitions for which all of those have now been given
 
 
 class OutboxEntry(Record, tag="parcel/1"):
@@ -33,6 +40,8 @@ class OutboxEntry(Record, tag="parcel/1"):
 
     receipts: list[OutboxReceipt]
     dead_letters: list[DeadLetter]
+    origin: Stamp | None = None
+    reworded: list[tuple[int, Reported]] = field(default_factory=list)  # by partition; see `Matcher.review`
 
 
 class StoreResult(Struct):
@@ -44,7 +53,10 @@ class StoreResult(Struct):
     outbox: list[tuple[int, bytes]] = field(default_factory=list)  # number, encoded OutboxEntry
     outcomes: list[tuple[str, str, int]] = field(default_factory=list)  # provider, status, count
     orphans_expired: int = 0
-    more_to_sweep: bool = False
+    ambiguous: list[str] = field(default_factory=list)  # the account of each such receipt
+    sweep_in_ms: int | None = None  # if the next sweep should come sooner than usual
+    restored_by: int = 0  # records, if the opened positions show a restore
+    recall_since: int | None = None  # if set, deliveries from this time on must be given before any range
 
 
 decode_request = msgpack.Decoder(StoreRequest).decode

@@ -1,7 +1,10 @@
 """Passes messages and events from Kafka to the tracking store, and publishes its outbox to customers' queues."""
 
 import asyncio
+import secrets
+from contextlib import aclosing
 from dataclasses import dataclass
+from itertools import count, islice
 
 from confluent_kafka import KafkaException
 
@@ -9,21 +12,23 @@ from gateway.cluster.signals import UnitState
 from gateway.kafka.blocking import Kafka
 from gateway.kafka.reader import Feed, Reader
 from gateway.kafka.writer import Writer
-from gateway.model.records import Outgoing, Stamp
+from gateway.model.records import Stamp
 from gateway.queues.assignment import Assignment
-from gateway.queues.journal import dead_letter_record
 from gateway.routing.live import LiveConfig
-from gateway.routing.return_path import delivery_record, receipt_way
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.logs import log
+from gateway.tracking.outbox import records_of
+from gateway.tracking.recall import deliveries_since, finished_offsets
 from gateway.tracking.store_process import StoreProcess
 from gateway.tracking.store_requests import RecordRange, StoreRequest, StoreResult, decode_outbox_entry
 
-_MAX_RANGE_BYTES = 1_000_000
+# One transaction's share of the records. A receipt waits for the transaction before its own, so they are kept short.
+_BATCH_BYTES = 600_000
+_EVENTS_SHARE = 0.75  # while both wait: finishing messages comes before listing new ones
+_PUBLISHED_AT_ONCE = 2000  # records; they are built on the event loop
 _GATHER_S = 0.02  # between transactions that were small, so that a trickle does not cost one each
 _SWEEP_S = 5
-_OUTBOX_ENTRY_SPAN = 2**24  # a stamp is its entry's number times this, plus its place in the entry
 
 
 class _Superseded(Exception):
@@ -44,10 +49,26 @@ class Tracking:
         await Tracker(self, assignment).run()
 
 
-def _take_range(feed: Feed) -> RecordRange:
+def take_ranges(feeds: list[Feed], events_topic: str) -> dict[Feed, RecordRange]:
+    """One transaction's records. Feeds get equal shares, so a busy partition does not delay a quiet one."""
+    ranges: dict[Feed, RecordRange] = {}
+    waiting = sorted((feed for feed in feeds if feed.records), key=lambda feed: len(feed.records))
+    events = [feed for feed in waiting if feed.topic == events_topic]
+    others = [feed for feed in waiting if feed.topic != events_topic]
+    reserved = int(_BATCH_BYTES * (1 - _EVENTS_SHARE)) if others else 0
+    room = 0
+    for group, share in ((events, _BATCH_BYTES - reserved), (others, reserved)):
+        room = max(0, room) + share
+        for taken, feed in enumerate(group):  # the shortest first, which leave what they do not need to the rest
+            ranges[feed], size = _take_range(feed, max(1, room // (len(group) - taken)))
+            room -= size
+    return ranges
+
+
+def _take_range(feed: Feed, max_bytes: int) -> tuple[RecordRange, int]:
     span = RecordRange(topic=feed.topic, partition=feed.partition, start=feed.position, end=feed.position, records=[])
     size = 0
-    while feed.records and size < _MAX_RANGE_BYTES:
+    while feed.records and size < max_bytes:
         offset, value, _ = feed.records.popleft()
         span.end = offset
         if value is not None:
@@ -55,7 +76,7 @@ def _take_range(feed: Feed) -> RecordRange:
             span.end += 1
             size += len(value)
     span.read_before_ms = feed.since_ms
-    return span
+    return span, size
 
 
 class Tracker:
@@ -72,6 +93,7 @@ class Tracker:
         self._partitions = assignment.unit.partitions(self._live.config.partitions)
         self._feeds: list[Feed] = []
         self._published = 0  # to be deleted from the outbox by the next request
+        self._run_name, self._requests = secrets.token_hex(4), count(1)
         self._sweep_at = monotonic() + _SWEEP_S
         self._sweep_after: tuple[int, dict[tuple[str, int], int]] | None = None
 
@@ -79,7 +101,14 @@ class Tracker:
         assignment, topics, partitions = self._assignment, self._topics, self._live.config.partitions
         opening = [(t, p) for t in (*topics.fragments, *topics.whole, topics.events) for p in self._partitions]
         try:
-            result = await self._execute(StoreRequest(self._slot, wall_ms(), opening=opening))
+            # Kafka first: read second, it could be ahead only because a former owner was still at work.
+            finished = await asyncio.to_thread(finished_offsets, self._kafka, opening)
+            result = await self._execute(StoreRequest(self._slot, wall_ms(), opening=opening, finished=finished))
+            if result.restored_by:
+                metrics.RESTORES.inc()
+                log.warning("the database was restored, so tracking reads Kafka again", records=result.restored_by)
+            if result.recall_since is not None:
+                await self._recall(result.recall_since)
             for (topic, partition), (offset, read_before) in zip(opening, result.positions, strict=True):
                 feed = Feed(topic, partition, offset, assignment.wake.set, offset, read_before)
                 feed.position = offset
@@ -96,21 +125,33 @@ class Tracker:
             for feed in self._feeds:
                 self._reader.drop(feed)
 
+    async def _recall(self, since_ms: int) -> None:
+        """Gives the store the receipts that customers were sent since the backup, so that the replay keeps to them."""
+        async with aclosing(deliveries_since(self._kafka, self._reader, self._assignment, since_ms)) as batches:
+            async for deliveries in batches:
+                await self._execute(StoreRequest(self._slot, wall_ms(), deliveries=deliveries))
+        if not self._assignment.active:
+            raise _Superseded  # the next owner begins again
+        await self._execute(StoreRequest(self._slot, wall_ms(), recalled=list(self._partitions)))
+
     async def _track_batch(self) -> None:
         request = StoreRequest(self._slot, wall_ms())
-        if (swept_until := await self._sweepable()) is not None:
+        swept_until = await self._sweepable()
+        ranges = take_ranges(self._feeds, self._topics.events)
+        if swept_until is not None:
             request.now_ms, request.sweep = swept_until, list(self._partitions)
-        feeds = [feed for feed in self._feeds if feed.records]
-        if not (feeds or request.sweep or self._published):
-            await self._assignment.wait(1)
+            # An empty range checks its position too, so that no sweep runs on a database that was restored meanwhile.
+            ranges |= {feed: _take_range(feed, 0)[0] for feed in self._feeds if feed not in ranges}
+        if not (ranges or self._published):
+            await self._assignment.wait(min(1, max(_GATHER_S, self._sweep_at - monotonic())))
             return
-        request.ranges = [_take_range(feed) for feed in feeds]
+        request.ranges = list(ranges.values())
         result = await self._execute(request)
-        for feed, span in zip(feeds, request.ranges, strict=True):
+        for feed, span in ranges.items():
             feed.position = span.end
-        if result.more_to_sweep:
-            self._sweep_at = 0
-        if sum(len(span.records) for span in request.ranges) < 500:
+        if result.sweep_in_ms is not None:
+            self._sweep_at = min(self._sweep_at, monotonic() + result.sweep_in_ms / 1000)
+        if sum(len(span.records) for span in request.ranges) < 500 and not any(feed.pause_at for feed in ranges):
             await asyncio.sleep(_GATHER_S)
 
     async def _sweepable(self) -> int | None:
@@ -133,7 +174,7 @@ class Tracker:
 
     async def _execute(self, request: StoreRequest) -> StoreResult:
         request.published, assignment, failures = self._published, self._assignment, 0
-        while (result := await self._store.give(request)).error:
+        while (result := await self._give(request)).error:
             failures += 1
             if failures == 2:  # a single failure is usually two trackers meeting on one row
                 assignment.report(UnitState.WAITING_FOR_DATABASE)
@@ -145,24 +186,20 @@ class Tracker:
             raise _Superseded
         assignment.report(UnitState.RUNNING)
         self._published = 0
-        for provider, status, count in result.outcomes:
-            metrics.OUTCOMES.labels(provider, status).inc(count)
+        for provider, status, number in result.outcomes:
+            metrics.OUTCOMES.labels(provider, status).inc(number)
         metrics.ORPHANS.inc(result.orphans_expired)
+        for account in result.ambiguous:
+            metrics.AMBIGUOUS.labels(account).inc()
         # The outbox is committed. A crash before it is cleared publishes it again, under the same stamps.
         for number, entry in result.outbox:
-            records = self._unpack(number, entry)
-            for at in range(0, len(records), 10_000):
-                await self._writer.store(records[at : at + 10_000])
+            records = records_of(decode_outbox_entry(entry), number, self._slot, self._topics, self._live.config)
+            while some := list(islice(records, _PUBLISHED_AT_ONCE)):
+                await self._writer.store(some)
             self._published = number
         return result
 
-    def _unpack(self, number: int, value: bytes) -> list[Outgoing]:
-        config, topics, entry = self._live.config, self._topics, decode_outbox_entry(value)
-        records = [dead_letter_record(topics.dead_letters, letter) for letter in entry.dead_letters]
-        source = f"tracker{self._slot}@{config.version}"
-        for place, item in enumerate(entry.receipts):
-            if customer := config.customers.get(item.customer):
-                item.receipt.stamp = Stamp(source, number * _OUTBOX_ENTRY_SPAN + place)
-                way = receipt_way(customer, item.receipt, over_http=item.over_http)
-                records.append(delivery_record(topics, config, customer.name, way, item.receipt))
-        return records
+    async def _give(self, request: StoreRequest) -> StoreResult:
+        # A new number for each try: one that seemed to fail may have been committed.
+        request.origin, request.config_format = Stamp(self._run_name, next(self._requests)), self._live.config.format
+        return await self._store.give(request)

@@ -5,20 +5,28 @@ Both shuffles sort and spill, and Python holds one message at a time, so memory 
 
 from collections.abc import Iterable, Iterator
 from datetime import date
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from msgspec import msgpack
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as f
+from pyspark.sql.pandas.types import from_arrow_schema
 
+from gateway.model.ids import KEYED
 from gateway.reports.figures import Day, add_partial_days
 from gateway.reports.pricing import PriceHistory
+from spark_apps.report.receipts import KeyedRow, MatchedRow, match_receipts
 from spark_apps.report.tally import tally
-from spark_apps.report.verdicts import MIN_GRACE_MS, Row, Scope
+from spark_apps.report.verdicts import Row, Scope
 
-KEYED = "k"  # begins the id of a message with an Idempotency-Key, and sorts after all other ids
+_R = TypeVar("_R", Row, KeyedRow)
 _LOG_ORDER = ("logged_at", "partition", "offset", "place")
+_MATCHED = pa.schema(
+    {name: pa.string() if kind is str else pa.int64() for name, kind in MatchedRow.__annotations__.items()}
+)
+_ROWS_A_BATCH = 10_000
 _decode_day = msgpack.Decoder(Day).decode
 
 
@@ -28,6 +36,7 @@ def count_days(rows: DataFrame, tracked: DataFrame, scope: Scope, prices: PriceH
     `rows` has the archive's columns, and `tracked` the tracker's id, status and accepted_at.
     """
     kind = f.col("kind")
+    matched = _matched_receipts(rows, scope, tasks)
     rows = rows.withColumn("key", f.concat("account", f.lit("/"), "key"))
     in_span = f.col("accepted_at").between(scope.start_ms, scope.end_ms - 1)
     # An earlier use of a key decides whether one within the span is a repeat.
@@ -36,35 +45,42 @@ def count_days(rows: DataFrame, tracked: DataFrame, scope: Scope, prices: PriceH
     joined = rows.where(kind.isin("accepted", "ended")).select(f.explode("other_ids").alias("id"))
     together = own.select(*Row.__struct_fields__, "place")
     for more in (
-        _matched_receipts(rows, scope, tasks).where(in_span),
+        matched.where(in_span),
         joined.withColumn("kind", f.lit("joined")),
         tracked.withColumn("kind", f.lit("tracked")),
     ):
         together = together.unionByName(more, allowMissingColumns=True)
 
     def count(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        yield _pack(tally((row for batch in batches for row in _rows(batch)), scope, prices))
+        yield _pack(tally((row for batch in batches for row in _rows(Row, batch)), scope, prices))
 
-    ordered = together.repartition(tasks, "id").sortWithinPartitions(*_grouped("id"), *_LOG_ORDER).drop("place")
+    ordered = (
+        together.repartition(tasks, "id")
+        .sortWithinPartitions(*_grouped("id"), *_LOG_ORDER, "turn")
+        .drop("place", "turn")
+    )
     figures = ordered.mapInArrow(count, "day binary").repartition(1).mapInArrow(_add_up, "day binary")
     return {day.day: day for day in (_decode_day(row.day) for row in figures.collect())}
 
 
 def _matched_receipts(rows: DataFrame, scope: Scope, tasks: int) -> DataFrame:
-    """As in the tracker: a receipt belongs to the latest submit with its key, or else waits for the first."""
-    is_submit = f.col("kind") == "submitted"
-    submit = f.when(is_submit, f.struct("id", "accepted_at", "logged_at"))
-    receipt = ("kind", "key", "at", "status", "error", *_LOG_ORDER)
-    by_key = Window.partitionBy(*_grouped("key")).orderBy(*_LOG_ORDER)
-    latest = f.last("submit", True).over(by_key.rowsBetween(Window.unboundedPreceding, Window.currentRow))
-    first = f.first("submit", True).over(by_key.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing))
+    """The final receipts, each with the id of a message that it bears on."""
+
+    def match(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        found = match_receipts((row for batch in batches for row in _rows(KeyedRow, batch)), scope.grace_ms)
+        while some := list(islice(found, _ROWS_A_BATCH)):
+            yield pa.record_batch(list(zip(*some, strict=True)), schema=_MATCHED)
+
+    kind = f.col("kind")
+    # This drops at least all that `evidence.loose` does. The matcher tells apart the few ids that it joins needlessly.
+    group = f.concat("account", f.lit("/"), f.regexp_replace(f.lower("key"), "[^1-9a-wyz]", ""))
     return (
-        rows.where(is_submit | ((f.col("kind") == "receipt") & f.col("status").isNotNull()))
-        .select(*receipt, submit.alias("submit"))
-        .repartition(tasks, "key")
-        .withColumn("submit", f.coalesce(latest, first))
-        .where(~is_submit & (f.col("submit.logged_at") - f.col("logged_at") <= max(scope.grace_ms, MIN_GRACE_MS)))
-        .select(*receipt, "submit.id", "submit.accepted_at")
+        rows.where((kind == "submitted") | ((kind == "receipt") & f.col("status").isNotNull()))
+        .withColumn("group", group)
+        .select(*KeyedRow.__struct_fields__)
+        .repartition(tasks, "group")
+        .sortWithinPartitions(*_grouped("group"), *_LOG_ORDER)
+        .mapInArrow(match, from_arrow_schema(_MATCHED))
     )
 
 
@@ -77,8 +93,8 @@ def _grouped(name: str) -> tuple[Column, Column]:
     return f.xxhash64(name), f.col(name)
 
 
-def _rows(batch: pa.RecordBatch) -> Iterator[Row]:
-    return map(Row, *(_values(batch[name]) for name in Row.__struct_fields__))
+def _rows(kind: type[_R], batch: pa.RecordBatch) -> Iterator[_R]:
+    return map(kind, *(_values(batch[name]) for name in kind.__struct_fields__))
 
 
 def _values(column: pa.Array) -> Any:

@@ -15,12 +15,13 @@ from gateway.database.schema import outcomes, positions
 from gateway.kafka.blocking import Kafka
 from gateway.kafka.topics import Topics
 from gateway.model.errors import OperatorError
+from gateway.model.ids import KEYED
 from gateway.model.records import FinalStatus
 from gateway.runtime.settings import Settings
+from gateway.tracking.row_keys import id_of
 from spark_apps.archive.manifest import Manifest
 from spark_apps.archive.query import archived_topics
 from spark_apps.kafka import source_options
-from spark_apps.report.plan import KEYED
 
 TRACKED = pa.schema({"id": pa.string(), "status": pa.string(), "accepted_at": pa.int64()})
 _CHUNK = 100_000
@@ -34,7 +35,7 @@ def copy_outcomes(database: Database, topics: Topics, start_ms: int, end_ms: int
     c = outcomes.c
     final = sa.select(c.id, c.status, c.accepted_at).where(c.status.in_(get_args(FinalStatus)))
     within = final.where(c.accepted_at >= start_ms, c.accepted_at < end_ms)
-    # The tracker stores a reused idempotency key under the time of its first use, which may be before the span.
+    # An older tracker stored a reused idempotency key under the time of its first use, which may be before the span.
     # Adding 0 keeps the planner on the ids' index.
     earlier = sa.select(c.id, c.status, c.accepted_at).where(
         c.id >= KEYED, c.accepted_at + 0 < start_ms, c.expires_at.is_(None), c.status != "accepted"
@@ -44,7 +45,8 @@ def copy_outcomes(database: Database, topics: Topics, start_ms: int, end_ms: int
         reached = {row.partition: row.next_offset for row in read}
         for query in (within, earlier):
             for chunk in connection.execute(query.execution_options(yield_per=_CHUNK)).partitions():
-                writer.write_batch(pa.record_batch(list(zip(*chunk, strict=True)), schema=TRACKED))
+                keys, *rest = zip(*chunk, strict=True)
+                writer.write_batch(pa.record_batch([list(map(id_of, keys)), *rest], schema=TRACKED))
     return reached
 
 

@@ -9,15 +9,18 @@ from gateway.model.records import NO_RECEIPT, Ended, MessageSummary, Reported, S
 from gateway.reports.figures import IN_FLIGHT, UNRESOLVED, Discrepancy
 from gateway.routing.repeats import WINDOW_MS, WINDOW_RECORDS
 from gateway.tracking.correlation import OPEN_STATUSES, Correlator, MessageHistory
+from gateway.tracking.matching import Match
 
 # The time that a node may take to notice an expiry, or to store an answer, when no grace is set.
 MIN_GRACE_MS = 60_000
+_RECEIPTS = ("receipt", "ambiguous")
 
 
 class Row(Struct, gc=False):
-    """An archived row with its message's id, or one of two further kinds.
+    """An archived row with its message's id, or one of three further kinds.
 
-    `joined` says that this id became part of another message; `tracked` gives the tracker's outcome.
+    `joined` says that this id became part of another message; `tracked` gives the tracker's outcome; `ambiguous`
+    is a receipt that fits this message and another.
     """
 
     id: str
@@ -70,13 +73,13 @@ def judge(rows: Iterable[Row], scope: Scope) -> Iterator[Verdict | tuple[int, Di
     """
     acceptances: list[Row] = []
     events: dict[int, list[Row]] = {}
-    tracked = None
+    outcomes: dict[int, Row] = {}
     for row in rows:
         kind = row.kind
         if row.inbound or kind == "joined":
             return
         if kind == "tracked":
-            tracked = row
+            outcomes[row.accepted_at] = row
         elif kind == "accepted" or kind == "part":
             acceptances.append(row)
         else:
@@ -84,8 +87,10 @@ def judge(rows: Iterable[Row], scope: Scope) -> Iterator[Verdict | tuple[int, Di
 
     sends = _sends(acceptances, events)
     for accepted_at in events.keys() - sends.keys():
-        sends[accepted_at] = next((row for row in events[accepted_at] if row.kind != "receipt"), events[accepted_at][0])
-    known = tracked or next(iter(sends.values()))
+        sends[accepted_at] = next(
+            (row for row in events[accepted_at] if row.kind not in _RECEIPTS), events[accepted_at][0]
+        )
+    known = next(iter((outcomes or sends).values()))
     if not acceptances and scope.caught_up and scope.start_ms <= known.accepted_at < scope.end_ms:
         yield known.accepted_at, Discrepancy(known.id, "not_archived", "the archive lacks its acceptance")
 
@@ -93,8 +98,9 @@ def judge(rows: Iterable[Row], scope: Scope) -> Iterator[Verdict | tuple[int, Di
         if scope.start_ms <= accepted_at < scope.end_ms:
             own = events.get(accepted_at, [])
             verdict, history = _fold(message, own, scope)
-            # A key that is used again after its window makes a second message, which the tracker takes for the first.
-            comparable = len(sends) == 1 and (tracked is None or tracked.accepted_at == accepted_at)
+            # An older tracker took a key that was used again after its window for the first message.
+            tracked = outcomes.get(accepted_at)
+            comparable = tracked is not None or (len(sends) == 1 and not outcomes)
             problem = _compare(verdict, history, own, tracked, scope) if comparable and scope.caught_up else None
             if problem is None and verdict.status == UNRESOLVED:
                 problem = Discrepancy(message.id, "no_outcome", "its validity is over, and it has no outcome")
@@ -141,7 +147,7 @@ def _fold(message: Row, events: list[Row], scope: Scope) -> tuple[Verdict, Messa
         callback="",
     )
     history = MessageHistory(summary)
-    correlator, deadline = Correlator({m.id: history}, {}, {}), m.expires_at + scope.grace_ms
+    correlator, deadline = Correlator({m.id: history}, scope.grace_ms), m.expires_at + scope.grace_ms
     submits: dict[tuple[str, int, int], Row] = {}
     for row in events:
         if row.logged_at > deadline and history.awaits_receipt:
@@ -160,11 +166,10 @@ def _fold(message: Row, events: list[Row], scope: Scope) -> tuple[Verdict, Messa
                 decisive=row.decisive,
             )
             correlator.apply(event, row.partition)
-        elif row.kind == "receipt":
-            correlator.apply(
-                Reported(at=row.at, account="", key=row.key, status=row.status or None, error=row.error, original=""),
-                row.partition,
-            )
+        elif row.kind in _RECEIPTS:
+            receipt = Reported(at=row.at, account="", key="", status=row.status or None, error=row.error, original="")
+            match = Match("own" if row.kind == "receipt" else "ambiguous", receipt, m.id, m.accepted_at, row.segment)
+            correlator.apply(match, row.partition)
         else:
             correlator.apply(
                 Ended(summary=summary, at=row.at, status=row.status, error=row.error, detail="", provider=row.provider),

@@ -2,6 +2,8 @@
 
 from alembic import context
 
-context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
+given = context.config.attributes
+table = given.get("version_table", "alembic_version")
+context.configure(connection=given["connection"], version_table=table, transactional_ddl=True)
 with context.begin_transaction():
     context.run_migrations()

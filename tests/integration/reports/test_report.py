@@ -33,7 +33,7 @@ def heliograph(*arguments, **environment):
 
 
 def write_a_rough_day(pipeline, seed):
-    """Repeats, reused ids, resends, and receipts that are early, doubled or contradict each other."""
+    """Repeats, reused and respelt ids, resends, and receipts that are early, doubled or contradict each other."""
     print("seed", seed)
     chance, messages, events = random.Random(seed), [], []
     for number in range(600):
@@ -44,7 +44,14 @@ def write_a_rough_day(pipeline, seed):
         for segment in list(range(segments)) * chance.choice((0, 1, 1, 1, 1, 2)):
             submit = submitted(message, str(chance.randrange(3000)), segment, segments, decisive=decisive)
             statuses = chance.choices(("delivered", "undelivered", None), (8, 1, 1), k=chance.choice((0, 1, 1, 1, 2)))
-            own += [submit, *(receipt(submit, status, after=chance.randrange(9000)) for status in statuses)]
+            own.append(submit)
+            for status in statuses:
+                key = chance.choice((submit.key, submit.key, submit.key.zfill(8)))
+                told = {
+                    "recipient": chance.choice(("", message.destination)),
+                    "submitted_at": chance.choice((0, submit.at)),
+                }
+                own.append(replace(receipt(submit, status, after=chance.randrange(9000)), key=key, **told))
         own += [ended(message)] * (chance.random() < 0.1)
         events += [(number + chance.random() * 30, event) for event in own]
     events = [event for _, event in sorted(events, key=lambda pair: pair[0])]

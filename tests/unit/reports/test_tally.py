@@ -103,3 +103,15 @@ def test_the_same_exceptions_are_listed_however_the_messages_are_shared_out():
     (whole,), (odd,), (even,) = (tally(rows, scope, PRICES) for rows in (stuck, stuck[::2], stuck[1::2]))
     assert add_partial_days(odd, even) == whole
     assert (whole.exception_count, len(whole.exceptions), whole.exceptions[0].id) == (1500, MAX_LISTED, "0000")
+
+
+def test_each_use_of_a_key_is_compared_with_its_own_outcome_in_the_tracker():
+    later = {"accepted_at": NOW_MS + 5, "offset": 200_000}
+    second = row("accepted", **later), row("ended", "rejected", **later)
+    rows = row("tracked", "delivered"), ACCEPTED, SUBMITTED, DELIVERED, *second
+    assert sorted(verdict(row("tracked", "rejected", **later), *rows)) == ["delivered", "rejected"]
+    assert verdict(row("tracked", "expired", **later), *rows)[-1] == "outcomes_differ"
+
+
+def test_an_ambiguous_receipt_ends_a_message_as_unknown():
+    assert verdict(row("tracked", "unknown"), ACCEPTED, SUBMITTED, row("ambiguous", "delivered")) == ["unknown"]

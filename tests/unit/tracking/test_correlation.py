@@ -2,9 +2,10 @@ from itertools import permutations
 
 import pytest
 
-from gateway.model.records import ANY_OUTCOME, Ended, MessageSummary, Noted, Part, Reported, Submitted, encode
-from gateway.tracking.correlation import Correlator, decode_history, decode_orphan
-from tests.unit.builders import NOW_MS, message
+from gateway.model.records import ANY_OUTCOME, Ended, MessageSummary, Noted, Part, Reported, Submitted
+from gateway.tracking.correlation import Correlator, told_key
+from tests.unit.builders import HOUR_MS, NOW_MS, message
+from tests.unit.tracking.ledger import Ledger
 
 SUMMARY = MessageSummary.of(message(receipt=ANY_OUTCOME))
 
@@ -22,25 +23,8 @@ def three_parts(**options):
     return [submitted(segment, 3, **options) for segment in range(3)]
 
 
-def fold(*events):
-    """Each event is a batch of its own, and only the rows that it marks as changed outlive it."""
-    stored = Correlator({}, {}, {})
-    for event in events:
-        histories = {id_: decode_history(encode(history)) for id_, history in stored.histories.items()}
-        orphans = {key: decode_orphan(encode(orphan)) for key, orphan in stored.orphans.items()}
-        batch = Correlator(histories, dict(stored.submissions), orphans)
-        batch.apply(event, partition=0)
-        stored.histories |= {id_: batch.histories[id_] for id_ in batch.changed_histories}
-        stored.submissions |= {key: batch.submissions[key] for key in batch.changed_submissions}
-        stored.orphans = {key: o for key, o in stored.orphans.items() if key not in batch.changed_orphans}
-        stored.orphans |= {key: o for key, o in batch.orphans.items() if key in batch.changed_orphans}
-        stored.receipts += batch.receipts
-        stored.outcomes += batch.outcomes
-    return stored
-
-
 def status(*events):
-    return fold(*events).histories["m1"].status
+    return Ledger(*events).histories["m1"].status
 
 
 def told(correlator):
@@ -53,8 +37,8 @@ def test_a_message_is_sent_when_every_part_is_answered():
 
 
 def test_a_receipt_that_precedes_its_answer_is_held_and_joined_later():
-    assert list(fold(reported()).orphans) == ["acme/A0"]
-    correlator = fold(reported(), submitted())
+    assert list(Ledger(reported()).orphans) == ["acme/a0"]
+    correlator = Ledger(reported(), submitted())
     assert (told(correlator), correlator.orphans) == (["delivered"], {})
 
 
@@ -66,19 +50,19 @@ def test_a_receipt_matches_by_account_whichever_entry_submitted():
 
 @pytest.mark.parametrize("later", [None, "delivered", "undelivered", "unknown"])
 def test_receipts_that_repeat_or_come_out_of_order_give_one_result_that_does_not_regress(later):
-    correlator = fold(submitted(), reported(), reported(later), reported(), submitted())
+    correlator = Ledger(submitted(), reported(), reported(later), reported(), submitted())
     assert (correlator.histories["m1"].status, told(correlator), correlator.orphans) == ("delivered", ["delivered"], {})
     assert correlator.outcomes == {("acme", "delivered"): 1}
 
 
 def test_an_acceptd_receipt_is_not_final():
     assert status(submitted(), reported(None)) == "sent"
-    assert told(fold(submitted(), reported(None), reported())) == ["delivered"]
+    assert told(Ledger(submitted(), reported(None), reported())) == ["delivered"]
 
 
 def test_a_flood_of_interim_orphans_is_bounded_and_does_not_crowd_out_the_final_one():
     flood = [reported(None, at=at) for at in range(100)]
-    assert len(fold(*flood).orphans["acme/A0"].receipts) <= 20
+    assert len(Ledger(*flood).orphans["acme/a0"].receipts) <= 20
     assert status(*flood, reported(), *flood, submitted()) == "delivered"
 
 
@@ -91,14 +75,14 @@ def test_one_parts_receipt_stands_for_all_if_the_provider_reports_only_that(deci
 
 def test_the_first_parts_receipt_does_not_hide_a_refusal_of_a_later_part():
     refusal = Ended(SUMMARY, NOW_MS, "rejected", "provider_refused")
-    assert told(fold(submitted(0, 2, decisive=0), reported(), refusal)) == ["rejected"]
+    assert told(Ledger(submitted(0, 2, decisive=0), reported(), refusal)) == ["rejected"]
 
 
 def test_one_undelivered_part_fails_the_message_and_each_id_given_gets_a_receipt():
     parts = Part(("m1", "m1-again"), b""), Part(("m2",), b""), Part(("m3",), b"")
     summary = MessageSummary.of(message(parts=parts, receipt=ANY_OUTCOME))
     receipts = reported("delivered", 0), reported("undelivered", 1), reported("delivered", 2)
-    correlator = fold(*three_parts(summary=summary), *receipts)
+    correlator = Ledger(*three_parts(summary=summary), *receipts)
     assert [item.receipt.id for item in correlator.receipts] == ["m1", "m1-again", "m2", "m3"]
     assert set(told(correlator)) == {"undelivered"}
 
@@ -106,9 +90,9 @@ def test_one_undelivered_part_fails_the_message_and_each_id_given_gets_a_receipt
 @pytest.mark.parametrize("second", ["delivered", "expired"])
 def test_answers_and_receipts_give_the_same_result_in_any_order_and_when_replayed(second):
     for events in permutations([submitted(0, 2), submitted(1, 2), reported(), reported(second, 1), reported(None)]):
-        once, twice = fold(*events), fold(*events, *events)
+        once, twice = Ledger(*events), Ledger(*events, *events)
         assert told(once) == told(twice) == [second]
-        assert once.histories == twice.histories
+        assert once.review().histories == twice.review().histories
 
 
 @pytest.mark.parametrize(
@@ -116,22 +100,22 @@ def test_answers_and_receipts_give_the_same_result_in_any_order_and_when_replaye
 )
 def test_registered_delivery_1_reports_both_outcomes_and_2_only_failure(bits, expected):
     answer = submitted(summary=MessageSummary.of(message(receipt=bits)))
-    assert told(fold(answer, reported("delivered"))) + told(fold(answer, reported("undelivered"))) == expected
+    assert told(Ledger(answer, reported("delivered"))) + told(Ledger(answer, reported("undelivered"))) == expected
 
 
 @pytest.mark.parametrize("ending", ["rejected", "expired", "unknown"])
 def test_the_failure_of_a_repeated_copy_does_not_fail_a_message_that_was_sent(ending):
-    correlator = fold(submitted(), Ended(SUMMARY, NOW_MS + 1, ending, "other", provider="backup"), reported())
+    correlator = Ledger(submitted(), Ended(SUMMARY, NOW_MS + 1, ending, "other", provider="backup"), reported())
     assert (told(correlator), correlator.histories["m1"].provider) == (["delivered"], "acme")
 
 
 def test_an_outcome_of_our_own_is_final_too():
-    correlator = fold(Ended(SUMMARY, NOW_MS, "unknown", "no_answer"), submitted(), reported())
+    correlator = Ledger(Ended(SUMMARY, NOW_MS, "unknown", "no_answer"), submitted(), reported())
     assert (told(correlator), correlator.histories["m1"].error) == (["unknown"], "no_answer")
 
 
 def test_a_message_without_a_receipt_ends_as_unknown_once():
-    correlator = fold(submitted())
+    correlator = Correlator(Ledger(submitted()).histories, HOUR_MS)
     history = correlator.histories["m1"]
     assert history.awaits_receipt
     correlator.give_up(history, NOW_MS)
@@ -141,8 +125,42 @@ def test_a_message_without_a_receipt_ends_as_unknown_once():
 
 def test_the_timeline_has_each_step_once():
     events = Noted(SUMMARY, NOW_MS, "rerouted", "to acme"), submitted(1, 2), reported(segment=1)
-    assert [step[1:] for step in fold(*events, *events).histories["m1"].steps] == [
+    assert [step[1:] for step in Ledger(*events, *events).histories["m1"].steps] == [
         ("rerouted", "to acme"),
         ("submitted", "to acme as A1, part 2 of 2"),
         ("receipt", "part 2: stat:delivered"),
     ]
+
+
+def test_a_receipt_after_validity_and_grace_is_too_late_whether_or_not_a_sweep_came_first():
+    deadline = SUMMARY.expires_at + HOUR_MS
+    assert [status(submitted(), reported(at=at)) for at in (deadline, deadline + 1)] == ["delivered", "unknown"]
+
+
+def test_a_customers_receipt_has_its_messages_generation_and_address_types():
+    summary = MessageSummary.of(message(receipt=ANY_OUTCOME, generation=2, source_ton=3, destination_npi=1))
+    (item,) = Ledger(submitted(summary=summary), reported()).receipts
+    assert (item.receipt.generation, item.receipt.address_types) == (2, (3, 0, 0, 1))
+
+
+@pytest.mark.parametrize(("asked", "allowed"), [(True, True), (True, False), (False, True)])
+def test_a_receipt_that_is_not_final_is_passed_on_once_if_asked_for_and_never_after_the_final_one(asked, allowed):
+    parts = three_parts(summary=MessageSummary.of(message(receipt=ANY_OUTCOME, intermediate=asked)))
+    interim = [reported(None, segment) for segment in (0, 0, 1, 2)]
+    ledger = Ledger(*parts, *interim, reported("expired", 1), reported(None, at=NOW_MS + 1), with_intermediate=allowed)
+    assert [item.receipt.is_final for item in ledger.receipts] == [False] * (asked and allowed) + [True]
+
+
+def test_a_flood_of_receipts_that_are_not_final_leaves_room_for_the_one_that_is():
+    answer = submitted(summary=MessageSummary.of(message(receipt=ANY_OUTCOME, intermediate=True)))
+    ledger = Ledger(answer, *(reported(None, at=at) for at in range(100)), reported(), with_intermediate=True)
+    steps = ledger.histories["m1"].steps
+    assert (len(steps), steps[-1][2], len(ledger.receipts)) == (53, "stat:delivered", 52)
+
+
+def test_what_some_ids_were_told_before_a_restore_stands_and_the_others_are_told_the_same():
+    summary = MessageSummary.of(message(parts=(Part(("m1",), b""), Part(("m2",), b"")), receipt=ANY_OUTCOME))
+    first, _ = Ledger(Ended(summary, NOW_MS, "expired", "validity_expired")).receipts
+    ledger = Ledger(submitted(summary=summary), reported(), told={told_key("m1", NOW_MS): first.receipt})
+    assert [(item.receipt.id, item.receipt.status) for item in ledger.receipts] == [("m2", "expired")]
+    assert (ledger.statuses, ledger.steps("m1")[-1]) == ({"m1": "expired"}, "restored")
