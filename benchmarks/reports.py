@@ -37,6 +37,7 @@ from gateway.reports.figures import DAY_MS, day_of
 from gateway.runtime.clock import wait_for, wall_ms
 from gateway.runtime.settings import Settings
 from gateway.tracking.correlation import Correlator
+from gateway.tracking.matching import Matcher, id_key
 from spark_apps.archive.files import PARQUET
 from spark_apps.archive.manifest import Manifest, day_folder
 from spark_apps.archive.rows import COLUMNS, Decoder
@@ -153,9 +154,15 @@ def prepare(home: Path, count: int) -> None:
 
 
 def _typical_history(chunk: Chunk) -> bytes:
-    correlator = Correlator({}, {}, {})
+    correlator, matcher = Correlator({}, 0), Matcher({}, {}, 0)
     for event in chunk.events[:20]:
-        correlator.apply(event, 0)
+        if isinstance(event, Reported):
+            for match in matcher.reported(id_key(event), event, 0):
+                correlator.apply(match, 0)
+        else:
+            correlator.apply(event, 0)
+            if isinstance(event, Submitted):
+                matcher.answered(id_key(event), event, 0)
     return encode(correlator.histories[chunk.messages[1].id])
 
 

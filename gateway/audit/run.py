@@ -14,7 +14,7 @@ from gateway.audit.drift import topic_drift
 from gateway.audit.facts import Brokers, CanaryResult, Cluster, Position, Scrape
 from gateway.audit.findings import Audit, CheckName, Counters, Figures, Finding, gravest_first, verdicts
 from gateway.audit.listening import Listener
-from gateway.audit.results import recent_results
+from gateway.audit.results import check_restores, recent_results
 from gateway.audit.scraping import scrape_exporters, submit_counts, unmapped_states
 from gateway.audit.stored import latest_audits, save_audit
 from gateway.cluster.disks import local_disks
@@ -176,6 +176,7 @@ class _AuditRun:
     def _judge_database(self, config: Config) -> None:
         if self._database_works:
             with self.checking("database"):
+                self._note(check_restores(self.database, self._at))
                 if (stored := stored_version(self.database)) < config.version:
                     raise OperatorError(
                         f"The cluster runs configuration {config.version}, but this database has only {stored}: "

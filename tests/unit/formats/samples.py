@@ -17,7 +17,9 @@ from gateway.queues.backlog import Checkpoint, Progress, decode_checkpoint
 from gateway.queues.subqueues import Span, SubqueueCheckpoint, decode_subqueue
 from gateway.text.rendering import Style
 from gateway.text.udh import Concatenation
-from gateway.tracking.correlation import MessageHistory, Orphan, OutboxReceipt, decode_history, decode_orphan
+from gateway.tracking.correlation import MessageHistory, OutboxReceipt, decode_history
+from gateway.tracking.evidence import Closing, Use
+from gateway.tracking.matching import Held, Orphan, ProviderId, decode_orphan, decode_provider_id
 from gateway.tracking.store_requests import OutboxEntry, decode_outbox_entry
 
 AT = 1_767_268_800_000
@@ -59,6 +61,11 @@ HISTORY = MessageHistory(
     summary=SUMMARY, status="undelivered", error="barred", detail="why", provider="acme", partition=4, segments=2,
     decisive=1, sent=[0, 1], delivered=[0], steps=[(AT, "receipt", "why")], done_at=AT + 1,
 )  # fmt: skip
+USE = Use(
+    key="0A", message_id="m1", segment=2, source="Clinic", destination="447700900123", **TIMED, answered_at=AT + 2,
+    closing=Closing(at=AT + 3, key="a", recipient="07700900123", submitted_at=AT + 4, digest=5), given_up=True,
+)  # fmt: skip
+PROVIDER_ID = ProviderId(uses=[USE], held=[Held(receipt=REPORTED, reviewed=True)], crowded_until=AT + 6)
 OUTBOX_ENTRY = OutboxEntry(
     receipts=[OutboxReceipt(customer="clinic", over_http=True, receipt=CUSTOMER_RECEIPT)], dead_letters=[DEAD_LETTER]
 )
@@ -99,6 +106,7 @@ SAMPLES = {
     "relay-answer/1": (decode_relay, RelayAnswer(channel=1, statuses=[(2, 0x64), (3, -1)])),
     "trail/1": (decode_history, HISTORY),
     "orphan/1": (decode_orphan, Orphan(partition=4, receipts=[REPORTED])),
+    "provider-id/1": (decode_provider_id, PROVIDER_ID),
     "parcel/1": (decode_outbox_entry, OUTBOX_ENTRY),
     "heartbeat/1": (decode_signal, HEARTBEAT),
     "spark/1": (decode_spark_beat, SparkBeat(instance="one:ab", host="one.example", pid=42, apps=[SPARK_APP])),

@@ -13,7 +13,7 @@ from gateway.model.records import UNREADABLE, decode_message, encode
 from gateway.queues import backlog, subqueues
 from gateway.queues.checkpoints import key
 from gateway.routing.return_path import Way, delivery_record, events_partition
-from gateway.tracking import correlation, store_requests
+from gateway.tracking import correlation, matching, store_requests
 from tests.unit.builders import config
 from tests.unit.formats.golden import GOLDEN
 from tests.unit.formats.samples import FRAGMENT, PLAIN_MESSAGE, SAMPLES
@@ -60,7 +60,17 @@ def test_a_message_may_stop_after_its_required_fields():
 def test_every_versioned_record_has_golden_bytes():
     names = [
         value
-        for module in (records, traces, signals, backlog, subqueues, relay_records, correlation, store_requests)
+        for module in (
+            records,
+            traces,
+            signals,
+            backlog,
+            subqueues,
+            relay_records,
+            correlation,
+            matching,
+            store_requests,
+        )
         for value in vars(module).values()
     ]
     tags = {kind.__struct_config__.tag for kind in names if isinstance(kind, type(Struct)) and kind is not Struct}
