@@ -4,15 +4,14 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from gateway.audit.checks.stalls import check_pauses
 from gateway.audit.facts import CANARY, Cluster
 from gateway.audit.findings import Finding, Severity
 from gateway.audit.wording import count, some, span
-from gateway.cluster.member import LEASE_S
 from gateway.cluster.outages import Outage, parse_outage
 from gateway.cluster.signals import Heartbeat, SparkApp, Unit, UnitState, UnitStatus
 from gateway.model.config import Provider
 
-LATE_BEAT_S = 2
 STUCK_ASSEMBLY_S = 60
 SPARK_LAG = 100_000
 
@@ -59,11 +58,7 @@ def _check_node(beat: Heartbeat, cluster: Cluster) -> Iterator[Finding]:
     if about.problems:
         summary = f"{node} is not ready: {some(about.problems)}."
         yield Finding("warning", "nodes", summary, "Read its log. If it stays so, drain and restart it.", subject=node)
-    if (pause_s := cluster.pauses.get(node, 0)) > LATE_BEAT_S:
-        summary = f"{node} sent no heartbeat for {pause_s:.1f} s; at {LEASE_S:g} s a node gives up its connections."
-        yield Finding(
-            "warning", "nodes", summary, "Look for a busy host, swapping, or a slow way to Kafka.", subject=node
-        )
+    yield from check_pauses(beat, cluster.pauses.get(node, 0))
 
 
 def check_ownership(earlier: Cluster, later: Cluster) -> list[Finding]:
