@@ -13,10 +13,10 @@ from gateway.model.templates import BodyType, placeholders
 
 # Any of these may hold a token, so a snapshot has them in `sealed_request`, and only the origin in `url`.
 REQUEST_KEYS: Final = ("url", "probe_url", "headers", "parameters", "body")
+NO_PASSWORD: Final = "-"  # stands in where a provider of the kind http is given none
 
 _TWILIO_URL = "https://api.twilio.com"
-_NO_PASSWORD = "-"  # stands in where a provider of the kind http is given none
-_SMPP_KEYS = ("system_id", "bind_type", "tls", "packed", "tlvs")
+_SMPP_KEYS = ("system_id", "bind_type", "tls", "packed", "tlvs", "fixed_tlvs", "backup_hosts", "shift_tables")
 _GENERIC_KEYS = ("method", "body", "body_type", "carries", "answer", "receipt", "reply")
 _HTTP_KEYS = (*REQUEST_KEYS, "username", "callback_url", "callback_version", "max_segments", "answers")
 # A feature -> the placeholders of which the request needs one, or the provider could not know.
@@ -95,7 +95,7 @@ class Provider(Habits):
         if kind == "twilio":
             values.setdefault("url", _TWILIO_URL)
         elif kind == "http":
-            values.setdefault("password", _NO_PASSWORD)
+            values.setdefault("password", NO_PASSWORD)
         try:
             parts = urlsplit(http_api.check_address(str(values.get("url"))))
         except ValueError:
@@ -128,6 +128,8 @@ class Provider(Habits):
             raise ValueError("concatenation: sar needs SMPP; choose udh, udh16 or payload")
         if self.kind == "http":
             self._check_description()
+        elif self.receipt_ids != "same":
+            raise ValueError(f"{self.kind} names a message in one way only; remove receipt_ids")
         if not self.callback_url and (self.receipts != "none" or self.reply):
             raise ValueError(
                 "add callback_url, the address at which the provider reaches the nodes' HTTP port; "
@@ -143,7 +145,7 @@ class Provider(Habits):
         for feature in self.carries:
             if feature in _SHOWN_BY and used.isdisjoint(_SHOWN_BY[feature]):
                 raise ValueError(f"it carries {feature}, so the request needs {{{_SHOWN_BY[feature][0]}}}")
-        if self.password == _NO_PASSWORD and not used.isdisjoint(("password", "basic_auth")):
+        if self.password == NO_PASSWORD and not used.isdisjoint(("password", "basic_auth")):
             raise ValueError("the request uses the password, so add password")
         if self.body and self.method == "GET":
             raise ValueError("a GET has no body; write parameters instead")

@@ -11,19 +11,27 @@ import pytest
 
 from gateway.cluster.outages import parse_outage
 from gateway.cluster.signals import Unit, UnitState
+from gateway.model.config import Provider
 from gateway.model.errors import OperatorError
 from gateway.model.records import Ended, Submitted, decode_events, encode
 from gateway.model.traces import TraceRequest
 from gateway.operations.http_providers import try_http_provider
 from gateway.providers import connection
 from gateway.providers.http import client
+from gateway.providers.http.incoming import Callback
+from gateway.providers.http.kinds import api_of
 from gateway.providers.inbound import Inbound
 from gateway.providers.protocols import new_transport
+from gateway.providers.transport import Reply
 from gateway.routing.live import LiveConfig
 from gateway.routing.table import Table
 from gateway.runtime import taps
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.settings import Settings
+from gateway.simulator.habits import Habits
+from gateway.simulator.http_apis import APIS
+from gateway.simulator.http_smsc import HttpSmsc
+from tests.integration.certificates import make_certificate, server_context
 from tests.unit.builders import HOUR_MS, config, customer, message, provider, route
 from tests.unit.providers.http.entries import VAULT, entry, stored
 from tests.unit.queues.memory import MemoryKafka
@@ -77,7 +85,7 @@ class Vendor:
         times = {"accepted_at": wall_ms(), "expires_at": wall_ms() + HOUR_MS}
         queue = self.kafka.topics.provider("acme", "normal")
         sent = [
-            message(f"m{n}", t.encode(), destination=f"44770090010{n}", **times | fields) for n, t in enumerate(texts)
+            message(f"m{n}", t.encode(), destination=f"4477009001{n:02}", **times | fields) for n, t in enumerate(texts)
         ]
         self.kafka.write([(queue, 0, encode(m), None) for m in sent], lambda _: None)
 
@@ -131,6 +139,59 @@ async def test_segments_count_against_the_rate():
         vendor.send("a" * 1530, "b" * 1530, "c" * 1530)
         await until(lambda: len(vendor.times) == 3)
     assert vendor.times[-1] - vendor.times[0] > 0.05
+
+
+async def test_calls_that_waited_for_their_sockets_together_still_keep_to_the_rate(monkeypatch):
+    async def connect_when_many_wait(self):
+        waiting.append(self)
+        await until(lambda: len(waiting) >= 30)
+        return await connect(self)
+
+    connect, waiting = client.Client._connect, []
+    async with Vendor(rate=25, window=50) as vendor:
+        await vendor.up()
+        monkeypatch.setattr(client.Client, "_connect", connect_when_many_wait)
+        vendor.send(*map(str, range(30)))
+        await until(lambda: len(vendor.events(Submitted)) == 30)
+    assert len(vendor.texts) == 30
+    assert vendor.times[25] - vendor.times[0] > 0.5
+
+
+async def test_tls_is_checked_and_a_failed_check_is_named(tmp_path):
+    certificate, key = make_certificate(tmp_path)
+    smsc = await HttpSmsc("jasmin").start(tls=server_context(certificate, key))
+    async with Vendor(url=smsc.url) as vendor:
+        await vendor.down("TLS failed: the certificate is self-signed")
+    async with Vendor(url=smsc.url.replace("https", "http")) as vendor:
+        await vendor.down("was reached, but")
+    trusting = Provider(name="acme", tls_ca_file=str(certificate), **smsc.entry("http://127.0.0.1:1"), receipts="none")
+    await asyncio.to_thread(try_http_provider, trusting, VAULT, message(), print)
+    await smsc.close()
+    assert [submit.message.data for submit in smsc.submits] == [b"Heliograph test message"]
+
+
+@pytest.mark.parametrize("kind", APIS)
+async def test_each_kind_of_the_simulator_is_understood(kind):
+    async def call(outcall):
+        path, _, query = outcall.url.partition("?")
+        callback = Callback(path.rpartition("/")[2], query.encode(), outcall.body)
+        assert made.is_signed(callback, outcall.headers.get("X-Twilio-Signature", "").encode())
+        got.extend(made.read_callback(callback, wall_ms()))
+        return True
+
+    got, smsc = [], await HttpSmsc(kind, Habits(password="right", echo=True)).start()
+    made = api_of(stored(Provider(name="acme", **smsc.entry("http://127.0.0.1:1"))), VAULT)
+    smsc.call, smsc.reply_url = call, made.reply_address()
+    await asyncio.to_thread(try_http_provider, made.provider, VAULT, message(), print)
+    await until(lambda: len(got) == 2)
+    wrong = made.provider.model_copy(update={"password": "wrong"})
+    with pytest.raises(OperatorError, match="check username and password"):
+        await asyncio.to_thread(try_http_provider, wrong, VAULT, message(), print)
+    await smsc.close()
+    assert {a.message.body if isinstance(a, Reply) else a.status for a in got} == {
+        "delivered",
+        b"Heliograph test message",
+    }
 
 
 async def test_nothing_is_sent_before_retry_after_has_passed():
@@ -224,7 +285,9 @@ async def test_no_request_leaves_if_the_lease_ran_out_while_connecting(monkeypat
 async def test_a_trace_gets_each_call_without_its_secrets(monkeypatch):
     tap = taps.Tap(TraceRequest(id="t", peer=taps.Peer("provider", "acme"), keep_text=True, max_bytes=10**6))
     monkeypatch.setitem(taps.ACTIVE, tap.request.peer, [tap])
-    async with Vendor(headers={"X-K": "hush"}, parameters={"p": "{password}", "c": "{receipt_url}"}) as vendor:
+    async with Vendor(
+        headers={"X-K": "hush"}, parameters={"p": "{password}", "q": "hush-4711", "c": "{receipt_url}"}
+    ) as vendor:
         vendor.send("hello")
         await until(lambda: vendor.events(Submitted))
     seen = b"".join(frame.data for frame in tap.take()[0]).decode()

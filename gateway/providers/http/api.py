@@ -3,7 +3,7 @@
 import base64
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from http import HTTPStatus
 from typing import ClassVar, NamedTuple
 from urllib.parse import quote, quote_plus
@@ -11,6 +11,7 @@ from urllib.parse import quote, quote_plus
 from gateway.model.addresses import destination_for, source_for
 from gateway.model.config import Provider
 from gateway.model.http_api import AnswerRule, Meaning
+from gateway.model.provider import NO_PASSWORD
 from gateway.model.records import Message
 from gateway.model.templates import Template, Value
 from gateway.providers.http import selecting
@@ -37,6 +38,7 @@ _USUAL_CAUSES = {
     404: "check the path in url",
     405: "check url and method",
 }
+_LIKE_A_TOKEN = re.compile(r"(?<![\w.~+-])(?=[\w.~+-]*\d)[\w.~+-]{8,}")
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
@@ -79,7 +81,12 @@ class Api(ABC):
             "password": provider.password,
             "basic_auth": self.basic_auth,
         }
-        self.secrets = (provider.password, token, self.basic_auth)
+        # The file may have a token written out in any part of the request.
+        written = (provider.url.removeprefix(provider.address), provider.probe_url, provider.body)
+        found = _LIKE_A_TOKEN.findall(" ".join((*written, *provider.headers.values(), *provider.parameters.values())))
+        self.secrets = tuple(
+            secret for secret in (provider.password, token, self.basic_auth, *found) if secret != NO_PASSWORD
+        )
         self._headers = {name.lower(): Template(value, "header") for name, value in provider.headers.items()}
         self._parameters = {name: Template(value, "text") for name, value in provider.parameters.items()}
         plain = [key for key in ("source_format", "destination_format") if getattr(provider, key) == "international"]
@@ -121,7 +128,7 @@ class Api(ABC):
     def read_answer(self, response: Response) -> Reading:
         """The provider's `answers` come first, then what its kind knows, then the status's usual meaning."""
         reading = self.read_own_answer(response, usual_meaning(response.status))
-        if rule := next((rule for rule in self.provider.answers if _applies(rule, response)), None):
+        if rule := _first_that_applies(self.provider.answers, response):
             reading = reading._replace(meaning=rule.means, error=rule.error or reading.error)
         mapped = self.provider.errors.get(reading.code) or self.provider.errors.get(str(response.status))
         return reading._replace(error=(rule and rule.error) or mapped or reading.error or "provider_refused")
@@ -202,10 +209,19 @@ def usual_meaning(status: int) -> Meaning:
     return _MEANINGS.get(status, by_class if status < 500 else "retry")
 
 
-def _applies(rule: AnswerRule, response: Response) -> bool:
-    status = str(response.status)
-    if rule.status and status not in rule.status and f"{status[0]}xx" not in rule.status:
-        return False
-    if rule.pattern and not re.search(rule.pattern, selecting.text_of(response.body)):
-        return False
-    return not rule.when or selecting.is_true(rule.when, selecting.document_of(response.body))
+def _first_that_applies(rules: Sequence[AnswerRule], response: Response) -> AnswerRule | None:
+    if not rules:
+        return None
+    status, text, document = (
+        str(response.status),
+        selecting.text_of(response.body),
+        selecting.document_of(response.body),
+    )
+    for rule in rules:
+        if (
+            (not rule.status or status in rule.status or f"{status[0]}xx" in rule.status)
+            and (not rule.pattern or re.search(rule.pattern, text))
+            and (not rule.when or selecting.is_true(rule.when, document))
+        ):
+            return rule
+    return None

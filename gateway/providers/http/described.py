@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway.model.config import Provider
 from gateway.model.http_api import Meaning, ReceiptFields, ReplyFields
-from gateway.model.templates import Template, placeholders
+from gateway.model.templates import Template
 from gateway.providers.http import incoming, selecting
 from gateway.providers.http.api import Api, Call, Reading
 from gateway.providers.http.incoming import BadCallback, Callback, as_text, read_form
@@ -35,9 +35,6 @@ class Described(Api):
         path, mark, query = provider.url.partition("?")
         self._path, self._query = Template(path, "path"), Template(mark + query, "form")
         self._body = Template(provider.body, provider.body_type)
-        # The file may have a token written out in any of these.
-        written = (*provider.headers.values(), *path.split("/")[3:])
-        self.secrets += tuple(word for text in written for word in text.split() if _may_be_secret(word))
 
     @staticmethod
     def abilities(provider: Provider) -> Abilities:
@@ -107,10 +104,6 @@ class Described(Api):
             raise BadCallback("a reply in which `text` finds nothing")
         sender = select(fields.sender, item, text) or ""
         return incoming.text_reply(self.provider, now_ms, sender=sender, to=to, text=words)
-
-
-def _may_be_secret(word: str) -> bool:
-    return len(word) >= 12 and not placeholders(word) and not word.startswith(("application/", "text/"))
 
 
 def _as_json(item: Any) -> bytes:

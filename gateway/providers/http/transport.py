@@ -1,6 +1,8 @@
 """One connection to an HTTP provider: as many sockets as it has calls under way, and none while it is idle."""
 
 import asyncio
+import math
+from collections import deque
 from typing import Any
 
 from gateway.model.config import Provider
@@ -25,8 +27,6 @@ FAILURES_IN_A_ROW = 5  # make the connection count as down
 # fault, or the probe's, and so it uses up the message's tries and no longer keeps the connection down.
 BLAME_PROVIDER_S = 60
 LONG_PAUSE_S = 60  # a longer Retry-After counts as down, so that messages can fail over
-# Calls that waited this long for their sockets could leave in a burst, so the runner paces them again.
-_SLOW_CONNECT_S = 0.25
 
 _UNSENT = Answer(Result.UNSENT)
 _RESULTS = {
@@ -56,6 +56,7 @@ class HttpTransport(Transport):
         self._failure, self._is_closed = "", False
         self._failures, self._failing_since = 0, 0.0
         self._paused_until = 0.0
+        self._recent: deque[float] = deque()  # when each segment of the last second was written
         self._has_worked = False
 
     @staticmethod
@@ -109,7 +110,7 @@ class HttpTransport(Transport):
         self._client.close()
 
     async def _call(self, attempt: Attempt[Message], api: Api, started_at: float) -> None:
-        now_ms, asked_at = wall_ms(), monotonic()
+        now_ms = wall_ms()
         call = Call(message=attempt.job.item, sms=attempt.payload, reference=new_id(now_ms), now_ms=now_ms)
         try:
             request = api.request(call)
@@ -119,7 +120,7 @@ class HttpTransport(Transport):
         try:
             socket = await self._client.take()
         except ConnectFailed as error:
-            trace(api, request, None, str(error), asked_at)
+            trace(api, request, None, str(error), started_at)
             del self._unwritten[attempt]
             if len(self._calls) == 1:  # no other call could show that it was chance
                 self._go_down(str(error))
@@ -128,7 +129,7 @@ class HttpTransport(Transport):
         try:
             # The fence. Nothing is awaited between this and the write.
             now = monotonic()
-            if now - asked_at > _SLOW_CONNECT_S or now < self._paused_until or not self.listener.may_send():
+            if now < self._paused_until or not self._fits_rate(now, call.sms.segments) or not self.listener.may_send():
                 self._answer(attempt, _UNSENT)
             else:
                 del self._unwritten[attempt]
@@ -223,6 +224,18 @@ class HttpTransport(Transport):
             task.cancel()
         if unwritten:
             self.listener.answered([(attempt, _UNSENT) for attempt in unwritten])
+
+    def _fits_rate(self, now: float, segments: int) -> bool:
+        """Counts a call that is about to be written. The runner paced it, but slow connects can bunch calls up."""
+        rate, recent = self.provider.rate, self._recent
+        if rate is None:
+            return True
+        while recent and now - recent[0] >= 1:
+            recent.popleft()
+        if len(recent) >= math.ceil(rate / self.provider.binds):
+            return False
+        recent.extend([now] * segments)
+        return True
 
     def _blames_provider(self) -> bool:
         down_s = self.listener.down_for_s()

@@ -12,6 +12,7 @@ NOW_MS = 1_767_268_800_000
 PASSWORD = "unguessable-password"
 _LOGIN = {"name": "p", "url": "http://127.0.0.1:1", "username": "u", "password": PASSWORD, "callback_url": "http://b"}
 _DESCRIBED = {
+    "receipt_ids": "hex-to-decimal",
     "body": '{"to": {to}, "text": {text}}',
     "answer": {"id": "m[0].id || id", "code": {"pattern": r"ERR (\d+)?"}, "segments": "sum(m[].n)"},
     "answers": [{"when": "m[?n > `1` || contains(id, 'x')] | max_by(@, &n)", "means": "refused"}],
@@ -21,7 +22,7 @@ APIS = [
     KINDS[kind](Provider(kind=kind, **_LOGIN, **keys), "token")
     for kind, keys in [
         ("kannel", {}),
-        ("jasmin", {"receipt_ids": "hex-to-decimal"}),
+        ("jasmin", {}),
         ("twilio", {"country": "GB"}),
         ("http", _DESCRIBED | {"receipt": {"id": "id", "state": "s", "code": "c", "to": "to"}}),
         ("http", _DESCRIBED | {"receipt": {"each": "m", "id": "id", "state": "s"}}),
