@@ -145,9 +145,7 @@ class RequestReader:
         self._heads += 1
         self.request.method, self.keep_alive = parser.get_method(), parser.should_keep_alive()
         if wish := self.request.headers.get(b"expect"):
-            self.expects_continue = (
-                wish.strip().lower() == b"100-continue" and parser.get_http_version() == "1.1"
-            )
+            self.expects_continue = wish.strip().lower() == b"100-continue" and parser.get_http_version() == "1.1"
 
 
 class _Chunks:

@@ -26,7 +26,7 @@ from gateway.ingress.http.dialect import (
     Screening,
 )
 from gateway.ingress.http.gatherer import Gatherer
-from gateway.ingress.http.problems import SEE_ROUTES, problem_answer
+from gateway.ingress.http.problems import SEE_ROUTES, problem_answer, wrong_method
 from gateway.ingress.http.queries import read_query
 from gateway.ingress.intake import Intake
 from gateway.ingress.logins import Logins
@@ -41,6 +41,7 @@ from gateway.tracking.search import MessageView, Page
 MAX_KEY = 255
 
 _MESSAGES, _BATCH, _OPENAPI = b"/v1/messages", b"/v1/messages/batch", b"/openapi.json"
+_METHODS = {_MESSAGES: b"GET, POST", _BATCH: b"POST"}
 # reason -> the status, the code, and a template for the detail
 REFUSALS = {
     Reason.DISABLED: (401, "unauthorized", WRONG_LOGIN),
@@ -85,7 +86,7 @@ class NativeApi:
             limit = MAX_BODY_BYTES
         elif reads and _MESSAGES in (path, path.rpartition(b"/")[0]):
             limit = SMALL_BODY_BYTES
-        elif (reads and path == _OPENAPI) or (not reads and path.startswith(_MESSAGES)):
+        elif path == _OPENAPI or (not reads and path.startswith(_MESSAGES)):
             return SMALL_BODY_BYTES
         else:
             raise Problem(404, "no_such_route", SEE_ROUTES)
@@ -104,9 +105,7 @@ class NativeApi:
         elif request.method == b"POST" and path == _BATCH:
             return self._slices.run(request.customer.name, self._submit_batch(request, reply))
         elif request.method not in (b"GET", b"HEAD"):
-            answer = problem_answer(Problem(405, "wrong_method", SEE_ROUTES))
-            allowed = b"allow: GET, POST\r\n" if path in (_MESSAGES, _BATCH) else b"allow: GET\r\n"
-            reply(answer._replace(headers=answer.headers + allowed))
+            reply(wrong_method(_METHODS.get(path, b"GET")))
         elif path == _OPENAPI:
             reply(self._openapi)
         else:

@@ -27,6 +27,8 @@ _FROM_THE_SERVER = (400, 408, 413, 431, 500, 503)  # on any route
 _FROM_A_LOGIN = (401, 429)
 _RETRY_AFTER = {"Retry-After": {"required": True, "schema": {"type": "integer", "minimum": 1}}}
 _HEALTHY = {"type": "object", "properties": {"status": {"const": "ok"}}, "required": ["status"]}
+_EXAMPLE = {"from": "Clinic", "to": "+44 7700 900123", "text": "See you on Monday"}
+_BATCH_EXAMPLE = {"messages": [_EXAMPLE]}
 _REFERENCE = "#/components/schemas/{name}"
 
 Json = dict[str, Any]
@@ -41,6 +43,7 @@ def document() -> Json:
         _parameter("cursor"),
         _parameter("limit", type="integer", minimum=1, maximum=MAX_PAGE),
     ]
+    filters = [one | {"allowEmptyValue": True} for one in filters]  # an empty one is as if it were left out
     search = _operation("Search messages, newest first", 200, Page, 422, filters)
     look_up = _operation("A message and its timeline", 200, MessageView, 404, [_parameter("id", "path")])
     return {
@@ -52,8 +55,8 @@ def document() -> Json:
             "securitySchemes": {"customer": {"type": "http", "scheme": "basic"}},
         },
         "paths": {
-            "/v1/messages": {"post": _post("Send a message", Submit, Accepted), "get": search},
-            "/v1/messages/batch": {"post": _post("Send several messages", SubmitBatch, AcceptedBatch)},
+            "/v1/messages": {"post": _post("Send a message", Submit, Accepted, _EXAMPLE), "get": search},
+            "/v1/messages/batch": {"post": _post("Send several messages", SubmitBatch, AcceptedBatch, _BATCH_EXAMPLE)},
             "/v1/messages/{id}": {"get": look_up},
             "/healthz": {"get": _public("Liveness", "application/json", _HEALTHY)},
             "/readyz": {"get": _public("Readiness", "application/json", _HEALTHY)},
@@ -65,9 +68,10 @@ def document() -> Json:
     }
 
 
-def _post(summary: str, body: type, answer: type) -> Json:
+def _post(summary: str, body: type, answer: type, example: Json) -> Json:
     key = _parameter("Idempotency-Key", "header", minLength=1, maxLength=255)
-    return _operation(summary, 202, answer, 422, [key]) | {"requestBody": {"required": True, **_content(body)}}
+    request = {"required": True, **_content(body, example=example)}
+    return _operation(summary, 202, answer, 422, [key]) | {"requestBody": request}
 
 
 def _operation(summary: str, success: int, answer: type, refusal: int, parameters: list[Json]) -> Json:
@@ -93,8 +97,8 @@ def _problems(*statuses: int) -> Json:
     }
 
 
-def _content(kind: type, media_type: str = "application/json") -> Json:
-    return {"content": {media_type: {"schema": {"$ref": _REFERENCE.format(name=kind.__name__)}}}}
+def _content(kind: type, media_type: str = "application/json", **more: Any) -> Json:
+    return {"content": {media_type: {"schema": {"$ref": _REFERENCE.format(name=kind.__name__)}, **more}}}
 
 
 def _parameter(name: str, place: str = "query", **schema: Any) -> Json:

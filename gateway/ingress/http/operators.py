@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import prometheus_client
 
 from gateway.ingress.http.dialect import SMALL_BODY_BYTES, Answer, Pending, Problem, Reply, Request
-from gateway.ingress.http.problems import SEE_ROUTES, problem_answer
+from gateway.ingress.http.problems import SEE_ROUTES, problem_answer, wrong_method
 from gateway.runtime.clock import monotonic
 
 MAX_SCRAPES = 64  # that wait at once; they are all answered in one turn of the loop
@@ -34,11 +34,14 @@ class OperatorRoutes:
         self._writing, self._rested_at, self._scrapes = asyncio.Lock(), 0.0, 0
 
     def screen(self, request: Request) -> int:
-        if request.method not in (b"GET", b"HEAD") or request.path not in self.prefixes:
+        if request.path not in self.prefixes:
             raise Problem(404, "no_such_route", SEE_ROUTES)
         return SMALL_BODY_BYTES
 
     def handle(self, request: Request, reply: Reply) -> Pending | None:
+        if request.method not in (b"GET", b"HEAD"):
+            reply(wrong_method(b"GET"))
+            return None
         if request.path == b"/metrics":
             return self._answer_metrics(reply)
         broken, unready = self._health()

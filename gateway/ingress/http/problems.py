@@ -33,3 +33,8 @@ def problem_answer(problem: Problem) -> Answer:
     if problem.status == HTTPStatus.UNAUTHORIZED:
         headers += b'www-authenticate: Basic realm="heliograph", charset="UTF-8"\r\n'
     return Answer(status=problem.status, body=msgspec.json.encode(body), headers=headers)
+
+
+def wrong_method(allowed: bytes) -> Answer:
+    answer = problem_answer(Problem(405, "wrong_method", SEE_ROUTES))
+    return answer._replace(headers=answer.headers + b"allow: %b\r\n" % allowed)

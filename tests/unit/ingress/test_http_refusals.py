@@ -55,7 +55,7 @@ async def test_other_mistakes_leave_the_connection_usable(servers):
         (request("GET", "/v2/messages"), 404, "no_such_route"),
         (request("GET", "/v1/messages/a/b"), 404, "no_such_route"),
         (request("GET", "/healthzz"), 404, "no_such_route"),
-        (request("POST", "/metrics"), 404, "no_such_route"),
+        (request("POST", "/metrics"), 405, "wrong_method"),
         (request("GET", "/v1/messages/" + "0" * 32), 404, "no_such_message"),
         (request("DELETE", "/v1/messages"), 405, "wrong_method"),
         (request("POST", "/v1/messages", bytes(MAX_BODY_BYTES + 1)), 413, "too_large"),
