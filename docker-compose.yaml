@@ -59,6 +59,8 @@ x-node-settings: &node-settings
   <<: *settings
   HELIOGRAPH_SMPP_LISTEN: 0.0.0.0:2775
   HELIOGRAPH_HTTP_LISTEN: 0.0.0.0:2776
+  # Docker chooses the balancer's address from these ranges. Narrow them before you publish a node's own ports.
+  HELIOGRAPH_PROXY_PROTOCOL_FROM: 10.0.0.0/8,172.16.0.0/12,192.168.0.0/16
 
 x-airflow-settings: &airflow-settings
   <<: *settings

@@ -136,6 +136,8 @@ class Composition(contextlib.ExitStack):
         kept = {key: os.environ[key] for key in ("HOME", "JAVA_HOME", "XDG_CACHE_HOME") if key in os.environ}
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"], "/usr/sbin"])
         translated = {key: v if key == "HELIOGRAPH_NODE_ID" else self._translate(name, v) for key, v in given.items()}
+        if "HELIOGRAPH_PROXY_PROTOCOL_FROM" in given:
+            translated["HELIOGRAPH_PROXY_PROTOCOL_FROM"] = "127.0.0.0/8"  # which stands for Docker's network
         return kept | {"PATH": path} | translated
 
     def _translate(self, name, text):
