@@ -63,8 +63,13 @@ class Node:
         native = NativeApi(intake, Gatherer(intake), logins, self._lookups)
         self._load = LoadWatch(intake, agent, self._supervisor, readers, kafka.topics.deliveries)
         self._disks = DiskWatch(settings, kafka, agent, intake)
-        dialects = (native, self._stages.provider_callbacks, OperatorRoutes(self._health))
+        dialects = (
+            native,
+            self._stages.provider_callbacks,
+            OperatorRoutes(self._health, public=bool(settings.operator_listen)),
+        )
         self._http = HttpServer(dialects, settings.forwarded_for_from)
+        self._operators = HttpServer([OperatorRoutes(self._health)])
         self._rates: dict[str, int] = {}
         self._depth_topics: set[str] = set()
 
@@ -81,6 +86,7 @@ class Node:
             self._follower.run(self._config_changed),
             agent.stalls.run(),
             self._http.reap_forever(),
+            self._operators.reap_forever(),
             self._load.run(),
             self._disks.run(),
             periodic.republish_forever(agent, kafka, self._database, self._follower),
@@ -102,6 +108,8 @@ class Node:
         # Listening sooner would turn away customers with a right password.
         while not stop.is_set() and not (self._follower.caught_up and self._agent.connected):
             await asyncio.sleep(0.02)
+        # Open to the end, so that a drain can be watched.
+        await listen(settings, self._operators.accept, plain="operator_listen")
         smpp = await listen(settings, self._smpp.accept, plain="smpp_listen", secure="smpp_tls_listen")
         http = await listen(settings, self._http.accept, plain="http_listen", secure="https_listen")
         log.info("listening", smpp=settings.smpp_listen, http=settings.http_listen)
@@ -192,6 +200,7 @@ class Node:
             pid=os.getpid(),
             smpp=self._settings.smpp_listen,
             http=self._settings.http_listen,
+            operators=self._settings.operator_listen or "",
             stalls=self._agent.stalls.reported(),
             config_version=self._live.config.version,
             config_format=CONFIG_FORMAT,

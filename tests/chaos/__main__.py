@@ -9,6 +9,7 @@ from pathlib import Path
 
 import uvloop
 
+from tests.chaos import neighbour  # noqa: F401 (adds its fault to FAULTS)
 from tests.chaos.faults import FAULTS
 from tests.chaos.run import ROUND_TRIP_FAULTS, running
 
