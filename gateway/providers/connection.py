@@ -11,24 +11,23 @@ from gateway.cluster.signals import UnitState
 from gateway.kafka.reader import Reader
 from gateway.model.config import Provider
 from gateway.model.errors import OperatorError
-from gateway.model.records import Message, decode_message
+from gateway.model.records import Message
 from gateway.providers.failover import Failover
 from gateway.providers.inbound import Inbound
 from gateway.providers.protocols import transport_for
+from gateway.providers.queues import open_queues
 from gateway.providers.submitter import Submitter
 from gateway.providers.transport import Answer, Arrival, ConnectFailed, Listener, Transport
 from gateway.providers.workers import FailoverWorker, SubmitWorker
 from gateway.queues.assignment import Assignment
-from gateway.queues.journal import QueueStorage, Source
-from gateway.queues.runner import Runner, open_runner
+from gateway.queues.journal import QueueStorage
+from gateway.queues.runner import Runner
 from gateway.queues.window import Attempt
 from gateway.routing.live import LiveConfig
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.logs import log
 
-# queue class -> (the reader that serves it, its share of a busy connection)
-QUEUES = {"priority": ("priority", 16), "normal": ("normal", 4), "bulk": ("bulk", 1), "held": ("bulk", 1)}
 _MAX_BACKOFF_S = 5
 _BAD_LOGIN_BACKOFF_S = 60  # providers lock accounts that keep failing
 _LOG_AGAIN_S = 60  # while a connection stays down for the same cause
@@ -40,20 +39,14 @@ class Providers:
     """What all of a node's connections to providers share."""
 
     storage: QueueStorage
-    readers: Mapping[str, Reader]  # by the names in QUEUES
+    readers: Mapping[str, Reader]  # by the names in `queues.QUEUES`
     live: LiveConfig
     inbound: Inbound
     new_transport: Callable[[Provider, Listener], Transport]  # raises OperatorError
     open_slots: Callable[[str], list[int]]  # a provider's connections that are up, on any node
 
     async def run(self, assignment: Assignment) -> None:
-        unit = assignment.unit
-        sources = [
-            Source(self.readers[reader], self.storage.topics.provider(unit.name, queue_class), partition, weight)
-            for queue_class, (reader, weight) in QUEUES.items()
-            for partition in unit.partitions(self.live.config.queue_partitions[unit.name])
-        ]
-        async with open_runner(self.storage, assignment, sources, decode_message) as runner:
+        async with open_queues(self.storage, self.readers, self.live, assignment) as runner:
             await Connection(self, assignment, runner).run()
 
 
@@ -143,6 +136,7 @@ class Connection:
             now=monotonic(),
             renderer=transport_for(provider).renderer,
             move_on=lambda job, why: self._failover.after_refusal(job, why, wall_ms()),
+            hold=self._failover.hold,
         )
         submitter.configure(provider, monotonic())
         try:

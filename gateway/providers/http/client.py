@@ -33,7 +33,7 @@ class Socket(asyncio.Protocol):
     @property
     def response(self) -> Response | None:
         """To the last request, as far as it has come."""
-        return self._reader and self._reader.response
+        return self._reader.response if self._reader else None
 
     @property
     def is_reusable(self) -> bool:
