@@ -9,13 +9,13 @@ from gateway.audit import lag
 from gateway.audit.addresses import exporter_urls, is_embedded
 from gateway.audit.brokers import describe_brokers, leader_epochs
 from gateway.audit.canary import send_canary
-from gateway.audit.checks import brokers, canary, capacity, cluster, providers, queues
+from gateway.audit.checks import brokers, callbacks, canary, capacity, cluster, providers, queues
 from gateway.audit.drift import topic_drift
 from gateway.audit.facts import Brokers, CanaryResult, Cluster, Position, Scrape
 from gateway.audit.findings import Audit, CheckName, Counters, Figures, Finding, gravest_first, verdicts
 from gateway.audit.listening import Listener
 from gateway.audit.results import check_restores, recent_results
-from gateway.audit.scraping import scrape_exporters, submit_counts, unmapped_states
+from gateway.audit.scraping import bad_signatures, scrape_exporters, submit_counts, unmapped_states
 from gateway.audit.stored import latest_audits, save_audit
 from gateway.cluster.disks import local_disks
 from gateway.cluster.signals import Heartbeat
@@ -228,6 +228,8 @@ class _AuditRun:
         kept = {key: value for key, value in self._before.submits.items() if key.partition("/")[0] in instances}
         self._counters.submits = kept | counts
         self._note(providers.check_states(seen.config, unmapped_states(seen.nodes)))
+        if any(provider.kind == "twilio" for provider in seen.config.providers.values()):
+            self._note(callbacks.check_signatures(seen.config, bad_signatures(seen.nodes)))
         if self._database_works:
             with self.checking("providers"):
                 results = recent_results(self.database, wall_ms())

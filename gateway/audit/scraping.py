@@ -69,6 +69,15 @@ def unmapped_states(nodes: Sequence[Heartbeat]) -> dict[str, Counter[str]]:
     return counts
 
 
+def bad_signatures(nodes: Sequence[Heartbeat]) -> Counter[str]:
+    """By provider: its wrongly signed calls since each node's last good one."""
+    counts = Counter[str]()
+    with ThreadPoolExecutor(8) as pool:
+        for samples in pool.map(lambda beat: _node_samples(beat, "heliograph_bad_signatures"), nodes):
+            counts.update({sample.labels["provider"]: int(sample.value) for sample in samples})
+    return counts
+
+
 def _node_submits(beat: Heartbeat) -> dict[str, tuple[int, int]]:
     totals = Counter[tuple[str, str]]()
     for sample in _node_samples(beat, "heliograph_submit"):

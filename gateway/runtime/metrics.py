@@ -19,6 +19,7 @@ RECEIVED = Counter("heliograph_received", "Receipts and replies stored from prov
 UNMAPPED_STATES = Counter("heliograph_unmapped_states", "Receipts whose state nothing maps", ["provider", "state"])
 MALFORMED = Counter("heliograph_malformed_pdus", "Faulty receipts and replies from providers", ["provider", "fault"])
 CALLBACKS_REFUSED = Counter("heliograph_callbacks_refused", "HTTP providers' calls refused", ["provider", "reason"])
+BAD_SIGNATURES = Gauge("heliograph_bad_signatures", "Wrongly signed calls since the last good one", ["provider"])
 DELIVERIES = Counter("heliograph_deliveries", "Tries to reach a customer", ["customer", "way", "result"])
 OUTCOMES = Counter("heliograph_outcomes", "Final statuses recorded", ["provider", "status"])
 ORPHANS = Counter("heliograph_orphan_receipts", "Receipts that expired without matching a message")
