@@ -14,7 +14,11 @@ def _leave_nothing_running():
 @pytest.fixture(scope="session")
 def shared_platform(tmp_path_factory):
     return Platform(
-        tmp_path_factory.mktemp("home"), assembly_timeout_seconds=4, receipt_grace_seconds=4, store_text=True
+        tmp_path_factory.mktemp("home"),
+        assembly_timeout_seconds=4,
+        receipt_grace_seconds=4,
+        store_text=True,
+        callback_networks="127.0.0.9/32",  # the rest of loopback stays forbidden
     )
 
 
