@@ -36,23 +36,23 @@ class Hooks(asyncio.Protocol):
         head, _, body = self.data.partition(b"\r\n\r\n")
         if not body.endswith(b"}"):
             return
-        self.data, (line, *headers) = b"", head.decode().split("\r\n")
+        self.data, line = b"", head.decode().partition("\r\n")[0]
         word = (re.search("hang|fail|continue|stream|gone|busy", line) or ["ok"])[0]
         word = self.server.instead.get(word, word)
         self.server.calls[word] += 1
         if word == "ok":
             self.server.taken.append(json.loads(body)["id"])
-            self.server.last = dict(header.split(": ", 1) for header in headers), body
         self.transport.write(ANSWERS[word])
 
 
 class HookServer:
-    def __init__(self):
+    def __init__(self, host="127.0.0.1"):
+        self._host = host
         self.open, self.most_open, self.calls, self.taken, self.instead = set(), 0, Counter(), [], {}
 
     async def __aenter__(self):
-        self._server = await asyncio.get_running_loop().create_server(lambda: Hooks(self), "127.0.0.1", 0, backlog=1000)
-        self.url = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        self._server = await asyncio.get_running_loop().create_server(lambda: Hooks(self), self._host, 0, backlog=1000)
+        self.url = f"http://{self._host}:{self._server.sockets[0].getsockname()[1]}"
         return self
 
     async def __aexit__(self, *_):
