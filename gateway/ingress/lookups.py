@@ -1,6 +1,7 @@
 """Answers customers' questions about their own messages."""
 
 import asyncio
+import dataclasses
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -12,7 +13,7 @@ from gateway.kafka.blocking import Kafka
 from gateway.model.errors import OperatorError
 from gateway.routing.live import LiveConfig
 from gateway.runtime.clock import monotonic
-from gateway.tracking.search import MessageView, Page, Query, look_up, search
+from gateway.tracking.search import MessageView, Owner, Page, Query, look_up, search
 
 T = TypeVar("T")
 
@@ -43,13 +44,14 @@ class Lookups:
     async def look_up(self, customer: str, id_: str) -> MessageView | None:
         """None for an unknown id, and for another customer's message."""
         config = self._live.config
-        work = partial(look_up, self._database, self._kafka, config.partitions, id_)
-        found = await self._run(self._look_ups, customer, work)
-        return found if found and found.customer == customer else None
+        owner = Owner(name=customer, generation=config.generation(customer))
+        work = partial(look_up, self._database, self._kafka, config.partitions, id_, owner=owner)
+        return await self._run(self._look_ups, customer, work)
 
     async def search(self, query: Query) -> Page:
         assert query.customer is not None
-        return await self._run(self._searches, query.customer, partial(search, self._database, query))
+        own = dataclasses.replace(query, generation=self._live.config.generation(query.customer))
+        return await self._run(self._searches, query.customer, partial(search, self._database, own))
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

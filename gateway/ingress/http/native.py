@@ -36,7 +36,7 @@ from gateway.model.errors import OperatorError
 from gateway.model.ids import keyed_id, new_id
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
-from gateway.tracking.search import MessageView, Page
+from gateway.tracking.search import MessageView, Page, SearchTooSlow
 
 MAX_KEY = 255
 
@@ -169,6 +169,8 @@ class NativeApi:
             raise Problem(422, "invalid_request", str(error)) from None
         except TooManyLookups as error:
             raise Problem(429, "too_many_lookups", str(error), retry_after_s=1) from None
+        except SearchTooSlow as error:
+            raise Problem(503, "search_too_slow", str(error), retry_after_s=5) from None
         except OperatorError:
             detail = "Tracking is behind or unavailable. Try again shortly."
             raise Problem(503, "tracking_behind", detail, retry_after_s=1) from None
