@@ -55,6 +55,7 @@ COLUMNS = pa.schema(
         "status": _TEXT,
         "error": _TEXT,
         "detail": _TEXT,
+        "submitted_at": _BIG,
         "topic": _TEXT,
         "partition": _SMALL,
         "offset": _BIG,
@@ -73,7 +74,8 @@ _EVENTS: dict[type, tuple[str, dict[str, str]]] = {
     ),
     Reported: (
         "receipt",
-        {name: name for name in ("at", "account", "key", "status", "error")} | {"detail": "original"},
+        {name: name for name in ("at", "account", "key", "status", "error", "submitted_at")}
+        | {"detail": "original", "destination": "recipient"},
     ),
     Ended: ("ended", {name: name for name in ("at", "provider", "status", "error", "detail")}),
     Noted: ("noted", {"at": "at", "status": "event", "detail": "detail"}),
