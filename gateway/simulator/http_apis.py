@@ -127,7 +127,7 @@ class KannelApi(_LoginInFields):
         return Said(202, "0: Accepted for delivery")
 
     def receipt(self, taken: Taken, id_: str, state: str, password: str) -> Outcall:
-        report = {"DELIVRD": b"1", "ACCEPTD": b"4", "ENROUTE": b"4"}.get(state, b"2")
+        report = {"DELIVRD": b"1", "EXPIRED": b"34", "ACCEPTD": b"4", "ENROUTE": b"4"}.get(state, b"2")
         return self._get(taken.receipt_url, d=report, A=f"id:{id_} stat:{state} err:000 text:".encode())
 
     def reply(self, url: str, m: ShortMessage, password: str) -> Outcall:

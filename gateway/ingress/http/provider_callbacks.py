@@ -67,7 +67,9 @@ class ProviderCallbacks:
             if request.method != b"HEAD" and (callback.query or callback.body):
                 if not api.is_signed(callback, request.headers.get(_SIGNATURE, b"")):
                     self._note_refusal(api.provider, "signature", request)
+                    metrics.BAD_SIGNATURES.labels(api.provider.name).inc()
                     raise Problem(403, "bad_signature", "The signature does not fit callback_url and the auth token.")
+                metrics.BAD_SIGNATURES.labels(api.provider.name).set(0)
                 await self._store(api, callback)
             body, content_type = api.acknowledgement(callback)
             answer = Answer(status=200, body=body, headers=f"content-type: {content_type}\r\n".encode())

@@ -26,7 +26,8 @@ _DLR_MASK = 1 | 2 | 4 | 16
 # Kannel fills in these escape codes when it calls us.
 _RECEIPT_QUERY = "&type=%d&answer=%A"
 _REPLY_QUERY = "?from=%p&to=%P&coding=%c&udh=%u&data=%b"
-_REPORTS = {"1": "DELIVRD", "2": "UNDELIV", "4": "ENROUTE", "8": "ACCEPTD", "16": "REJECTD", "32": "ENROUTE"}
+# 34 is not in its manual: it adds 32 to the 2 of a message that expired.
+_REPORTS = {"1": "DELIVRD", "2": "UNDELIV", "34": "EXPIRED", "4": "ENROUTE", "8": "ACCEPTD", "16": "REJECTD"}
 _REFUSALS = {"0x0A": "invalid_sender", "0x0B": "invalid_destination"}
 
 
@@ -93,8 +94,8 @@ class Kannel(Api):
         said = re.split(r"(?i)\btext:", answer, maxsplit=1)[0]
         word, code = (re.search(rf"(?i)\b{name}:(\S+)", said) for name in ("stat", "err"))
         refusal = re.match(r"NACK/(0x[0-9a-fA-F]{8})", said)
-        usual = _REPORTS.get(report, report)
-        # Kannel reports 2 for every word that it does not know, and for EXPIRED and UNKNOWN too.
+        usual = _REPORTS.get(report, "ENROUTE" if report == "32" else report)
+        # Kannel reports 2 for every word that it does not know, and for REJECTD and UNKNOWN too.
         exact = word[1] if word and (report == "2" or word[1].upper() in self.provider.receipt_states) else ""
         return incoming.receipt(
             self.provider,

@@ -5,8 +5,10 @@ import json
 from urllib.parse import urlencode
 
 import pytest
+from prometheus_client import REGISTRY
 from twilio.request_validator import RequestValidator
 
+from gateway.audit.checks.callbacks import check_signatures
 from gateway.ingress.http.dialect import Client, Problem, Request
 from gateway.ingress.http.provider_callbacks import ProviderCallbacks
 from gateway.kafka.topics import Topics
@@ -36,6 +38,7 @@ RECEIPT = b"id=a1&message_status=DELIVRD"
         ("kannel", {"type": "2", "answer": "id:9 text:stat:DELIVRD"}, "undelivered", "other"),
         ("kannel", {"type": "2", "answer": "id:9 stat:DELIVERED"}, "delivered", ""),
         ("kannel", {"type": "16", "answer": "NACK/0x0000000b/Invalid"}, "rejected", "invalid_destination"),
+        ("kannel", {"type": "34"}, "expired", "validity_expired"),
         ("kannel", {"type": "4"}, None, ""),
         ("jasmin", {"message_status": "UNDELIV", "err": "027"}, "undelivered", "absent_subscriber"),
         ("jasmin", {"message_status": "ESME_ROK"}, None, ""),
@@ -154,12 +157,18 @@ async def test_a_call_without_the_providers_own_token_stores_nothing(path):
 
 
 async def test_twilio_needs_its_signature_as_well_as_the_token():
+    def audited():
+        refused = REGISTRY.get_sample_value("heliograph_bad_signatures", {"provider": "acme"})
+        return list(check_signatures(config(entry("twilio")), {"acme": int(refused)}))
+
     door, fields = Door("twilio"), {"From": f"+{HANDSET}", "To": "8080", "Body": "Yes"}
     url, body = f"https://sms.example/providers/acme/{door.token}/replies", urlencode(fields).encode()
     wrong, right = (RequestValidator(key).compute_signature(url, fields) for key in ("another", PASSWORD))
     assert (await door.call("acme/{token}/replies", body)).status == 403
     assert (await door.call("acme/{token}/replies", body, x_twilio_signature=wrong)).status == 403
+    assert ["2 calls with a wrong signature" in finding.summary for finding in audited()] == [True]
     assert (await door.call("acme/{token}/replies", body, x_twilio_signature=right)).body.endswith(b"<Response/>")
+    assert audited() == []
     [[(_, _, value, _)]] = door.writer.writes
     assert (decode_message(value).customer, decode_message(value).body) == ("clinic", b"Yes")
 
