@@ -45,9 +45,12 @@ def _readings(data: bytes, coding: int) -> Iterator[_Reading]:
             continue
         codec, octets = ("euc_jp", data.translate(_SET_HIGH_BIT)) if form == _BARE_JIS else (form, data)
         try:
-            yield _Reading(text=octets.decode(codec), codec=codec, octets=octets)
+            text = octets.decode(codec)
         except UnicodeDecodeError:
             continue
+        # After an escape sequence that it does not know, Python's ISO 2022 codec passes any octets on as Latin-1.
+        if "\x1b" not in text:
+            yield _Reading(text=text, codec=codec, octets=octets)
 
 
 def _read(data: bytes, coding: int) -> _Reading | None:
@@ -82,13 +85,10 @@ def cut(data: bytes, coding: int, room: int) -> list[bytes] | None:
 def _cut_shifting(text: str, room: int) -> list[bytes] | None:
     """Each piece is written anew, as it must begin with its own escape sequence, and shift back at its end."""
     pieces, start = [], 0
-    try:
-        while rest := text[start : start + room]:
-            count = bisect_right(range(1, len(rest) + 1), room, key=lambda n: len(rest[:n].encode(_SHIFTING)))
-            if not count:
-                return None
-            pieces.append(rest[:count].encode(_SHIFTING))
-            start += count
-    except UnicodeEncodeError:
-        return None  # the codec reads an unknown escape sequence as characters that it cannot write
+    while rest := text[start : start + room]:
+        count = bisect_right(range(1, len(rest) + 1), room, key=lambda n: len(rest[:n].encode(_SHIFTING)))
+        if not count:
+            return None
+        pieces.append(rest[:count].encode(_SHIFTING))
+        start += count
     return pieces or None

@@ -114,7 +114,8 @@ SINGLE: Final[dict[int, Table]] = {
     9: _single(0x0B00, "66-6F 5C 5D 5F 70 71"),
     10: _single(0x0A00, "66-6F 59-5C 5E 75"),
     11: _single(0x0B80, "66-6F 73-78 7A"),
-    12: _SHARED_SINGLE | dict(zip(_SCRIPT_SINGLE, _script(0x0C00, "66-6F 58 59 78-7F"), strict=False)),
+    # Telugu has neither dandas nor the euro sign.
+    12: {code: char for code, char in _single(0x0C00, "66-6F 58 59 78-7F").items() if char not in "\u0964\u0965€"},
     13: _single(0x0600, "F0-F9 0C-14 1B 1F 40 52 58 6B 6C 72 73 CD")
     | _runs({0x19: _script(0x0600, "00 01"), 0x3F: _script(0x0600, "D4")}),
 }

@@ -49,9 +49,12 @@ def _for_alphabet(parts: Parts, coding: int, target: int, style: Style) -> tuple
     if coding not in (alphabets.GSM, alphabets.ASCII, alphabets.LATIN1):
         return parts, coding
     if coding == target:
-        # The sender's national tables stay, unless they differ between parts that must be cut anew.
-        mixed = coding == alphabets.GSM and len({shifting.tables_of(elements) for elements, _ in parts}) > 1
-        if not mixed or _keeps_cuts(parts, coding, style):
+        tables = {shifting.tables_of(elements) for elements, _ in parts}
+        if tables == {gsm.DEFAULT_TABLES}:
+            return parts, coding
+        # The sender's national tables stay, unless they differ between parts that must be cut anew. With another
+        # alphabet they go, as the SMSC would leave them on a text that it has turned into GSM's default tables.
+        if coding == alphabets.GSM and (len(tables) == 1 or _keeps_cuts(parts, coding, style)):
             return parts, coding
     if (text := shifting.decode_parts(parts, coding)) is None:
         return parts, coding
