@@ -1,6 +1,7 @@
 """How the topics differ from what the configuration needs."""
 
 from collections.abc import Collection, Mapping
+from decimal import Decimal, InvalidOperation
 
 from confluent_kafka.admin import ConfigResource, ResourceType  # type: ignore[attr-defined]
 
@@ -36,10 +37,18 @@ def topic_settings(kafka: Kafka, topics: Collection[str]) -> dict[str, dict[str,
     }
 
 
+def _is_same(found: str, expected: str) -> bool:
+    """Kafka gives a value back in its own spelling, such as 1.0 for 1."""
+    try:
+        return Decimal(found) == Decimal(expected)
+    except InvalidOperation:
+        return found.lower() == expected.lower()
+
+
 def compare(spec: TopicSpec, replicas: list[int], settings: Mapping[str, str], brokers: int) -> list[Drift]:
     """How one topic differs from its spec. `replicas` holds each partition's number of replicas.
 
-    A setting that the cluster does not reveal is not compared.
+    A setting that the cluster does not reveal, or that the operator leaves to the brokers, is not compared.
     """
     if not replicas:
         return [Drift(spec.name, "topic", "present", "missing")]
@@ -50,6 +59,6 @@ def compare(spec: TopicSpec, replicas: list[int], settings: Mapping[str, str], b
         found.append(Drift(spec.name, "replicas", str(wanted), str(min(replicas))))
     # Go by the topic's own replicas. By live brokers, we would expect a lower min.insync.replicas while one is down.
     for name, expected in (new_topic(spec, min(replicas)).config or {}).items():
-        if settings.get(name) not in (None, expected):
+        if settings.get(name) is not None and not _is_same(settings[name], expected):
             found.append(Drift(spec.name, name, expected, settings[name]))
     return found

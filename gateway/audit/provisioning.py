@@ -13,6 +13,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 
 from gateway.audit.drift import Drift, topic_drift
 from gateway.kafka.blocking import Kafka
+from gateway.kafka.topics import explain_refusal
 from gateway.model.config import Config
 from gateway.model.errors import OperatorError
 from gateway.operations.configure import await_nodes
@@ -23,13 +24,18 @@ from gateway.runtime.settings import Settings
 _STRUCTURE = ("topic", "partitions", "replicas")
 
 
+def _is_shorter(wanted: int, found: int) -> bool:
+    """-1 is no limit."""
+    return wanted >= 0 and not 0 <= found <= wanted
+
+
 def why_left(drift: Drift) -> str | None:
     """The reason why this drift is reported and not corrected, or None if it can be corrected."""
     if drift.setting == "replicas":
         return "add replicas with kafka-reassign-partitions"
     if drift.setting == "partitions" and int(drift.found) > int(drift.expected):
         return "Kafka cannot remove partitions; the extra ones stay unused"
-    if drift.setting == "retention.ms" and not 0 <= int(drift.found) <= int(drift.expected):
+    if drift.setting in ("retention.ms", "retention.bytes") and _is_shorter(int(drift.expected), int(drift.found)):
         return "shortening it would delete records"
     return None
 
@@ -82,4 +88,4 @@ def _correct(kafka: Kafka, drifts: Sequence[Drift]) -> None:
         try:
             future.result()
         except KafkaException as error:
-            raise OperatorError(f"Kafka would not change {resource.name}: {error.args[0].str()}") from None
+            raise OperatorError(f"Kafka would not change {resource.name}: {explain_refusal(error)}") from None

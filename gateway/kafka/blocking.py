@@ -29,7 +29,7 @@ class Kafka:
 
     def __init__(self, settings: Settings, timeout_s: float = 10) -> None:
         self.settings = settings.kafka
-        self.topics = Topics(settings.topic_prefix)
+        self.topics = Topics(settings.topic_prefix, settings.topic_settings)
         self.admin = clients.admin(self.settings, timeout_s)
 
     def partition_count(self, topic: str) -> int:

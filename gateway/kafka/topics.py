@@ -1,8 +1,8 @@
 """Every topic's name, partition count and settings, and the code that creates them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
@@ -40,20 +40,43 @@ _COMPACTED = {
 _RECORDS_PER_REQUEST = 2000
 _RECORDS_PER_TOPIC = 10
 
+# What an operator's overrides may not change, and why.
+_FIXED = {
+    "cleanup.policy": "some topics must be compacted, and others must not",
+    "message.timestamp.type": "assembly and recovery go by the broker's time",
+    "retention.ms": "a message must expire, with a report, before Kafka deletes it",
+}
+_MIN_RECORD_BYTES = 2**20
+
 
 @dataclass(frozen=True)
 class TopicSpec:
-    """A topic as it should be."""
+    """A topic as it should be. `overrides` win over every setting of ours, and None leaves one to the brokers."""
 
     name: str
     partitions: int
     settings: dict[str, object]
+    overrides: Mapping[str, object] = field(default_factory=dict)
+
+
+def _check_overrides(overrides: Mapping[str, object]) -> None:
+    for name, why in _FIXED.items():
+        if name in overrides:
+            raise OperatorError(f"HELIOGRAPH_TOPIC_SETTINGS cannot change {name}: {why}.")
+    most = overrides.get("max.message.bytes")
+    if most is not None and not (str(most).isdecimal() and int(str(most)) >= _MIN_RECORD_BYTES):
+        raise OperatorError(f"In HELIOGRAPH_TOPIC_SETTINGS, max.message.bytes must be {_MIN_RECORD_BYTES} or more.")
 
 
 class Topics:
-    """The names and specifications of one cluster's topics, which all begin with `prefix`."""
+    """The names and specifications of one cluster's topics, which all begin with `prefix`.
 
-    def __init__(self, prefix: str = "") -> None:
+    `overrides` are the operator's topic settings. Raises OperatorError for one that the guarantees cannot do without.
+    """
+
+    def __init__(self, prefix: str = "", overrides: Mapping[str, object] | None = None) -> None:
+        self._overrides = overrides or {}
+        _check_overrides(self._overrides)
         self.prefix = prefix
         self.parts = prefix + "customer-incoming-message-parts"
         self.messages = prefix + "customer-incoming-messages"
@@ -83,25 +106,28 @@ class Topics:
     def group(self, stage: str) -> str:
         return f"{self.prefix}heliograph-{stage}"
 
+    def _spec(self, name: str, partitions: int, settings: dict[str, object]) -> TopicSpec:
+        return TopicSpec(name=name, partitions=partitions, settings=settings, overrides=self._overrides)
+
     def prices_spec(self) -> TopicSpec:
-        return TopicSpec(self.prices, 1, _COMPACTED)
+        return self._spec(self.prices, 1, _COMPACTED)
 
     def shared(self, partitions: int) -> list[TopicSpec]:
         return [
-            *(TopicSpec(name, partitions, _TRAFFIC) for name in (*self.whole, *self.fragments, self.events)),
-            TopicSpec(self.deliveries, partitions, _TRAFFIC),
-            *(TopicSpec(name, 1, _SIGNALS) for name in (self.relay, self.traces)),
-            *(TopicSpec(name, 1, _SIGNALS) for name in (self.heartbeats, self.deployment, self.spark_heartbeats)),
-            *(TopicSpec(name, 1, _COMPACTED) for name in (self.config, self.checkpoints, self.dead_letters)),
+            *(self._spec(name, partitions, _TRAFFIC) for name in (*self.whole, *self.fragments, self.events)),
+            self._spec(self.deliveries, partitions, _TRAFFIC),
+            *(self._spec(name, 1, _SIGNALS) for name in (self.relay, self.traces)),
+            *(self._spec(name, 1, _SIGNALS) for name in (self.heartbeats, self.deployment, self.spark_heartbeats)),
+            *(self._spec(name, 1, _COMPACTED) for name in (self.config, self.checkpoints, self.dead_letters)),
             self.prices_spec(),
         ]
 
     def needed(self, config: Config) -> list[TopicSpec]:
         return [
             *self.shared(config.partitions),
-            *(TopicSpec(self.customer(name), 2, _TRAFFIC) for name in config.customers if config.format == 1),
+            *(self._spec(self.customer(name), 2, _TRAFFIC) for name in config.customers if config.format == 1),
             *(
-                TopicSpec(self.provider(name, queue_class), config.queue_partitions[name], _TRAFFIC)
+                self._spec(self.provider(name, queue_class), config.queue_partitions[name], _TRAFFIC)
                 for name in config.providers
                 for queue_class in QUEUE_CLASSES
             ),
@@ -115,7 +141,12 @@ def new_topic(spec: TopicSpec, brokers: int) -> NewTopic:
         "unclean.leader.election.enable": "false",
         "max.message.bytes": MAX_RECORD_BYTES,
     }
-    return NewTopic(spec.name, spec.partitions, replicas, config={k: str(v) for k, v in settings.items()})
+    config = {
+        name: str(value).lower() if isinstance(value, bool) else str(value)
+        for name, value in {**settings, **spec.overrides}.items()
+        if value is not None
+    }
+    return NewTopic(spec.name, spec.partitions, replicas, config=config)
 
 
 def ensure(admin: AdminClient, specs: list[TopicSpec], *, grow: bool = True) -> None:
@@ -154,7 +185,17 @@ def _await(futures: dict[str, Future[None]]) -> None:
         except KafkaException as error:
             # Another process did the same at the same time.
             if error.args[0].code() not in (KafkaError.TOPIC_ALREADY_EXISTS, KafkaError.INVALID_PARTITIONS):
-                raise OperatorError(f"Kafka would not create {name}: {error.args[0].str()}") from None
+                raise OperatorError(f"Kafka would not create {name}: {explain_refusal(error)}") from None
+
+
+def explain_refusal(error: KafkaException) -> str:
+    """Kafka's reason for refusing to create or change a topic, with what an operator can do about it."""
+    code, reason = error.args[0].code(), str(error.args[0].str()).rstrip(".")
+    if code in (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG):
+        return f"{reason}. HELIOGRAPH_TOPIC_SETTINGS can change a setting, or leave it out: see docs/kafka.md."
+    if code in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED):
+        return f"{reason}. docs/kafka.md lists the ACLs that Heliograph needs."
+    return f"{reason}."
 
 
 def _await_leaders(admin: AdminClient, specs: list[TopicSpec]) -> None:
