@@ -10,7 +10,7 @@ from pathlib import Path
 from gateway.local.java import connector_jars, java, spark_home
 from gateway.local.layout import saved_layout
 from gateway.local.processes import Service
-from gateway.runtime.settings import Settings
+from gateway.runtime.settings import Settings, client_settings
 
 STREAMING, REPORT = "streaming", "report"
 _SCRIPTS = {STREAMING: "driver/main.py", REPORT: "report/main.py"}  # in `spark_apps`
@@ -62,6 +62,11 @@ def submission(settings: Settings, application: str, arguments: Sequence[str] = 
     if local:
         conf |= {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
         jvm.append("-Djava.net.preferIPv4Stack=true")
+    # Kafka's Java client fetches tokens only from the addresses that a system property lists.
+    given = client_settings("HELIOGRAPH_KAFKA_") | client_settings("HELIOGRAPH_SPARK_KAFKA_")
+    if token_url := given.get("sasl.oauthbearer.token.endpoint.url"):
+        jvm.append(f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={token_url}")
+        conf["spark.executor.extraJavaOptions"] = jvm[-1]
     if application == STREAMING:
         conf |= _streaming_conf(settings)
         # Micro-batches run much code a few times each, which never repays the optimising compiler.

@@ -1,7 +1,7 @@
 """The streaming app that archives messages and their events, in batches that leave room for assembly."""
 
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import timedelta
 from functools import cached_property
 
@@ -15,7 +15,8 @@ from gateway.runtime.clock import wall_ms
 from gateway.runtime.logs import log
 from gateway.runtime.settings import Settings
 from spark_apps.archive.store import Archive
-from spark_apps.kafka import source
+from spark_apps.kafka import read_ranges, source
+from spark_apps.lost_tail import Lookout
 
 _POOL = "archive"
 _MAX_RECORDS_A_SECOND = 200_000  # times the interval, the size of a batch; it only splits up a backlog
@@ -72,12 +73,28 @@ class _Writer:
         return Archive(self._spark, self._settings)
 
     def write(self, records: DataFrame, _: int) -> None:
-        if records.rdd.getNumPartitions():
-            with self._lock:
-                self._context.setLocalProperty("spark.scheduler.pool", _POOL)
-                # Spark never takes a slot back from a task, so half of them stay free for assembly.
-                self._archive.append(records.coalesce(max(1, self._context.defaultParallelism // 2)))
+        with self._lock:
+            self._context.setLocalProperty("spark.scheduler.pool", _POOL)
+            if skipped := self._skipped():
+                self._append(read_ranges(self._spark, self._settings, skipped))
+            if records.rdd.getNumPartitions():
+                self._append(records)
         self._maintain()
+
+    def _append(self, records: DataFrame) -> None:
+        # Spark never takes a slot back from a task, so half of them stay free for assembly.
+        self._archive.append(records.coalesce(max(1, self._context.defaultParallelism // 2)))
+
+    def _skipped(self) -> dict[tuple[str, int], range]:
+        """New records at offsets that the archive has passed, in a log that has lost its tail."""
+        topics, positions = archived_topics(self._settings), {}
+        for name, position in self._archive.manifest().positions.items():
+            topic, _, partition = name.rpartition("/")
+            if topic in topics:
+                positions[topic, int(partition)] = position.next_offset, position.logged_at
+        group = Topics(self._settings.topic_prefix).group("spark")
+        with closing(Lookout(self._settings.kafka, group)) as lookout:
+            return lookout.skipped(positions)
 
     def maintain_while_idle(self, query: StreamingQuery) -> None:
         """Without traffic Spark runs no batch, and days must expire all the same."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import KafkaException, Message, TopicPartition
 from pyspark.sql import SparkSession
 from pyspark.sql.streaming.query import StreamingQuery
 
@@ -27,6 +27,7 @@ from gateway.runtime.logs import log
 from gateway.runtime.settings import Settings, load_settings
 from spark_apps.archive import query as archive
 from spark_apps.assembly import query as assembly
+from spark_apps.assembly.progress import ProgressWriter
 from spark_apps.driver.lease import Lease
 from spark_apps.driver.supervision import Supervised
 
@@ -67,11 +68,14 @@ class Driver:
             Supervised(name, partial(start, spark, settings, f"{root}/{name}"), self._kafka)
             for name, start in QUERIES.items()
         ]
+        assembling = next(query for query in queries if query.report.app == "assembly")
+        progress = ProgressWriter(self._kafka.settings, self._kafka.topics)
         while True:
             with self._beating_meanwhile(queries):
                 for query in queries:
                     query.check()
-            self._beat([query.report for query in queries])
+            if broker_ms := self._beat([query.report for query in queries]):
+                progress.store(assembling.read_to, broker_ms)
             time.sleep(SPARK_BEAT_S if all(query.report.state == "running" for query in queries) else 0.5)
 
     @contextmanager
@@ -95,16 +99,20 @@ class Driver:
             done.set()
             thread.join()
 
-    def _beat(self, apps: list[SparkApp]) -> None:
+    def _beat(self, apps: list[SparkApp]) -> int | None:
+        """Returns the broker's time, if it took the heartbeat."""
         beat = SparkBeat(
             instance=self._instance, host=socket.gethostname(), pid=self._jvm, apps=apps, config_format=CONFIG_FORMAT
         )
         sent_at, value = monotonic(), encode(beat)
-        offsets: list[int | None] = []
-        self._producer.produce(self._topic, value, None, 0, lambda e, m: offsets.append(None if e else m.offset()))
+        stored: list[Message] = []
+        self._producer.produce(self._topic, value, None, 0, lambda error, m: None if error else stored.append(m))
         self._producer.flush()
-        if self._settings.spark_checkpoints and offsets[0] is not None:
-            self._read_back(offsets[0], sent_at)
+        if not stored:
+            return None
+        if self._settings.spark_checkpoints and (offset := stored[0].offset()) is not None:
+            self._read_back(offset, sent_at)
+        return stored[0].timestamp()[1]
 
     def _read_back(self, offset: int, sent_at: float) -> None:
         heard = []

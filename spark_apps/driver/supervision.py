@@ -34,7 +34,7 @@ class Supervised:
         self._start, self._kafka = start, kafka
         self._query: StreamingQuery | None = None
         self._start_at = self._moved_at = monotonic()
-        self._read_to: dict[tuple[str, int], int] = {}
+        self.read_to: dict[tuple[str, int], int] = {}  # the end offsets of the last finished batch
 
     def check(self) -> None:
         """Starts the query if that is due, notices a failure, and updates `report`. Call it regularly."""
@@ -45,7 +45,7 @@ class Supervised:
                 self._failed(str(self._query.exception()))
             elif self._query is not None:
                 self._measure(self._query)
-        except (PySparkException, Py4JJavaError) as error:
+        except (PySparkException, Py4JJavaError, KafkaException) as error:
             self._failed(str(error))
         self.report.stalled_s = round(monotonic() - self._moved_at, 1)
 
@@ -73,5 +73,5 @@ class Supervised:
             self._moved_at = monotonic()  # not a stall: with Kafka down, a new driver would do no better
             return
         report.lag = sum(max(0, end - read_to[partition]) for partition, end in ends.items())
-        if read_to != self._read_to or not report.lag:
-            self._read_to, self._moved_at = read_to, monotonic()
+        if read_to != self.read_to or not report.lag:
+            self.read_to, self._moved_at = read_to, monotonic()

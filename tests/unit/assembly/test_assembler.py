@@ -3,38 +3,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.model.conversion import text_of
-from gateway.model.records import ANY_OUTCOME, Fragment, Tick, encode
+from gateway.model.records import ANY_OUTCOME, Part
+from gateway.routing.parts import fragment_record
+from gateway.runtime.settings import Settings
 from gateway.text import alphabets
 from gateway.text.udh import Concatenation
-from spark_apps.assembly.assembler import MAX_IDS_A_PART, Assembler
-from tests.unit.builders import NOW_MS, drain, message, queue_of
-
-TIMEOUT_MS = 60_000
-TICK = encode(Tick())
-
-
-def part(id_, data, number, total=2, reference="2a", max_open=100, **fields):
-    return encode(Fragment(message(id_, data, **fields), Concatenation(reference, total, number), TIMEOUT_MS, max_open))
-
-
-def log(*entries):
-    """An entry is a value, or (milliseconds since the start, value)."""
-    timed = [entry if isinstance(entry, tuple) else (0, entry) for entry in entries]
-    return [(offset, NOW_MS + after_ms, value) for offset, (after_ms, value) in enumerate(timed)]
-
-
-def assemble(*entries):
-    assembler = Assembler("parts", 0)
-    assembler.feed(log(*entries))
-    return assembler
-
-
-def bodies(assembler):
-    return [joined.body for joined in assembler.joined]
-
-
-def expired_ids(assembler):
-    return [ended.summary.ids for ended in assembler.expired]
+from spark_apps.assembly.assembler import Assembler
+from spark_apps.assembly.joining import MAX_IDS_A_PART
+from tests.unit.assembly.logs import TICK, TIMEOUT_MS, assemble, bodies, expired_ids, log, part
+from tests.unit.builders import NOW_MS, config, customer, drain, message, queue_of
 
 
 def test_a_message_completes_when_its_last_part_comes_early():
@@ -105,6 +82,29 @@ def test_any_part_may_ask_for_a_receipt_or_a_shorter_validity():
 def test_parts_in_different_alphabets_keep_every_character():
     cyrillic = part("b", "Я".encode("utf-16-be"), 2, coding=alphabets.UCS2)
     assert text_of(assemble(part("a", b"\x015", 1), cyrillic).joined[0]) == "£5Я"
+
+
+def test_a_part_in_national_tables_keeps_its_characters_beside_ucs2():
+    turkish = part("a", b"", 1, parts=(Part(("a",), b"\x1b\x73", b"\x24\x01\x01"),))
+    (whole,) = assemble(turkish, part("b", "Я".encode("utf-16-be"), 2, coding=alphabets.UCS2)).joined
+    assert (text_of(whole), whole.parts[0].elements) == ("şЯ", b"")
+
+
+def test_a_remade_customers_parts_never_join_its_removed_namesakes():
+    done = assemble(part("old", b"1", 1), part("b", b"B", 2, generation=1), part("a", b"A", 1, generation=1))
+    assert [(whole.body, whole.generation) for whole in done.joined] == [(b"AB", 1)]
+
+
+@pytest.mark.parametrize(("wanted", "text", "segments"), [(True, "It's so", 1), (False, "It’s so", 2)])
+def test_a_message_in_parts_is_transliterated_whole_if_its_customer_asks(wanted, text, segments):
+    sender = config(customer(transliterate=wanted), hashed_partitions=1)
+    pieces = [message(id_, piece.encode("utf-16-be"), coding=8) for id_, piece in (("a", "It’s"), ("b", " so"))]
+    records = [
+        fragment_record("parts", piece, Concatenation("2a", 2, number), Settings(), sender)[2]
+        for number, piece in enumerate(pieces, 1)
+    ]
+    (whole,) = assemble(*records).joined
+    assert (text_of(whole), whole.segments, whole.ids) == (text, segments, ("a", "b"))
 
 
 @pytest.mark.parametrize("bad", [b"\xc1", b"", None, part("x", b"\xff", 1), part("x", b"1", 3)])
