@@ -5,6 +5,9 @@ import asyncio
 from gateway.ingress import smpp_server
 from gateway.ingress.admission import MAX_UNSTORED
 from gateway.ingress.http.bodies import MAX_BATCH
+from gateway.ingress.overload.delays import Delay
+from gateway.ingress.overload.throttle import REFUSE_AFTER_S
+from gateway.runtime.clock import monotonic
 from gateway.smpp.codec import ShortMessage
 from gateway.smpp.constants import Status
 from tests.integration.platform import until
@@ -56,3 +59,29 @@ async def test_the_oldest_smpp_connection_that_has_not_bound_makes_room(servers,
     assert await oldest.reader.read() == b""
     assert [(await bind.submit(MESSAGE))[0] for bind in (bound, newcomer)] == [Status.OK] * 2
     assert not any(connection.reader.at_eof() for connection in others)
+
+
+async def test_a_slowed_customer_is_answered_later_on_both_protocols_and_then_refused(servers):
+    bind, throttle = await servers.bind(), servers.intake.governor.throttle
+    throttle.set_rates({"clinic": 1e-6}, monotonic())
+    assert (await bind.submit(MESSAGE))[0] == Status.OK
+    late = asyncio.gather(bind.submit(MESSAGE), servers.ask(post()))
+    await until(lambda: throttle.held == 2)
+    assert (servers.writer.count, servers.intake.unstored) == (1, 0)
+
+    throttle.due(monotonic() + REFUSE_AFTER_S + 1)
+    refused = await servers.ask(post())
+    assert (refused.status, refused.json["code"], refused.headers["retry-after"]) == (429, "overloaded", "1")
+    assert (await bind.submit(MESSAGE))[0] == Status.THROTTLED
+
+    for write in throttle.set_rates({}, monotonic()):
+        write()
+    by_smpp, by_http = await late
+    assert (by_smpp[0], by_http.status, servers.writer.count) == (Status.OK, 202, 3)
+
+
+async def test_a_customers_rate_is_counted_over_both_protocols(servers):
+    await (await servers.bind()).submit(MESSAGE)
+    await servers.ask(post_batch(*[{}] * 99))
+    servers.intake.governor.step(Delay(), [], 0)
+    assert servers.intake.governor.report().sending == {"clinic": 200}  # over half a second
