@@ -25,7 +25,7 @@ from gateway.runtime.settings import Settings, split_address
 T = TypeVar("T")
 Accept = Callable[[str], asyncio.BaseProtocol]  # is given the client's address
 
-HANDSHAKE_S = 10  # for a PROXY header and TLS together
+HANDSHAKE_S = 10  # for a PROXY header and TLS's hello, and again for the rest of TLS
 MAX_HANDSHAKES = 2000  # on each port; beyond it the oldest is closed
 _ACCEPTS_A_TURN = 32
 _HANDSHAKES_A_TURN = 4  # each takes a millisecond or two of signing
@@ -90,10 +90,12 @@ class Listener:
                     client = await self._client_behind(connection, peer) if is_within(peer, self._balancers) else peer
                     if self._tls:
                         await _peek(connection, _has_tls_record, _TLS_HEADER_BYTES + _MAX_TLS_RECORD)
-                        async with self._signing:
-                            await asyncio.sleep(0)
-                    unless_handed_over.pop_all()  # from here the transport closes it
-                    await self._loop.connect_accepted_socket(lambda: self._accept(client), connection, ssl=self._tls)
+                if self._tls:
+                    async with self._signing:  # this wait is ours, so it does not count against the client
+                        await asyncio.sleep(0)
+                unless_handed_over.pop_all()  # from here the transport closes it
+            async with asyncio.timeout(HANDSHAKE_S):
+                await self._loop.connect_accepted_socket(lambda: self._accept(client), connection, ssl=self._tls)
         except TimeoutError:
             metrics.HANDSHAKES_FAILED.labels("too_slow").inc()
         except ssl.SSLError:

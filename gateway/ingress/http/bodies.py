@@ -1,6 +1,7 @@
 """The native API's bodies, and how one becomes a submission. No I/O, no clock."""
 
 import re
+from functools import lru_cache
 from typing import Annotated, Literal
 
 import msgspec
@@ -21,6 +22,7 @@ MAX_BATCH = 1000
 MAX_TEXT = 255 * 160  # characters; no alphabet fits more into the most segments that a message can have
 MAX_CALLBACK = 2000
 MAX_TLVS = 32
+MAX_STRINGS = 40_000  # names and values in one body: a full batch with every field, and a dozen TLVs to a message
 NO_SHORT_CODE = "`to` is not usable: no route takes the short code {}, and an international number has 7 to 15 digits"
 _MAX_DETAIL = 300  # the decoder's errors quote the client's own names and values
 
@@ -90,6 +92,10 @@ _decode_batch = msgspec.json.Decoder(SubmitBatch).decode
 
 
 def parse_submits(body: bytes, *, batch: bool) -> list[Submit]:
+    # The decoder builds a whole mapping before it can be counted.
+    if len(body) > 2 * MAX_STRINGS and body.count(b'"') - body.count(b'\\"') > 2 * MAX_STRINGS:
+        detail = f"The body has more than {MAX_STRINGS} names and values; a batch has at most {MAX_BATCH} messages."
+        raise Problem(422, "invalid_request", detail)
     try:
         return _decode_batch(body).messages if batch else [_decode(body)]
     except msgspec.ValidationError as error:
@@ -143,6 +149,7 @@ def _read_tlvs(given: dict[str, str]) -> Tlvs:
     return tuple(tlvs.items())
 
 
+@lru_cache(maxsize=4096)
 def _sender(typed: str | None, country: str | None) -> tuple[str, int, int]:
     if not typed:
         return "", _UNKNOWN, 0  # admission gives the customer's default

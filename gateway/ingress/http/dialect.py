@@ -41,9 +41,12 @@ class Problem(Exception):
 
 
 class Request:
-    """One HTTP request. `url` is the path and query as sent; `headers` has those that a dialect named."""
+    """One HTTP request. `url` is the path and query as sent; `headers` has those that a dialect named.
 
-    __slots__ = ("address", "body", "client", "customer", "generation", "headers", "method", "name", "url")
+    Requests with the same head may share their `headers`, so a dialect must not change them.
+    """
+
+    __slots__ = ("address", "body", "client", "customer", "generation", "headers", "method", "name", "path", "url")
 
     # Set by a login:
     customer: Customer
@@ -52,14 +55,10 @@ class Request:
     def __init__(self, client: Client) -> None:
         self.client = client
         self.address = client.address  # of the request's sender, which a trusted balancer may have forwarded
-        self.method = self.url = b""
+        self.method = self.url = self.path = b""
         self.headers: dict[bytes, bytes] = {}
         self.name = ""  # that its login gave, whether or not it passed
         self.body = b""  # empty until `screen` has passed the request
-
-    @property
-    def path(self) -> bytes:
-        return self.url.partition(b"?")[0]
 
     @property
     def query(self) -> bytes:

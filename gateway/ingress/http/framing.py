@@ -5,6 +5,7 @@ and the bodies are framed here, once a dialect has said how much it will take.
 """
 
 import re
+from typing import NamedTuple
 
 import httptools
 
@@ -13,6 +14,7 @@ from gateway.ingress.http.dialect import Client, Problem, Request
 MAX_HEAD_BYTES = 16_384  # also for the trailers of a chunked body
 MAX_FRAMING_BYTES = 262_144  # of one body's chunk sizes and extensions, or its dialect's limit if that is less
 
+_MAX_KEPT_HEAD_BYTES = 1024
 _BLANK_LINES = re.compile(rb"[\r\n]*")
 _ABSOLUTE_FORM = re.compile(rb"https?://(?:[^/?#]*@)?([^/?#]*)/?", re.IGNORECASE)
 _CHUNK_SIZE = re.compile(rb"([0-9A-Fa-f]{1,16})[ \t]*(?:;[^\x00-\x08\x0a-\x1f]*)?")
@@ -29,6 +31,18 @@ def _too_large(what: str, limit: int, status: int = 413) -> Problem:
     return Problem(status, "too_large", f"{what} {limit} bytes.")
 
 
+class _Head(NamedTuple):
+    """A head and what was read from it. A client that keeps its connection mostly sends the same one again."""
+
+    text: bytearray
+    method: bytes
+    url: bytes
+    path: bytes
+    headers: dict[bytes, bytes]
+    keep_alive: bool
+    length: int | None
+
+
 class RequestReader:
     """One connection's requests, in turn: `read_head` until it is true, then `read_body` likewise, then `next_request`.
 
@@ -40,6 +54,7 @@ class RequestReader:
         """`headers` are the names of those to keep."""
         self.buffer = bytearray()
         self._client, self._wanted = client, headers | _FRAMING_HEADERS
+        self._last: _Head | None = None
         self.next_request()
 
     def next_request(self) -> None:
@@ -54,8 +69,12 @@ class RequestReader:
 
     def read_head(self) -> bool:
         """Whether `request` now has its whole head. Raises Problem."""
-        buffer, start = self.buffer, self._parsed
+        buffer, start, request = self.buffer, self._parsed, self.request
         if self._parser is None:
+            if (last := self._last) and buffer.startswith(last.text):
+                del buffer[: len(last.text)]
+                _, request.method, request.url, request.path, request.headers, self.keep_alive, self.unread = last
+                return True
             self._parser = httptools.HttpRequestParser(self)
         # Blank lines may come before a request (RFC 9112, 2.2). They count as part of its head.
         blank = _BLANK_LINES.match(buffer) if buffer[:1] in b"\r\n" else None
@@ -74,9 +93,13 @@ class RequestReader:
             if len(buffer) > MAX_HEAD_BYTES:
                 raise _too_large("The request's head exceeds", MAX_HEAD_BYTES, 431)
             return False
-        del buffer[:end]
         self._parser = None  # it refers back to us
         self._interpret_head()
+        if end <= _MAX_KEPT_HEAD_BYTES and not self.expects_continue:
+            self._last = _Head(
+                buffer[:end], request.method, request.url, request.path, request.headers, self.keep_alive, self.unread
+            )
+        del buffer[:end]
         return True
 
     def check_length(self, limit: int) -> None:
@@ -95,6 +118,9 @@ class RequestReader:
             return whole
         piece = self.buffer[: self.unread]
         del self.buffer[: self.unread]
+        if len(piece) == self.unread and not self._pieces:
+            self.request.body, self.unread = bytes(piece), 0
+            return True
         self.unread -= len(piece)
         self.body_bytes += len(piece)
         if self._pieces and len(piece) < 1024:
@@ -123,6 +149,7 @@ class RequestReader:
         if request.url[:1] != b"/" and (absolute := _ABSOLUTE_FORM.match(request.url)):
             # RFC 9112, 3.2.2: the target's authority replaces the Host header.
             request.url, headers[b"host"] = b"/" + request.url[absolute.end() :], absolute[1]
+        request.path = request.url.partition(b"?")[0]
         if (coding := headers.get(b"transfer-encoding")) is None:
             # llhttp has checked that it is one number, below 2**64.
             self.unread = int(headers.get(b"content-length", b"").strip().lstrip(b"0") or 0)

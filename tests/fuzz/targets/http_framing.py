@@ -5,6 +5,7 @@ from gateway.ingress.http.framing import RequestReader
 
 BODY_LIMIT = 200
 SEEDS = [
+    b"\x04" + b"POST /?a HTTP/1.1\r\ncontent-length: 1\r\n\r\nx" * 3,
     b"\x05GET /healthz HTTP/1.1\r\nhost: a\r\n\r\n\r\nGET http://u@a:1?b HTTP/1.0\r\nconnection: keep-alive\r\n\r\n",
     b"\x01POST /v1/messages HTTP/1.1\r\ncontent-length: 002\r\nexpect: 100-continue\r\n\r\n{}",
     b"\x03POST / HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\n2;a=b\r\n{}\r\n0\r\nx-a: b\r\n\r\n",

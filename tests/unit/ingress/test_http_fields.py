@@ -31,6 +31,8 @@ async def test_a_length_is_checked_before_anything_reads_the_field(servers, monk
     ):
         answer = await client.ask(post(**fields))
         assert (answer.status, answer.json["code"], len(answer.body) < 1000) == (422, code, True)
+    answer = await client.ask(post(tlvs=dict.fromkeys(map(str, range(bodies.MAX_STRINGS)), "")))
+    assert answer.json["detail"].startswith("The body has more than 40000 names and values")
     for name in ("number", "since", "limit", "cursor"):
         answer = await client.ask(request("GET", f"/v1/messages?{name}={'1' * 5000}"))
         assert answer.json["detail"] == f"`{name}` is longer than {MAX_TYPED} characters"
