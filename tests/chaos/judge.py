@@ -25,6 +25,7 @@ class Verdict:
     indeterminate: int = 0  # not acknowledged, and sent all the same
     refused: int = 0
     refused_for_good: int = 0
+    replies_repeated: int = 0
     duplicates: Counter = field(default_factory=Counter)  # PDUs, by provider
     last_burst: dict = field(default_factory=dict)  # by provider: see `last_burst`
     gaps_s: dict = field(default_factory=dict)
@@ -75,7 +76,9 @@ class Judge:
         found = Verdict(lost=self.missing(first))
         faults = Counter(kind for at, kind in self._faults if at >= since)
         found.invented, found.corrupted = faults["invented"], faults["corrupted"]
+        got = Counter(whole_texts(self._traffic.reply_parts))
         for number, sent in self._since(first):
+            found.replies_repeated += max(0, got[self._traffic.replies_sent.get(sent.destination)] - 1)
             copies = [self._arrivals.get((number, part), []) for part in range(len(sent.pieces))]
             found.acknowledged += sent.acknowledged
             found.indeterminate += any(copies) and not sent.acknowledged

@@ -1,4 +1,7 @@
-"""The world outside the gateway: one customer, six providers, and handsets that reply. Each keeps its own notes."""
+"""The world outside the gateway: one customer, six providers, and handsets that reply. Each keeps its own notes.
+
+The last provider speaks HTTP.
+"""
 
 import asyncio
 import base64
@@ -9,17 +12,23 @@ from dataclasses import dataclass, field
 
 import aiohttp
 
+from gateway.kafka.blocking import Kafka
 from gateway.model.config import Customer, Provider, Route
 from gateway.operations.configure import apply, document_of
+from gateway.operations.http_providers import callback_addresses
+from gateway.registry.secrets import Vault
+from gateway.registry.store import published_config
 from gateway.runtime.clock import monotonic
 from gateway.runtime.link import BindFailed
 from gateway.simulator.esme import Esme, text_messages
 from gateway.simulator.smsc import Smsc
 from gateway.smpp.codec import decode_short_message
 from gateway.smpp.receipts import is_receipt, parse_receipt
+from tests.chaos.http_provider import BalancedKannel
 
 RATE = 300
 PROVIDERS = [f"p{number}" for number in range(6)]
+HTTP_PROVIDER = PROVIDERS[-1]
 WINDOW = 10  # the default
 SENDER = "15550100"
 _REPLY_EVERY = 30
@@ -56,6 +65,8 @@ class Traffic:
     def __init__(self, rig):
         self.rig, self.password = rig, secrets.token_hex(4)
         self.smscs = {name: Smsc() for name in PROVIDERS}
+        self._http_ports = [rig.layout.node_ports(node + 1)[1] for node in range(rig.layout.nodes)]
+        self.smscs[HTTP_PROVIDER] = BalancedKannel(self._http_ports)
         self.allowed_binds = dict.fromkeys(PROVIDERS, 1)
         self.sent = []
         self.receipts = {}  # id -> the states that came for it
@@ -71,6 +82,10 @@ class Traffic:
         routes = [Route(name=name, prefix=f"4477{name[1]}", providers=[name]) for name in PROVIDERS]
         await self.configure(customer, *map(self.provider, PROVIDERS), *routes)
         await self.rig.owners()
+        config = await asyncio.to_thread(lambda: published_config(Kafka(self.rig.settings)))
+        self.smscs[HTTP_PROVIDER].reply_url = callback_addresses(
+            config, HTTP_PROVIDER, Vault(self.rig.settings)
+        ).replies
         login = {"Authorization": "Basic " + base64.b64encode(f"chaos:{self.password}".encode()).decode()}
         self._http = aiohttp.ClientSession(headers=login, timeout=aiohttp.ClientTimeout(total=40))
         for node in range(1, self.rig.layout.nodes + 1):
@@ -83,10 +98,13 @@ class Traffic:
         await self._http.close()
         for bind in self._binds.values():
             bind.close("the run is over")
-        for smsc in self.smscs.values():
-            smsc.stop()
+        for name in set(PROVIDERS) - {HTTP_PROVIDER}:
+            self.smscs[name].stop()
+        await self.smscs[HTTP_PROVIDER].close()
 
     def provider(self, name, **settings):
+        if name == HTTP_PROVIDER:
+            return Provider(name=name, **self.smscs[name].entry(f"http://127.0.0.1:{self._http_ports[0]}"), **settings)
         return Provider(
             name=name, host="127.0.0.1", port=self.smscs[name].port, system_id="x", password="x", **settings
         )
