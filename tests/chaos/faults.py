@@ -13,7 +13,7 @@ from gateway.operations.drain import drain
 from gateway.runtime.clock import monotonic
 from gateway.simulator.habits import Habits, Reaction
 from tests.chaos.rig import CUT_OFF, NODES, ONE_BROKER, THREE_BROKERS, THREE_STOCK_BROKERS, WITH_POSTGRES, ClusterShape
-from tests.chaos.traffic import PROVIDERS, RATE, WINDOW
+from tests.chaos.traffic import HTTP_PROVIDER, PROVIDERS, RATE, WINDOW
 from tests.integration.platform import until
 
 # The window, plus 100 ms of one provider's PDUs: eleven messages are thirteen PDUs.
@@ -149,7 +149,8 @@ async def freeze(story):
     """Of its two providers, one refuses a second bind and drops the silent one after 3 s. The other keeps it open."""
     node = await story.node(rebalancer=False)
     story.affected, story.silent_is_unused = story.held_by(node), True
-    smscs = [story.traffic.smscs[name] for name in sorted(story.affected)]
+    # At the HTTP provider, a submit on waking shows as a second bind in use.
+    smscs = [story.traffic.smscs[name] for name in sorted(story.affected - {HTTP_PROVIDER})]
     links = [smsc.links[0] for smsc in smscs]
     smscs[0].habits = Habits(binds=1)
     story.rig.signal(node, signal.SIGSTOP)
@@ -158,9 +159,10 @@ async def freeze(story):
     await asyncio.sleep(27)
     story.calm_until = woken_at = monotonic()
     story.rig.signal(node, signal.SIGCONT)
-    await links[1].lost.wait()
-    if smscs[1].binds[links[1].number].used_at > woken_at:
-        story.failures.append("it submitted on waking")
+    for smsc, link in zip(smscs[1:], links[1:], strict=True):
+        await link.lost.wait()
+        if smsc.binds[link.number].used_at > woken_at:
+            story.failures.append("it submitted on waking")
     await story.rig.owners()
     smscs[0].habits = Habits()
 

@@ -16,6 +16,7 @@ from tests.integration.platform import free_base_port, until
 from tests.integration.postgres import Postgres
 
 _CALM_GAP_S = 1
+_REPEATED_REPLIES = 10  # for one fault that kills, freezes or cuts off a node or a broker
 ROUND_TRIP_FAULTS = (
     "receipts lost",
     "with two final statuses",
@@ -41,6 +42,8 @@ def assess(fault, story, verdict):
     calm = set(PROVIDERS) - story.affected
     counts = {name: getattr(verdict, name) for name in ("lost", "invented", "corrupted", "refused_for_good")}
     broken = [f"{count} {name.replace('_', ' ')}" for name, count in counts.items() if count] + story.failures
+    if verdict.replies_repeated > (0 if fault.duplicates == 0 else _REPEATED_REPLIES):
+        broken.append(f"{verdict.replies_repeated} replies came twice")
     for name in PROVIDERS:
         allowed = 0 if name in calm else fault.duplicates
         if allowed:  # a queue that had built up is sent in a burst, so 100 ms of traffic can be more than the average

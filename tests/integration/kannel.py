@@ -46,7 +46,7 @@ group = sms-service
 keyword = default
 catch-all = true
 max-messages = 0
-get-url = "{callbacks}/mo?from=%p&text=%a"
+get-url = "{get_url}"
 """
 
 
@@ -56,12 +56,13 @@ def _listens(port):
 
 
 class Kannel:
-    def __init__(self, folder, first_port, *, smsc, name, password, callbacks, window=10):
-        """It takes three ports. `callbacks` is the address that gets its replies."""
+    def __init__(self, folder, first_port, *, smsc, name, password, callbacks="", get_url="", window=10):
+        """It takes three ports. `callbacks` is the address that gets its replies, unless `get_url` is given."""
+        get_url = get_url or f"{callbacks}/mo?from=%p&text=%a"
         self.address, self.processes = f"127.0.0.1:{first_port + 2}", []
         self._folder, self._first_port = folder, first_port
         ports = {"admin": first_port, "box": first_port + 1, "http": first_port + 2, "smsc": smsc}
-        peer = {"name": name, "password": password, "window": window, "callbacks": callbacks}
+        peer = {"name": name, "password": password, "window": window, "get_url": get_url}
         (folder / "kannel.conf").write_text(_CONFIGURATION.format(folder=folder, **ports, **peer))
 
     async def __aenter__(self):
