@@ -106,3 +106,9 @@ def size(octets: float) -> str:
 def describe(disk: Disk) -> str:
     """The start of a sentence for operators."""
     return f"The disk of {disk.holds} ({disk.place}) has {size(disk.free)} free of {size(disk.total)}"
+
+
+def name_full_disk(settings: Settings) -> str:
+    """What to say before an error that a full disk of this host would explain. Empty if none is full."""
+    full = [disk for disk in local_disks(settings) if disk.is_full or not disk.free]
+    return f"{describe(full[0])}: it is full. Free some space first. " if full else ""

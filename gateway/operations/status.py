@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from gateway.cluster.disks import describe, local_disks
+from gateway.cluster.disks import local_disks, name_full_disk
 from gateway.cluster.outages import parse_outage
 from gateway.cluster.signals import Heartbeat, UnitState
 from gateway.cluster.survey import live_nodes, spark_drivers
@@ -120,14 +120,12 @@ def spark_rows(kafka: Kafka, processes: Processes) -> list[Row]:
 
 
 def cluster_status(settings: Settings, kafka: Kafka | None = None) -> dict[str, Any]:
-    processes, disks = Processes(settings.home), local_disks(settings)
+    processes = Processes(settings.home)
     try:
         kafka = kafka or Kafka(settings)
         config, spark, beats = published_config(kafka), spark_rows(kafka, processes), running_nodes(kafka)
     except OperatorError as error:
-        if full := [disk for disk in disks if disk.is_full]:
-            raise OperatorError(f"{describe(full[0])}: it is full. Free some space first. {error}") from None
-        raise
+        raise OperatorError(f"{name_full_disk(settings)}{error}") from None
     return {
         "nodes": node_rows(beats),
         "connections": msgspec.to_builtins(connection_rows(config, beats)),
@@ -137,7 +135,7 @@ def cluster_status(settings: Settings, kafka: Kafka | None = None) -> dict[str, 
         "config_version": config.version,
         "overload": msgspec.to_builtins(load.overload(beats)),
         "quotas": msgspec.to_builtins(load.quota_uses(config, beats)),
-        "disks": msgspec.to_builtins(load.disks(beats, disks)),
+        "disks": msgspec.to_builtins(load.disks(beats, local_disks(settings))),
     }
 
 
