@@ -20,13 +20,15 @@ def running_settings() -> "Settings":
 
     Otherwise the command would wait out a connection timeout first.
     """
+    from gateway.cluster.disks import name_full_disk
     from gateway.local.processes import Processes
     from gateway.runtime.settings import client_settings, load_settings
 
     settings = load_settings()
     embedded = settings.kafka != client_settings("HELIOGRAPH_KAFKA_")
     if embedded and not Processes(settings.home).pid("kafka"):
-        raise OperatorError(f"Kafka is not running in {settings.home}. Start the platform with `heliograph up`.")
+        down = f"Kafka is not running in {settings.home}. Start the platform with `heliograph up`."
+        raise OperatorError(name_full_disk(settings) + down)
     return settings
 
 

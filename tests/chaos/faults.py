@@ -45,6 +45,7 @@ class Story:
     affected: set = field(default_factory=set)
     calm_until: float = math.inf  # up to then, no other provider may get a new bind
     silent_is_unused: bool = False
+    delivered_to_others: int = 0  # messages of customers that the fault brought in, which the report also counts
     notes: list = field(default_factory=list)
     failures: list = field(default_factory=list)
 

@@ -11,6 +11,7 @@ from gateway.runtime.clock import monotonic
 from tests.chaos.faults import Story, patiently
 from tests.chaos.judge import Judge
 from tests.chaos.rig import CUT_OFF, ONE_BROKER, Rig
+from tests.chaos.small_disk import SMALL_DISK, small_disk
 from tests.chaos.traffic import PROVIDERS, WINDOW, Traffic
 from tests.integration.platform import free_base_port, until
 from tests.integration.postgres import Postgres
@@ -68,6 +69,7 @@ class Run:
         self.rig, self.traffic = rig, Traffic(rig)
         self.judge = Judge(self.traffic)
         self._first_day = datetime.now(UTC).date()
+        self._delivered_to_others = 0
 
     async def flow(self, act, patience_s=60):
         """Load around `act`, then quiet until all has arrived. Returns its first message, start and end."""
@@ -92,6 +94,7 @@ class Run:
         self.traffic.allowed_binds = dict.fromkeys(PROVIDERS, 1)
         story = Story(self.rig, self.traffic, self.judge, await self.rig.owners())
         span = await self.flow(lambda: fault.act(story), 10 if mutation else 60)
+        self._delivered_to_others += story.delivered_to_others
         return assess(fault, story, self.judge.verdict(*span, silent_is_unused=story.silent_is_unused))
 
     async def round_trip(self):
@@ -116,7 +119,8 @@ class Run:
             problems += [f"{names} counted {counted}, and the report {billed}"] * (billed != counted)
         told_delivered = sum(s.acknowledged and "DELIVRD" in self.traffic.receipts.get(s.ids[0], ()) for s in sent)
         unacknowledged = sum(not s.acknowledged and self.judge.is_whole(n, s) for n, s in enumerate(sent))
-        if (delivered := found.outcomes.get("delivered")) != told_delivered + unacknowledged:
+        delivered = found.outcomes.get("delivered", 0) - self._delivered_to_others
+        if delivered != told_delivered + unacknowledged:
             problems.append(f"the customer counted {told_delivered} + {unacknowledged}, and the report {delivered}")
         return problems
 
@@ -128,6 +132,8 @@ async def running(home, shape=ONE_BROKER, **settings):
         if shape.postgres:
             postgres = stack.enter_context(Postgres(free_base_port() + 99))
             settings["database_url"] = postgres.url
+        if shape == SMALL_DISK:
+            settings |= stack.enter_context(small_disk(home))
         rig = Rig(home, shape, **settings)
         rig.postgres, run = postgres, Run(rig)
         try:
