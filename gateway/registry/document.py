@@ -264,7 +264,7 @@ class _Reader:
     def _value(self, node: yaml.Node, place: Place) -> Any:
         self.document.lines[place] = node.start_mark.line + 1
         self._values += 1
-        if len(place) > 5 or self._values > _MAX_VALUES:
+        if len(place) > 8 or self._values > _MAX_VALUES:
             raise OperatorError(self.document.locate(place, "it is nested too deeply, or refers to itself."))
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, (*place, index)) for index, item in enumerate(node.value)]
