@@ -1,5 +1,6 @@
 """A provider's entry in the configuration."""
 
+import json
 from decimal import Decimal
 from typing import Annotated, Any, Final, Literal
 from urllib.parse import urlsplit
@@ -83,7 +84,7 @@ class Provider(Habits):
 
     @model_validator(mode="before")
     @classmethod
-    def _derive_from_url(cls, values: Any) -> Any:
+    def _complete_http_entry(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
         kind = values.get("kind", "smpp")
@@ -96,6 +97,8 @@ class Provider(Habits):
             values.setdefault("url", _TWILIO_URL)
         elif kind == "http":
             values.setdefault("password", NO_PASSWORD)
+            if isinstance(values.get("body"), dict | list) and values.get("body_type", "json") == "json":
+                values["body"] = json.dumps(values["body"])
         try:
             parts = urlsplit(http_api.check_address(str(values.get("url"))))
         except ValueError:

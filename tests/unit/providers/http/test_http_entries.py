@@ -83,6 +83,15 @@ def test_a_mistake_is_explained_without_showing_a_secret(keys, said):
     assert "hush" not in str(refusal.value)
 
 
+def test_a_json_body_and_a_rules_statuses_may_be_written_as_yaml():
+    keys = {
+        "body": {"sms": [{"to": ["{to}"], "text": "{text}"}]},
+        "answers": [{"status": [400, 409], "means": "retry"}],
+    }
+    read = VAULT.reveal(applied(GENERIC | keys).providers["acme"])
+    assert (read.body, read.answers[0].status) == ('{"sms": [{"text": "{text}", "to": ["{to}"]}]}', "400, 409")
+
+
 def test_callback_addresses_outlast_a_password_and_change_with_their_version():
     def replies(**keys):
         made = stored(entry("twilio", **keys))
