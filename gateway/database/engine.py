@@ -135,5 +135,11 @@ def _upgrade(connection: sa.Connection, folder: str, version_table: str, target:
 def _tune_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     # With synchronous=NORMAL a power cut may undo the last transactions. That is safe: their Kafka positions are
     # undone with them, so the tracker reads those records again.
-    for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "cache_size=-65536", "wal_autocheckpoint=10000"):
+    for pragma in (
+        "journal_mode=WAL",
+        "synchronous=NORMAL",
+        "cache_size=-65536",
+        "temp_store=MEMORY",
+        "wal_autocheckpoint=10000",
+    ):
         connection.execute(f"PRAGMA {pragma}")

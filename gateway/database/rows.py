@@ -1,17 +1,20 @@
 """Bulk reads and writes by primary key, for both databases.
 
-Rows go to and from the driver as tuples, which is several times cheaper than through SQLAlchemy's own types. On
-PostgreSQL a write is one statement with an array for each column, as a statement for each row costs far more.
+Rows go to and from the driver as tuples, which is several times cheaper than through SQLAlchemy's own types. One
+statement writes many rows, as both databases charge much for each statement.
 """
 
 from collections.abc import Collection, Sequence
-from functools import cache
+from functools import lru_cache
+from itertools import chain
 from typing import Any, Literal
 
 import sqlalchemy as sa
 from msgspec import json
 
 Existing = Literal["keep", "replace", "fail"]
+
+_ROWS_A_STATEMENT = 100  # on SQLite
 
 
 def storable(text: str) -> str:
@@ -22,14 +25,14 @@ def _names(columns: Sequence[sa.Column[Any]]) -> str:
     return ", ".join(f'"{column.name}"' for column in columns)
 
 
-@cache
-def _insert(dialect: sa.Dialect, table: sa.Table, existing: Existing) -> str:
+@lru_cache(maxsize=200)
+def _insert(dialect: sa.Dialect, table: sa.Table, existing: Existing, fixed: tuple[str, ...], count: int) -> str:
     if dialect.name == "sqlite":
-        source = f"VALUES ({', '.join('?' * len(table.c))})"
+        source = "VALUES " + ", ".join([f"({', '.join('?' * len(table.c))})"] * count)
     else:
         types = (column.type.compile(dialect).partition(" COLLATE")[0] for column in table.c)
         source = f"SELECT * FROM unnest({', '.join(f'%b::{name}[]' for name in types)})"
-    changed = ", ".join(f'"{c.name}" = excluded."{c.name}"' for c in table.c if not c.primary_key)
+    changed = ", ".join(f'"{c.name}" = excluded."{c.name}"' for c in table.c if not (c.primary_key or c.name in fixed))
     conflict = {
         "keep": "ON CONFLICT DO NOTHING",
         "replace": f"ON CONFLICT ({_names(list(table.primary_key))}) DO UPDATE SET {changed}",
@@ -38,14 +41,29 @@ def _insert(dialect: sa.Dialect, table: sa.Table, existing: Existing) -> str:
     return f"INSERT INTO {table.name} ({_names(list(table.c))}) {source} {conflict[existing]}"
 
 
-def put(connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]], existing: Existing) -> None:
+def put(
+    connection: sa.Connection,
+    table: sa.Table,
+    rows: list[tuple[Any, ...]],
+    existing: Existing,
+    fixed: tuple[str, ...] = (),
+) -> None:
     """Inserts rows, given in the table's column order. `existing` says what happens to a key that is already there.
 
-    With "replace", no two of the rows may have the same key.
+    With "replace", no two of the rows may have the same key, and the `fixed` columns are left as they are, which spares
+    their indexes.
     """
-    if rows:
-        values = rows if connection.dialect.name == "sqlite" else tuple(map(list, zip(*rows, strict=True)))
-        connection.exec_driver_sql(_insert(connection.dialect, table, existing), values)
+    dialect, size = connection.dialect, _ROWS_A_STATEMENT
+    if rows and dialect.name != "sqlite":
+        connection.exec_driver_sql(
+            _insert(dialect, table, existing, fixed, 1), tuple(map(list, zip(*rows, strict=True)))
+        )
+        return
+    whole = len(rows) - len(rows) % size
+    if groups := [tuple(chain.from_iterable(rows[at : at + size])) for at in range(0, whole, size)]:
+        connection.exec_driver_sql(_insert(dialect, table, existing, fixed, size), groups)
+    if rest := rows[whole:]:
+        connection.exec_driver_sql(_insert(dialect, table, existing, fixed, 1), rest)
 
 
 def fetch(

@@ -91,6 +91,7 @@ reviews = sa.Table(
     sa.Column("key", Key, primary_key=True),
     sa.Column("partition", sa.Integer, nullable=False),
     sa.Column("held_at", sa.BigInteger, nullable=False),
+    sa.Index("reviews_by_time", "held_at"),
 )
 
 # The last request with each idempotency key, to tell a repeat from a new message as the router does.

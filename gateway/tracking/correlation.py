@@ -96,7 +96,7 @@ class Correlator:
         self.changed_histories: set[str] = set()
         self.receipts: list[OutboxReceipt] = []
         self.outcomes: Counter[tuple[str, str]] = Counter()
-        self._grace_ms, self._told, self._with_intermediate = grace_ms, told, with_intermediate
+        self._grace_ms, self._told, self._with_intermediate = grace_ms, told or {}, with_intermediate
 
     def apply(self, event: Fact, partition: int) -> None:
         if isinstance(event, Submitted):
@@ -201,7 +201,7 @@ class Correlator:
         if history.status not in OPEN_STATUSES:
             return
         summary = history.summary
-        told = self._already_told(summary)
+        told = self._already_told(summary) if self._told else {}
         if told:
             first = next(iter(told.values()))
             if first.status != status:
@@ -217,8 +217,6 @@ class Correlator:
                     self._tell(summary, id_, at, status, error, detail)
 
     def _already_told(self, summary: MessageSummary) -> dict[str, CustomerReceipt]:
-        if not self._told:
-            return {}
         return {id_: found for id_ in summary.ids if (found := self._told.get(told_key(id_, summary.accepted_at)))}
 
     def _tell(

@@ -93,7 +93,7 @@ class Matcher:
         m = event.summary
         use = Use(event.key, m.id, event.segment, m.source, m.destination, m.accepted_at, m.expires_at, event.at)
         self.changed_ids.add(key)
-        known = self._current(key, event.at)
+        known = self._current(key, event.at) if key in self.ids else None
         if known is None:
             known = self.ids[key] = ProviderId([use])
             if key not in self.orphans:
@@ -196,12 +196,13 @@ class Matcher:
         return early
 
     def _place(self, key: str, known: ProviderId, receipt: Reported, partition: int) -> list[Match]:
-        uses, closing = known.uses, Closing.of(receipt)
-        only = uses[0]
-        if len(uses) == 1 and only.key == receipt.key and receipt.recipient in ("", only.destination):
-            finding = Finding.ALREADY_REPORTED if only.closing else Finding.MATCH  # the usual case, decided cheaply
-        else:
-            finding, uses = weigh(receipt, uses)
+        closing, only = Closing.of(receipt), known.uses[0]
+        is_plain = only.key == receipt.key and receipt.recipient in ("", only.destination) and not known.crowded_until
+        if is_plain and len(known.uses) == 1 and only.closing is None and receipt.status:  # the usual case, cheaply
+            only.closing = closing
+            self.changed_ids.add(key)
+            return [Match("own", receipt, only.message_id, only.accepted_at, only.segment)]
+        finding, uses = weigh(receipt, known.uses)
         for use in known.uses:
             # The same event again, unless another segment of that message shares the id and waits for its like.
             if use.closing == closing and not (finding is Finding.MATCH and uses[0].message == use.message):

@@ -127,7 +127,8 @@ def get(database: Database, id_: str, owner: Owner | None = None) -> MessageView
 
     Where several share the id, as after an idempotency key's window, it is the newest. With `owner`, it is theirs.
     """
-    m, newest = messages.c, _WITH_HISTORY.order_by(messages.c.accepted_at.desc()).limit(1)
+    m = messages.c
+    newest = _WITH_HISTORY.order_by((m.accepted_at + 0).desc()).limit(1)  # adding 0 keeps the planner on the ids
     with database.transaction() as connection:
         key = id_
         if short := short_id_range(id_):

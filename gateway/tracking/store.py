@@ -44,6 +44,16 @@ class _Superseded(Exception):
     """Another tracker has moved a position, so this transaction must roll back."""
 
 
+def _outcome_rows(histories: dict[str, MessageHistory], ids: set[str]) -> list[tuple[Any, ...]]:
+    return [
+        (
+            id_, (t := histories[id_]).status, t.provider, t.summary.accepted_at,
+            t.summary.expires_at if t.awaits_receipt else None, t.partition, encode(t),
+        )
+        for id_ in sorted(ids)
+    ]  # fmt: skip
+
+
 class TrackingStore:
     """The tables of messages and outcomes, as the tracker writes them."""
 
@@ -221,16 +231,10 @@ class _Transaction:
         rows.put(sql, schema.messages, self._accepted, "keep")
         rows.put(sql, schema.messages, list(self._replacing.values()), "replace")
         rows.put(sql, schema.aliases, list(self._aliases.values()), "keep")
-        outcomes = [
-            (
-                id_, t.status, t.provider, t.summary.accepted_at, t.summary.expires_at if t.awaits_receipt else None,
-                t.partition, encode(t),
-            )
-            for id_, t in ((id_, histories[id_]) for id_ in sorted(correlator.changed_histories))
-        ]  # fmt: skip
+        changed, stored = correlator.changed_histories, self._stored_histories
         # A plain insert fails if another tracker made the row meanwhile; the request is then given again.
-        rows.put(sql, schema.outcomes, [row for row in outcomes if row[0] not in self._stored_histories], "fail")
-        rows.put(sql, schema.outcomes, [row for row in outcomes if row[0] in self._stored_histories], "replace")
+        rows.put(sql, schema.outcomes, _outcome_rows(histories, changed - stored), "fail")
+        rows.put(sql, schema.outcomes, _outcome_rows(histories, changed & stored), "replace")
 
     def _delete_old(self) -> None:
         now_ms, settings = self._request.now_ms, self._settings

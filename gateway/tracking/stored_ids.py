@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from operator import attrgetter
 
 import sqlalchemy as sa
 
@@ -23,6 +24,7 @@ from gateway.tracking.matching import (
 # How long a doubtful receipt waits for an answer that fits it better.
 REVIEW_AFTER_MS = 1500
 _MAX_KEY = 300  # characters. PostgreSQL refuses an index entry of over 2,700 bytes, which would stop the tracker
+_EXPIRY = attrgetter("expires_at")
 _MAX_REVIEWS = 1000  # in one transaction
 
 
@@ -47,12 +49,13 @@ class StoredIds:
         self.matcher = Matcher({}, {}, grace_ms)
         self.reworded: list[tuple[int, Reported]] = []  # for the log, with their partitions
         self._sql, self._grace_ms, self._for_format_1 = sql, grace_ms, for_format_1
+        self._answered: set[str] = set()
         self._submissions: dict[str, tuple[str, str, int, int]] = {}
         self._orphan_rows: dict[str, set[str]] = {}  # an id's key -> the rows of `orphans` that were read for it
 
     def match(self, events: Sequence[tuple[Event, int]]) -> list[tuple[Fact, int]]:
         """The events with their partitions, in which each receipt is replaced by its matches."""
-        keyed = [(_row_key(id_key(e)), e) for e, _ in events if isinstance(e, (Submitted, Reported))]
+        keyed = [(_row_key(id_key(e)), e) for e, _ in events if type(e) is Submitted or type(e) is Reported]
         if keyed:
             self._load({key for key, _ in keyed})
             self._load_orphans(keyed)
@@ -60,16 +63,19 @@ class StoredIds:
         matcher, keys = self.matcher, iter(keyed)
         facts: list[tuple[Fact, int]] = []
         for event, partition in events:
-            if isinstance(event, Reported):
-                matches = matcher.reported(next(keys)[0], event, partition)
-            else:
+            if type(event) is Submitted:
                 facts.append((event, partition))
-                if not isinstance(event, Submitted):
-                    continue
-                matches = matcher.answered(next(keys)[0], event, partition)
+                key = next(keys)[0]
+                matches = matcher.answered(key, event, partition)
+                self._answered.add(key)
                 if self._for_format_1:
                     exact, summary = _exact_key(event), event.summary
                     self._submissions[exact] = exact, summary.id, event.segment, summary.expires_at
+            elif isinstance(event, Reported):
+                matches = matcher.reported(next(keys)[0], event, partition)
+            else:
+                facts.append((event, partition))
+                continue
             for match in matches:
                 facts.append((match, partition))
         return facts
@@ -93,9 +99,10 @@ class StoredIds:
 
     def save(self, now_ms: int) -> None:
         sql, matcher = self._sql, self.matcher
-        changed = [(key, matcher.ids[key]) for key in sorted(matcher.changed_ids)]
-        saved = [(key, max([use.expires_at for use in known.uses]), encode(known)) for key, known in changed]
-        rows.put(sql, provider_ids, saved, "replace")
+        for keys, fixed in ((self._answered, ()), (matcher.changed_ids - self._answered, ("expires_at",))):
+            changed = [(key, matcher.ids[key]) for key in sorted(keys)]
+            saved = [(key, max(map(_EXPIRY, known.uses)), encode(known)) for key, known in changed]
+            rows.put(sql, provider_ids, saved, "replace", fixed)
         rows.put(sql, reviews, [(key, partition, now_ms) for key, partition in matcher.to_review.items()], "replace")
         rows.put(sql, submissions, sorted(self._submissions.values()), "replace")
         held = {}

@@ -72,8 +72,6 @@ def _matched_receipts(rows: DataFrame, scope: Scope, tasks: int) -> DataFrame:
             yield pa.record_batch(list(zip(*some, strict=True)), schema=_MATCHED)
 
     kind = f.col("kind")
-    if "submitted_at" not in rows.columns:
-        rows = rows.withColumn("submitted_at", f.lit(0))
     # This drops at least all that `evidence.loose` does. The matcher tells apart the few ids that it joins needlessly.
     group = f.concat("account", f.lit("/"), f.regexp_replace(f.lower("key"), "[^1-9a-wyz]", ""))
     return (

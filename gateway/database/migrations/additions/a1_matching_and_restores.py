@@ -24,6 +24,7 @@ def upgrade() -> None:
     _table("provider_ids", ("key",), {"key": KEY, "expires_at": big, "uses": blob}, sqlite_with_rowid=False)
     op.create_index("provider_ids_by_time", "provider_ids", ["expires_at"])
     _table("reviews", ("key",), {"key": KEY, "partition": small, "held_at": big})
+    op.create_index("reviews_by_time", "reviews", ["held_at"])
     _table("key_uses", ("id",), {"id": KEY, "record": big, "accepted_at": big}, sqlite_with_rowid=False)
     op.create_index("key_uses_by_time", "key_uses", ["accepted_at"])
     _table(
