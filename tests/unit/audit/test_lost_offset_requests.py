@@ -18,7 +18,7 @@ def answering(*offsets):
         return dict.fromkeys(wanted, SimpleNamespace(result=lambda: result))
 
     with mock.patch("gateway.kafka.clients.admin", return_value=mock.Mock(list_offsets=list_offsets)):
-        return Kafka(SimpleNamespace(kafka={}, topic_prefix=""))
+        return Kafka(SimpleNamespace(kafka={}, topic_prefix="", topic_settings={}))
 
 
 @pytest.mark.parametrize("at", ["earliest", "latest"])
