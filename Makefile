@@ -3,7 +3,7 @@ INSTALLED := .venv/.installed
 HELIOGRAPH_HOME ?= .demo
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: help install demo test unit lint tools test-long chaos fuzz bench constraints java
+.PHONY: help install demo test unit lint tools test-long test-floors chaos fuzz bench constraints java
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/  make \1|\2/p' Makefile | awk -F'|' '{printf "%-20s %s\n", $$1, $$2}'
@@ -27,6 +27,9 @@ lint: $(INSTALLED) ## Linter, type checker and import layers
 
 test-long: tools ## The slow tests: whole deployments, and broken nodes
 	$(BIN)/pytest -m long $(ARGS)
+
+test-floors: $(INSTALLED) ## The unit tests, on the lowest version of each dependency that we declare
+	sh scripts/test-floors $(ARGS)
 
 chaos: tools ## Faults under load; ARGS names some of them
 	$(BIN)/python -m tests.chaos $(ARGS)
