@@ -35,7 +35,6 @@ def _keeps_cuts(parts: Parts, coding: int, style: Style) -> bool:
     return (
         len(parts) > 1
         and style.concatenation != "payload"
-        and any(elements for elements, _ in parts)
         and all(splitting.fits(data, coding, len(elements) + overhead) for elements, data in parts)
     )
 
@@ -49,6 +48,8 @@ def _for_alphabet(parts: Parts, coding: int, target: int, style: Style) -> tuple
     if coding not in (alphabets.GSM, alphabets.ASCII, alphabets.LATIN1):
         return parts, coding
     if coding == target:
+        if not _first_elements(parts):
+            return parts, coding  # most traffic
         tables = {shifting.tables_of(elements) for elements, _ in parts}
         if tables == {gsm.DEFAULT_TABLES}:
             return parts, coding
@@ -64,7 +65,7 @@ def _for_alphabet(parts: Parts, coding: int, target: int, style: Style) -> tuple
 
 def _in_national_tables(parts: Parts, style: Style, shift_tables: Sequence[str]) -> tuple[Parts, int]:
     """UCS-2 parts as GSM text in national tables, if that is possible and takes no more segments."""
-    if not any(elements for elements, _ in parts):
+    if not _first_elements(parts):
         text = shifting.decode_parts(parts, alphabets.UCS2) or ""
         if shifted := shifting.encode(text, shift_tables, _concatenation_octets(style)):
             return [shifted], alphabets.GSM
@@ -72,13 +73,17 @@ def _in_national_tables(parts: Parts, style: Style, shift_tables: Sequence[str])
 
 
 def _first_elements(parts: Parts) -> bytes:
-    return next((elements for elements, _ in parts if elements), b"")
+    for elements, _ in parts:
+        if elements:
+            return elements
+    return b""
 
 
 def _cut(parts: Parts, coding: int, style: Style) -> Parts:
-    if _keeps_cuts(parts, coding, style):
+    elements = _first_elements(parts)
+    if elements and _keeps_cuts(parts, coding, style):
         return parts
-    elements, data = _first_elements(parts), b"".join([data for _, data in parts])
+    data = b"".join([data for _, data in parts])
     if style.concatenation == "payload":
         return [(elements, data)]
     return [(elements, piece) for piece in splitting.split(data, coding, len(elements), _concatenation_octets(style))]
