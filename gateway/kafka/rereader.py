@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from operator import methodcaller
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from gateway.kafka import clients
 from gateway.model.records import Incoming
@@ -59,7 +60,11 @@ class Rereader:
                     consumer.assign([TopicPartition(topic, partition, position)])
                 if (first := consumer.poll(_TIMEOUT_S)) is None:
                     raise KafkaException(KafkaError(KafkaError._TIMED_OUT, f"no answer to a read of {topic}"))
-                for message in (first, *consumer.consume(500, 0)):
+                batch = [first, *consumer.consume(500, 0)]
+                if key is None and (whole := _all_within(batch, *left[-1])):
+                    found += whole
+                    position, size, batch = whole[-1][0] + 1, size + sum([len(r[1] or b"") for r in whole]), []
+                for message in batch:
                     if (error := message.error()) is not None:
                         if error.code() != KafkaError._PARTITION_EOF:
                             raise KafkaException(error)
@@ -77,3 +82,10 @@ class Rereader:
             return found, max(position, ranges[0][0]) if left else last_end
         finally:
             consumer.unassign()
+
+
+def _all_within(batch: list[Message], start: int, end: int) -> list[Incoming]:
+    """The batch as records, if it has no error and lies in the range. That spares looking at each."""
+    if any(map(methodcaller("error"), batch)) or (batch[0].offset() or 0) < start or (batch[-1].offset() or 0) >= end:
+        return []
+    return [(m.offset() or 0, m.value() or b"", m.key()) for m in batch]

@@ -102,6 +102,7 @@ class Failover:
                 queue.ready.append(job)
             else:
                 self.hold(job)
+        queue.served()
         return count
 
     def _dispose(self, job: Job[Message], now_ms: int) -> bool:

@@ -44,7 +44,6 @@ async def open_queues(
         for partition in unit.partitions(live.config.queue_partitions[unit.name])
     ]
     async with open_runner(storage, assignment, sources, decode_message) as runner, asyncio.TaskGroup() as group:
-        assert storage.rereader is not None
         reading = _ReadAhead(runner, assignment, storage.rereader)
         assignment.waiting = partial(_waiting_by_customer, reading.partitions, live)
         tasks = group.create_task(reading.hand_out_forever()), group.create_task(reading.refill_forever())

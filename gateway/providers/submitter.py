@@ -134,6 +134,7 @@ class Submitter:
             # Frees its place in the window, and waits as long again: a resend could reach the handset twice.
             if self.window.release(attempt):
                 self._overdue[attempt] = now + self.provider.response_seconds
+                self._throttling.failed(job, answer, now, self.provider.window)
             return
         awaited = self.window.release(attempt) or self._overdue.pop(attempt, None) is not None
         if result is Result.ACCEPTED:

@@ -11,6 +11,8 @@ from gateway.providers.transport import Answer, Result
 from gateway.queues.backlog import Job, PartitionQueue
 from gateway.queues.window import Attempt, Window
 
+# Silence counts too, or a recipient whose submits are never answered would fill the window.
+_TEMPORARY = (Result.RETRY, Result.UNANSWERED)
 _SENDS_PER_TRIAL = 10  # while other messages wait, the failed recipients together get one attempt in this many
 _NEWS_REST_S = 1  # the longest that throttles of other recipients pause a message that came after them
 
@@ -67,8 +69,8 @@ class Throttling:
 
     def accepted(self, job: Job[Message], now: float) -> None:
         self.backoff.succeeded(now)
-        self.recipients.accepted(job)
-        if self._pauses:
+        if self.recipients.failed or self.recipients.run or self._pauses:
+            self.recipients.accepted(job)
             self._pauses, self._has_retried = 0, False
             self._probes.reset()
 
@@ -76,7 +78,7 @@ class Throttling:
         """Makes the recipient wait, and perhaps the connection. Returns a rest for the message alone, or 0."""
         recipients = self.recipients
         throttled = answer.slow_down or answer.result is Result.THROTTLED
-        if not throttled and answer.result is not Result.RETRY:
+        if not throttled and answer.result not in _TEMPORARY:
             if answer.result is Result.REFUSED:
                 recipients.forget(job)
             return 0

@@ -141,6 +141,9 @@ class PartitionQueue(Generic[T]):
         """Says that the next jobs will not be finished soon. Returns whether records are on their way to members."""
         return False
 
+    def served(self) -> None:
+        """Is called after some jobs were taken, other than through `share`."""
+
     def put_back(self, job: Job[T]) -> None:
         """Makes an open job the next to be sent."""
         self.ready.appendleft(job)

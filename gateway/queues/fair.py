@@ -1,30 +1,36 @@
 """A provider's queue, which its customers share fairly. No I/O, no clock.
 
-While messages leave as they come, the partition is a plain queue. Once one has waited, it *splits*: it reads ahead to
+While messages leave as they come, the partition is a plain queue. Once they would wait, it *splits*: it reads ahead to
 its end, hands each record to its customer's subqueue, and the subqueues take turns. It is a plain queue again when no
 customer has anything unread, so traffic that does not wait never pays for subqueues.
 
 Turns go as in FQ-CoDel (RFC 8290): a subqueue that was idle goes first, once, and after that it waits like the others.
 """
 
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from gateway.model.records import UNREADABLE, Incoming, Message, Record, decode_message
 from gateway.queues.backlog import MAX_OPEN, Checkpoint, Job, PartitionQueue
 from gateway.queues.subqueues import SharedPartition, Subqueue, SubqueueCheckpoint, room_for
 
-PATIENCE_S = 0.25  # a message waits for between once and twice this before the partition splits
+_PATIENCE_S = 0.75  # the partition splits when a new message would wait for longer
+WATCH_S = 0.2  # the time over which its pace is measured
 _TIDY_S = 1
 _BUFFERED, _MIN_BUFFERED = 8000, 20  # records in memory: for all of a partition's subqueues, and at least for each
 _OPEN, _MIN_OPEN = 10_000, 50  # the same for open jobs
 _MIN_READ, _MAX_READ = 50, 2000  # records that are read again at once
+_NEAR = 5000  # a span takes in records this far apart, since one reading serves many subqueues
+_MAX_TURN = 16
 _COMPANIONS = 200  # how many subqueues that want records are told that a read had none of theirs
 # An open record this far below the frontier is fetched apart, so that a new owner need not read all that passed it.
 _DISTANT = 20_000
+_OFFSET, _KEY = itemgetter(0), itemgetter(2)
 
 
 def customer_key(message: Message) -> str:
@@ -60,7 +66,11 @@ class CustomerQueue(Subqueue[Message]):
     """One customer's messages in a provider's queue. It tells its partition when it has work, or wants records."""
 
     _parent: "FairPartition"
-    _record_bytes = 0  # the largest in the last refill
+
+    def __init__(self, parent: "FairPartition", key: str, saved: SubqueueCheckpoint) -> None:
+        super().__init__(parent, key, saved)
+        self._near = _NEAR
+        self._record_bytes = 0  # the largest in the last refill
 
     @property
     def capacity(self) -> int:
@@ -76,44 +86,39 @@ class CustomerQueue(Subqueue[Message]):
         unread = [self.records[0][0]] if self.records else [start for start, _ in self.missing()[:1]]
         return min((*self.jobs, *self._reopening, *unread), default=None)
 
-    def take(self) -> Job[Message] | None:
-        job = super().take()
-        if self.key not in self._parent.wanting and self.wants_refill:
+    def served(self) -> None:
+        if self._buffered_to < self.seen_to and self.key not in self._parent.wanting and self.wants_refill:
             self._parent.want_refill(self)
-        return job
 
     def put_back(self, job: Job[Message]) -> None:
         self.ready.appendleft(job)
         self._parent.give_turn(self)
-
-    def finish(self, job: Job[Message]) -> None:
-        if len(self.jobs) >= self.max_open:
-            self._parent.give_turn(self)
-        super().finish(job)
 
     def next_read(self) -> tuple[int, int]:
         """The range that is likely to hold as many of its missing records as it has room for."""
         missing = self.missing()
         start, spread = missing[0][0], sum(end - start for start, end in missing)
         length = (self.capacity - len(self.records)) * spread // max(1, self._unbuffered + len(self._reopening))
-        end = start + max(_MIN_READ, min(_MAX_READ, length))
-        return start, max(min(end, last) for first, last in missing if first < end)
+        return start, min(missing[-1][1], start + max(_MIN_READ, min(_MAX_READ, length)))
 
     def absorb(self, start: int, end: int, records: list[Incoming]) -> int:
         """Takes what it lacks of `records`, which are all of its key in that range. Returns how many Kafka had lost."""
-        missing = self.missing()
+        free = self.capacity - len(self.records)
+        missing = self.missing() if free > 0 and self._buffered_to < end else []
         if not missing or not start <= missing[0][0] < end:
             return 0
-        ranges, wanted = missing[::-1], []
-        for record in records:
-            while ranges and record[0] >= ranges[-1][1]:
-                ranges.pop()
-            if ranges and record[0] >= ranges[-1][0]:
-                wanted.append(record)
+        wanted: list[Incoming] = []
+        for first, last in missing:
+            if first >= end:
+                break
+            wanted += records[bisect_left(records, first, key=_OFFSET) : bisect_left(records, last, key=_OFFSET)]
         self._record_bytes = max([len(record[1] or b"") for record in wanted], default=self._record_bytes)
         if len(wanted) > (free := max(0, self.capacity - len(self.records))):
             end, wanted = wanted[free][0], wanted[:free]
         return self.refill(missing, wanted, min(end, missing[-1][1]))
+
+    def _may_open_again(self) -> None:
+        self._parent.give_turn(self)
 
 
 class FairPartition(SharedPartition[Message]):
@@ -136,12 +141,13 @@ class FairPartition(SharedPartition[Message]):
     ) -> None:
         super().__init__(topic, partition, saved, decode_message, subqueues, weight)
         self.on_want: Callable[[], None] = lambda: None
+        self.log_end: Callable[[], int] = int  # as last heard
         self.shared_room = self.room
         self.wanting = dict.fromkeys(key for key, queue in self.subqueues.items() if queue.is_behind)  # in turn
         self._may_split = may_split
         self._phase = _Phase.SPLIT if self.subqueues else _Phase.PLAIN
         self._split_serial: int | None = None  # of the checkpoint that SPLITTING waits for
-        self._watched: tuple[int, float] | None = None  # the last offset that was unread at some time, and that time
+        self._watched: tuple[int, float] | None = None  # the first unread offset at some time, and that time
         self._tidy_at, self._was_calm, self._rewinds = 0.0, False, 0
         self._start = min((at for at in saved.open if at >= saved.frontier - _DISTANT), default=saved.frontier)
         self._read_distant = False  # whether the last reading was for distant open records
@@ -149,6 +155,8 @@ class FairPartition(SharedPartition[Message]):
         self._first_turns: deque[PartitionQueue[Message]] = deque()
         self._turns: deque[PartitionQueue[Message]] = deque()
         self._in_turn: set[PartitionQueue[Message]] = set()
+        self._turn_length = self._turn_left = 1  # in attempts; what is left is of the first in `_turns`
+        self._finished_at_tidy = 0
 
     @property
     def start(self) -> int:
@@ -185,16 +193,24 @@ class FairPartition(SharedPartition[Message]):
             return serve(self, limit)
         if self._can_send(self):
             self.give_turn(self)
-        used, first_turns, turns = 0, self._first_turns, self._turns
+        used = 0
         while used < limit and self._in_turn:
-            is_first = bool(first_turns)
-            queue = first_turns.popleft() if is_first else turns.popleft()
-            offered = max(1, (limit - used) // len(self._in_turn))
+            is_first = bool(self._first_turns)
+            queue = self._first_turns.popleft() if is_first else self._turns.popleft()
+            offered = max(
+                1, (limit - used) // len(self._in_turn), 0 if is_first else min(limit - used, self._turn_left)
+            )
             used += (got := serve(queue, offered))
+            queue.served()
             interrupted = got < offered and self._can_send(queue)
+            if not is_first and got == offered < self._turn_left:
+                self._turn_left -= got
+                self._turns.appendleft(queue)
+                continue
+            self._turn_left = self._turn_left if is_first else self._turn_length
             # Even if it is empty now, or a customer could go first with every message by sending one at a time.
             if got == offered or is_first or interrupted:
-                turns.append(queue)
+                self._turns.append(queue)
             else:
                 self._in_turn.remove(queue)
             if interrupted:
@@ -224,7 +240,7 @@ class FairPartition(SharedPartition[Message]):
             self._tidy_at = now + _TIDY_S
             self._tidy()
         if self._watched is not None:
-            return self._watched[1] + PATIENCE_S
+            return self._watched[1] + WATCH_S
         if self.subqueues or self._phase is _Phase.SPLIT:
             return self._tidy_at
         return now + _TIDY_S if self.records else None
@@ -258,9 +274,12 @@ class FairPartition(SharedPartition[Message]):
             return 0
         lost = self._reopen_distant(reading.start, read_to, records)
         by_key: dict[str, list[Incoming]] = {key: [] for key in islice(reversed(self.wanting), _COMPANIONS)}
-        for record in records:
-            key = record[2].decode(errors="replace") if record[2] else self._key_in(record[1] or b"")
-            by_key.setdefault(key, []).append(record)
+        for raw_key, run in groupby(records, _KEY):
+            if raw_key:
+                by_key.setdefault(raw_key.decode(errors="replace"), []).extend(run)
+            else:
+                for record in run:
+                    by_key.setdefault(self._key_in(record[1] or b""), []).append(record)
         for key, found in by_key.items():
             if (queue := self.subqueues.get(key)) is not None and queue.is_behind:
                 lost += queue.absorb(reading.start, read_to, found)
@@ -288,12 +307,20 @@ class FairPartition(SharedPartition[Message]):
         return bool(queue.ready or (may_take and queue.records and len(queue.jobs) < queue.max_open))
 
     def _watch(self, now: float) -> None:
+        """Splits if the last record would wait too long, at the pace at which records were taken lately."""
         if not self.records or not self._may_split():
             self._watched = None
-        elif self._watched is None or not self.records[0][0] <= self._watched[0] <= self.records[-1][0]:
-            self._watched = self.records[-1][0], now
-        elif now - self._watched[1] >= PATIENCE_S:
-            self.expect_wait()
+            return
+        offset = self.records[0][0]
+        if self._watched is not None:
+            then, then_at = self._watched
+            if now - then_at < WATCH_S:
+                return
+            unread = max(self.log_end(), self.arrivals) - offset
+            if unread * (now - then_at) > (offset - then) * _PATIENCE_S:
+                self.expect_wait()
+                return
+        self._watched = offset, now
 
     def _hand_out(self, limit: int) -> None:
         records = self.records
@@ -305,8 +332,7 @@ class FairPartition(SharedPartition[Message]):
                 self._reopen(record)
         for key in self.distribute(limit):
             self.give_turn(queue := self.subqueues[key])
-            if key not in self.wanting and queue.wants_refill:
-                self.want_refill(queue)
+            queue.served()
         self.shared_room = self.room
 
     def _tidy(self) -> None:
@@ -314,15 +340,17 @@ class FairPartition(SharedPartition[Message]):
         self.forget_idle()
         self.shared_room = self.room
         max_open = max(_MIN_OPEN, min(MAX_OPEN, _OPEN // (len(self.subqueues) or 1)))
-        is_calm = not self.records
+        # Each subqueue that sends needs a checkpoint. So among many, turns are as long as two rounds a second allow.
+        count, finished = len(self._in_turn) or 1, self.finished - self._finished_at_tidy
+        self._turn_length = max(1, min(_MAX_TURN, count // 4, finished // (2 * count)))
+        self._finished_at_tidy, is_calm = self.finished, not self.records
         for queue in self.subqueues.values():
             queue.max_open = max_open
             if queue.records or queue.is_behind or queue.seen_to > self._frontier:
                 is_calm = False
             if queue.records or queue.ready:
                 self.give_turn(queue)
-            if queue.is_behind and queue.wants_refill:
-                self.want_refill(queue)
+            queue.served()
         if self._phase is _Phase.SPLIT and is_calm and self._was_calm:
             self._phase = _Phase.PLAIN
         self._was_calm = is_calm

@@ -38,7 +38,7 @@ class QueueStorage:
     # Made with no timeout: it retries for as long as Kafka is away, and stores no record after one that failed.
     writer: Writer
     checkpoints: Checkpoints
-    rereader: Rereader | None = None  # for providers' queues
+    rereader: Rereader  # for providers' queues
 
 
 class Source(NamedTuple):
@@ -118,6 +118,8 @@ class Journal(Generic[T]):
             queue.changed = bool(saved.epochs(name))
             feed = Feed(topic, partition, queue.start, self._arrived, checkpoint.frontier, checkpoint.at)
             queue.records, queue.dead_letters = feed.records, self.backlog.dead_letters
+            if isinstance(queue, FairPartition):
+                queue.log_end = partial(getattr, feed, "end")
             self.backlog.queues.append(queue)
             self._feeds.append((reader, queue, reader.open(feed)))
         self._assignment.depth = self._depths

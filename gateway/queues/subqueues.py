@@ -70,6 +70,7 @@ class Subqueue(PartitionQueue[T]):
         self._spans, self._unbuffered, self._oldest_at = saved.spans, saved.unread, saved.oldest_at
         # Each wanted record below this offset is in `records`, or was taken from there.
         self._buffered_to = self.position if saved.waiting else saved.seen_to
+        self._near = _NEAR
         self._decoded: deque[tuple[int, T]] = deque()  # some of `records` by offset, as the partition decoded them
 
     @property
@@ -102,7 +103,7 @@ class Subqueue(PartitionQueue[T]):
             if not self.jobs:
                 self._oldest_at = item.queued_at
         spans = self._spans
-        if spans and offset - spans[-1].end < _NEAR and not spans[-1].closed:
+        if spans and offset - spans[-1].end < self._near and not spans[-1].closed:
             spans[-1].end = offset + 1
         else:
             spans.append(Span(start=offset, end=offset + 1, first_at=item.queued_at))
@@ -119,11 +120,18 @@ class Subqueue(PartitionQueue[T]):
             self._decoded.append((offset, item))
 
     def take(self) -> Job[T] | None:
-        if not (self._decoded and self.records and self._decoded[0][0] == self.records[0][0]):
-            return super().take()
-        self.records.popleft()
-        offset, item = self._decoded.popleft()
+        if not self.records:
+            return None
+        if self.records[0][0] < self._frontier:
+            return super().take()  # an earlier owner left it open
+        offset, value, _ = self.records.popleft()
+        decoded = self._decoded
         self._frontier = offset + 1
+        try:
+            item = decoded.popleft()[1] if decoded and decoded[0][0] == offset else self._decode(value or b"")
+        except UNREADABLE as error:  # its offset was used again, after a loss that went unnoticed
+            self.set_aside(offset, value or b"", f"unreadable: {error}")
+            return super().take()
         job = self.jobs[offset] = Job(self, offset, item)
         return job
 
@@ -144,12 +152,12 @@ class Subqueue(PartitionQueue[T]):
         missing = self.missing()
         if not missing or missing[0][0] != asked[0][0] or read_to > self.seen_to:
             return 0  # the log lost its tail meanwhile
-        found = {record[0] for record in records}
+        found = {record[0] for record in records} if self._reopening else set()
         gone = [offset for offset in self._reopening if self._buffered_to <= offset < read_to and offset not in found]
         for offset in gone:
             del self._reopening[offset]
         self.records.extend(records)
-        self._unbuffered -= sum(offset >= self._frontier for offset in found)
+        self._unbuffered -= len(records) - sum(offset < self._frontier for offset in found)
         self._buffered_to, lost = read_to, len(gone)
         if not self.missing():
             lost += max(0, self._unbuffered)
@@ -177,6 +185,8 @@ class Subqueue(PartitionQueue[T]):
         parent.changed_keys.add(self.key)
         parent.finished += 1
         self.finished += 1
+        if len(self.jobs) >= self.max_open:
+            self._may_open_again()
         if self.jobs.get(job.offset) is job:  # a log that lost its tail uses offsets again
             del self.jobs[job.offset]
 
@@ -204,6 +214,9 @@ class Subqueue(PartitionQueue[T]):
             oldest_at=self._oldest_at,
             finished=self.finished,
         )
+
+    def _may_open_again(self) -> None:
+        """One of `max_open` open jobs is being finished."""
 
     def _is_repeat(self, item: T) -> bool:
         return False  # the partition has dropped those

@@ -66,7 +66,7 @@ class Owner:
 
 @pytest.fixture
 async def kafka(monkeypatch):
-    monkeypatch.setattr(fair, "PATIENCE_S", 0.001)
+    monkeypatch.setattr(fair, "WATCH_S", 0.001)
     monkeypatch.setattr(fair, "_BUFFERED", 100)
     return MemoryKafka()
 

@@ -91,6 +91,13 @@ def test_a_response_after_the_timeout_is_accepted_and_nothing_is_resent():
     assert (len(bench.accepted), bench.queue.position, bench.submitter.awaiting) == (1, 1, 1)
 
 
+def test_a_recipient_whose_submits_go_unanswered_then_holds_one_place_in_the_window():
+    others = [message(f"other{number}", destination="15550100") for number in range(9)]
+    bench = Bench([*messages(50), *others], window=10)
+    bench.time_out(*bench.launch())
+    assert sorted(names(bench.launch())) == ["m10.0", *(f"{item.id}.0" for item in others)]
+
+
 def test_a_late_refusal_does_not_end_a_message_whose_resend_is_under_way():
     bench = Bench([message()])
     [first] = bench.launch()

@@ -2,7 +2,7 @@
 
 from gateway.model.records import encode
 from gateway.queues.checkpoints import StoredCheckpoints, key
-from gateway.queues.fair import PATIENCE_S, FairPartition, customer_key
+from gateway.queues.fair import WATCH_S, FairPartition, customer_key
 from gateway.queues.window import Window
 from tests.unit.builders import NOW_MS
 
@@ -52,7 +52,7 @@ class FairLog:
     def wait(self):
         """Lets the time pass in which a partition splits if messages wait."""
         self.read_ahead()
-        self.read_ahead(PATIENCE_S)
+        self.read_ahead(1.01 * WATCH_S)
         self.checkpoint()
         self.read_ahead()
         self.checkpoint()

@@ -242,7 +242,7 @@ class History:
 def test_through_splits_replays_handovers_and_crashes_nothing_is_lost_and_only_a_crash_repeats(steps):
     with pytest.MonkeyPatch.context() as patch:
         shrink(patch, buffered=4)
-        patch.setattr(subqueues, "_NEAR", 3)
+        patch.setattr(fair, "_NEAR", 3)
         patch.setattr(subqueues, "MAX_SPANS", 2)
         history = History()
         for step, *arguments in [*steps, ("hand_over",), ("drain",), ("checkpoint",)]:
