@@ -22,7 +22,7 @@ from gateway.runtime.logs import log
 
 # queue class -> (the reader that serves it, its share of a busy connection)
 QUEUES = {"priority": ("priority", 16), "normal": ("normal", 4), "bulk": ("bulk", 1), "held": ("bulk", 1)}
-_RECORDS_A_TURN = 1000
+_RECORDS_A_TURN = 2000  # as many as the router writes in one, so that reading ahead keeps up with it on a busy node
 _RETRY_READ_S, _RETRY_LEASE_S = 1, 0.1
 
 
@@ -84,7 +84,10 @@ class _ReadAhead:
             times = [at for partition in self.partitions if (at := partition.read_ahead(now, _RECORDS_A_TURN))]
             if has_records or any(partition.subqueues for partition in self.partitions):
                 self._runner.pump()
-            timer = loop.call_later(max(0, min(times) - now), self._due.set) if times else None
+            if times and min(times) <= now:
+                await asyncio.sleep(0)
+                continue
+            timer = loop.call_later(min(times) - now, self._due.set) if times else None
             self._due.clear()
             await self._due.wait()
             if timer:
