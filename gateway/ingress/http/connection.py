@@ -65,6 +65,7 @@ class HttpConnection(asyncio.BufferedProtocol):
         self._step: Callable[[], None] | None = self._read_head
         self._dialect = shared.dialects[0]
         self._account: str | None = None
+        self._forwarded_for = ""
         self._body_limit = self._droppable = 0
         self._room: asyncio.Event | None = None  # while a large body is in memory; setting it frees the room
         self._writable = self._begun = True
@@ -190,7 +191,7 @@ class HttpConnection(asyncio.BufferedProtocol):
             self._need_more()
             return
         if self._is_balancer and (forwarded := request.headers.get(b"x-forwarded-for")):
-            request.address = forwarded_address(forwarded, self._client.address, self._shared.forwarded_from)
+            self._take_forwarded(request, forwarded)
         self._step, self.deadline = None, math.inf
         limit = self._dialect.screen(request)
         if isinstance(limit, int):
@@ -198,6 +199,12 @@ class HttpConnection(asyncio.BufferedProtocol):
             self._read_body()
         else:
             self._spawn(self._await_screening(limit))
+
+    def _take_forwarded(self, request: Request, header: bytes) -> None:
+        request.address = forwarded_address(header, self._client.address, self._shared.forwarded_from)
+        # A balancer gives one connection to many clients, and a guesser must not find another's login waiting there.
+        if request.address != self._forwarded_for:
+            self._forwarded_for, self._client.login = request.address, None
 
     def _dialect_of(self, url: bytes) -> Dialect:
         for dialect in self._shared.dialects:

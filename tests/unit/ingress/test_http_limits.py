@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 from email.utils import parsedate_to_datetime
+from ipaddress import ip_network
 
 import pytest
 
+from gateway.ingress import logins
 from gateway.ingress.http import connection, operators, server
 from gateway.ingress.http.dialect import MAX_BODY_BYTES, SMALL_BODY_BYTES, Client, Problem
 from gateway.ingress.http.framing import MAX_FRAMING_BYTES, MAX_HEAD_BYTES, RequestReader
@@ -176,3 +178,17 @@ async def test_with_a_port_for_operators_the_customers_port_names_nobody(servers
     answers = [await client.ask(request("GET", path, login=None)) for path in ("/healthz", "/readyz", "/metrics")]
     assert [answer.status for answer in answers] == [200, 503, 404]
     assert not any(b"clinic" in answer.body for answer in answers)
+
+
+async def test_on_a_balancers_shared_connection_a_guesser_is_held_back_and_the_customer_is_not(servers, monkeypatch):
+    async def status(address, password):
+        sent = request("POST", "/v1/messages", GOOD, login=f"clinic:{password}", x_forwarded_for=address)
+        return (await client.ask(sent)).status
+
+    monkeypatch.setattr(logins, "_MAX_WAIT_S", -1)
+    monkeypatch.setattr(logins, "_MAX_DELAY_S", 0)
+    await servers.listen("balanced", server.HttpServer(servers.http.dialects, [ip_network("127.0.0.1")]))
+    client = await servers.connect("balanced")
+    assert await status("192.0.2.7", "secret") == 202
+    assert [await status("198.51.100.1", guess) for guess in (*"abcd", "secret")] == [401] * 4 + [429]
+    assert await status("192.0.2.7", "secret") == 202
