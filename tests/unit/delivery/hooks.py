@@ -38,8 +38,8 @@ class Hooks(asyncio.Protocol):
             return
         self.data, line = b"", head.decode().partition("\r\n")[0]
         word = (re.search("hang|fail|continue|stream|gone|busy", line) or ["ok"])[0]
-        word = self.server.instead.get(word, word)
         self.server.calls[word] += 1
+        word = self.server.instead.get(word, word)
         if word == "ok":
             self.server.taken.append(json.loads(body)["id"])
         self.transport.write(ANSWERS[word])

@@ -79,7 +79,7 @@ async def test_a_full_retry_queue_gives_each_delivery_its_turn(cluster, hooks, m
     stuck = [receipt(f"m{n}", callback=f"{hooks.url}/a?fail") for n in range(12)]
     await queue(cluster, "clinic", *stuck, receipt("late", callback=f"{hooks.url}/a?busy"))
     hooks.instead["busy"] = "fail"
-    await until(lambda: hooks.calls["fail"] > 2 * len(stuck))
+    await until(lambda: hooks.calls["busy"])
     hooks.instead["busy"] = "ok"
     assert await until(lambda: hooks.taken) == ["late"]
 
