@@ -5,6 +5,7 @@ from typing import Any, Final
 
 from gateway.model.config import Provider
 from gateway.model.traces import Peer
+from gateway.providers.arrivals import ArrivalGate
 from gateway.providers.smpp.binding import CONNECT_S, ProviderSocket
 from gateway.providers.smpp.deliveries import read_delivery
 from gateway.providers.smpp.submits import TIMED_OUT, read_answer
@@ -20,8 +21,6 @@ MAX_UNSTORED_BYTES: Final = 16_000_000
 MAX_UNREADABLE_A_MINUTE: Final = 1000  # each becomes a dead letter, and counts once more for each 1,000 octets
 MAX_UNREAD_BYTES: Final = 1_000_000  # of answers that we write while the provider is not reading
 
-_STORE_S = 2  # how long a provider waits for its deliver_sm_resp before we ask it to try again
-
 
 class ProviderLink(ProviderSocket):
     """The bind's socket. It passes on answers and deliveries, and acknowledges a delivery once Kafka has it.
@@ -36,7 +35,7 @@ class ProviderLink(ProviderSocket):
         self.traced_as = Peer("provider", now.name)
         self.unbinding = False
         self.forgotten = False  # the provider answered a submit as if we were not bound
-        self.unstored = 0
+        self._gate = ArrivalGate(listener.arrived, self._fewer_unstored)
         self._provider, self._listener = provider, listener
         self._unstored_bytes = 0
         self._input = bytearray()  # read from the socket, and left for the loop's next turns
@@ -47,6 +46,10 @@ class ProviderLink(ProviderSocket):
     @property
     def connected(self) -> bool:
         return hasattr(self, "transport")
+
+    @property
+    def unstored(self) -> int:
+        return self._gate.unstored
 
     def data_received(self, data: bytes) -> None:
         if not self._input and len(data) <= SLICE_BYTES:
@@ -107,6 +110,7 @@ class ProviderLink(ProviderSocket):
         self._listener.answered([(attempt, TIMED_OUT) for attempt in contexts])
 
     def on_lost(self) -> None:
+        self._gate.close()
         self._listener.changed()
 
     def _respond(self, requests: list[Pdu], status: int) -> None:
@@ -134,23 +138,17 @@ class ProviderLink(ProviderSocket):
     def _store(self, requests: list[Pdu], arrivals: list[Arrival]) -> None:
         """Answers once Kafka has the deliveries, or with a temporary error when Kafka is too slow."""
 
-        def conclude(status: int) -> None:
-            self._respond(unanswered, status)
-            self.session.answered(len(unanswered))
-            unanswered.clear()
+        def conclude(stored: bool) -> None:
+            self._respond(requests, Status.OK if stored else Status.TEMPORARY_ERROR)
+            self._unstored_bytes -= size
+            self.session.answered(len(requests))
             self.flush()
 
-        def stored() -> None:
-            timer.cancel()
-            conclude(Status.OK)
-            self.unstored -= len(requests)
-            self._unstored_bytes -= size
-            if self.unbinding:
-                self._listener.changed()
-
-        unanswered, timer = list(requests), self._loop.call_later(_STORE_S, conclude, Status.TEMPORARY_ERROR)
         size = sum([len(pdu.body) for pdu in requests])
         self.session.unanswered += len(requests)
-        self.unstored += len(requests)
         self._unstored_bytes += size
-        self._listener.arrived(arrivals, stored)
+        self._gate.add(arrivals, conclude)
+
+    def _fewer_unstored(self) -> None:
+        if self.unbinding:
+            self._listener.changed()
