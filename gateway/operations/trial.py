@@ -127,10 +127,10 @@ def _bodies(provider: Provider, message: Message) -> list[bytes]:
     """The submits that a node would write, but in two parts where that can show which parts are reported."""
     write, style = submit_writer(provider), style_of(provider)
     if provider.concatenation == "payload" or provider.receipts != "all" or not _gets_receipts(provider):
-        return write(message, style, 0, "", "")
+        return write(message, style, (), 0, "", "")
     reference, bodies = secrets.randbits(8), []
     for number, half in enumerate(_HALVES, 1):
-        [body] = write(replace(message, parts=(Part(ids=(message.id,), data=half),)), style, 0, "", "")
+        [body] = write(replace(message, parts=(Part(ids=(message.id,), data=half),)), style, (), 0, "", "")
         m = decode_short_message(body)
         if provider.concatenation == "sar":
             place = reference.to_bytes(2), b"\2", bytes((number,))

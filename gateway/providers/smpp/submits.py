@@ -18,6 +18,9 @@ from gateway.smpp.constants import Status, describe
 from gateway.smpp.times import absolute_time, relative_time
 from gateway.text.rendering import Style
 
+# (message, style, shift tables, concatenation reference, schedule, validity) -> the bodies of submit_sm
+Write = Callable[[Message, Style, tuple[str, ...], int, str, str], list[bytes]]
+
 TIMED_OUT = Answer(Result.UNANSWERED, code="timeout")
 
 # int() also takes signs and underscores, which would make different ids equal.
@@ -29,35 +32,37 @@ _ABOUT_THE_MESSAGE = frozenset({Status.INVALID_DESTINATION, Status.INVALID_MESSA
 
 
 def submit_renderer(provider: Provider) -> Render:
-    """Gives the bodies of submit_sm. A message that was begun keeps the style and reference in its progress."""
+    """Gives the bodies of submit_sm. A message that was begun keeps what decides its cuts in its progress."""
     usual_style = style_of(provider)
     write = submit_writer(provider)
 
     def render(job: Job[Message], reference: int, now_ms: int) -> list[bytes]:
         message, style, progress = job.item, usual_style, job.progress
+        tables: tuple[str, ...] = provider.shift_tables
         if progress is not None and progress.style is not None:
-            style, reference = progress.style, progress.reference
+            style, reference, tables = progress.style, progress.reference, progress.shift_tables
         validity = ""
         if message.explicit_validity and provider.validity == "absolute":
             validity = absolute_time(message.expires_at)
         elif message.explicit_validity and provider.validity == "relative":
             validity = relative_time(message.expires_at - now_ms)
         schedule = absolute_time(message.scheduled_at) if message.scheduled_at > now_ms else ""
-        bodies = write(message, style, reference, schedule, validity)
+        bodies = write(message, style, tables, reference, schedule, validity)
         if len(bodies) > 1:
             job.progress = progress = progress or Progress()
-            progress.style, progress.reference = style, reference
+            progress.style, progress.reference, progress.shift_tables = style, reference, tables
         return bodies
 
     return render
 
 
-def submit_writer(provider: Provider) -> Callable[[Message, Style, int, str, str], list[bytes]]:
-    """Gives the bodies for (message, style, reference, schedule, validity), with the fields that the provider wants."""
+def submit_writer(provider: Provider) -> Write:
+    """Writes a message with the addresses and fields that the provider wants."""
     wants_receipt = int(provider.receipts != "none")
     intermediate = _INTERMEDIATE_BIT if wants_receipt and provider.intermediate_receipts == "ask" else 0
     fixed_tlvs = tuple((tag, tlv_octets(value)) for tag, value in provider.fixed_tlvs.items())
     tags, has_tlvs = (*provider.tlvs, *provider.fixed_tlvs), provider.interface_version != "3.3"
+    flash_coding = provider.flash_coding
     given = {
         "service_type": provider.service_type,
         "protocol_id": provider.protocol_id,
@@ -79,11 +84,23 @@ def submit_writer(provider: Provider) -> Callable[[Message, Style, int, str, str
             m.tlvs = ()
         return m
 
-    def write(message: Message, style: Style, reference: int, schedule: str, validity: str) -> list[bytes]:
+    def write(
+        message: Message, style: Style, tables: tuple[str, ...], reference: int, schedule: str, validity: str
+    ) -> list[bytes]:
         if not (is_plain and has_usual_addresses(message)):
             message = adapted(message)
         registered = wants_receipt | intermediate if message.intermediate else wants_receipt
-        bodies = write_message(message, style, tags, reference, registered, schedule, validity)
+        bodies = write_message(
+            message,
+            style,
+            tags,
+            reference,
+            registered,
+            schedule,
+            validity,
+            flash_coding=flash_coding,
+            shift_tables=tables,
+        )
         return [_in_mode(body, provider.messaging_mode) for body in bodies] if provider.messaging_mode else bodies
 
     return write

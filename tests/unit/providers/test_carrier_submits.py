@@ -4,8 +4,8 @@ import pytest
 from pydantic import ValidationError
 
 from gateway.model.numbers import MAX_TYPED, BadNumber, normalise, recipient, searchable
-from gateway.providers.smpp.submits import receipt_key
-from tests.unit.builders import HANDSET, message, provider
+from gateway.providers.smpp.submits import receipt_key, submit_renderer
+from tests.unit.builders import HANDSET, NOW_MS, message, provider
 from tests.unit.providers.bench import THREE_PARTS, Bench, pdu_of
 
 
@@ -114,6 +114,19 @@ def test_a_provider_of_version_3_3_gets_no_tlvs():
 )
 def test_intermediate_receipts_are_asked_for_when_the_customer_did(wanted, settings, flags):
     assert submits(message(intermediate=wanted), **settings)[0].registered_delivery == flags
+
+
+def test_our_flash_messages_are_spelt_as_the_provider_wants():
+    codings = [submits(message(message_class=0), **keys)[0].data_coding for keys in ({}, {"flash_coding": "0xF0"})]
+    assert codings == [0x10, 0xF0]
+
+
+def test_shift_tables_are_used_by_a_setting_and_a_begun_message_keeps_its_cuts():
+    sent = message(data=("Teş " * 60).encode("utf-16-be"), coding=8)
+    assert [m.data_coding for m in submits(sent)] == [8] * 4
+    attempts = Bench([sent], shift_tables=["turkish"]).launch()
+    assert [pdu_of(attempt).data_coding for attempt in attempts] == [0] * 2
+    assert submit_renderer(provider())(attempts[0].job, 0, NOW_MS) == [attempt.payload for attempt in attempts]
 
 
 def test_ids_that_only_python_reads_as_one_number_stay_apart():
