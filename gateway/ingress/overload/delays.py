@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-# A stage that finishes nothing for this long is waiting for something, and fewer new messages would not help it.
+# A partition in which nothing is finished for this long is waiting for something, and fewer messages would not help.
 STALLED_S = 3
 # A window is short of CPU while the event loop's lateness is at least this share of its round trip.
 _OWN_SHARE = 0.25
@@ -60,7 +60,8 @@ class _Log:
             ends.append((reading.end, now))
         while ends and (ends[0][0] <= reading.position or reading.end <= reading.position):
             ends.popleft()
-        return now - ends[0][1] if ends else 0
+        delay_s = now - ends[0][1] if ends else 0
+        return delay_s if min(delay_s, now - self.moved_at) < STALLED_S else 0
 
 
 class _Window:
@@ -97,18 +98,13 @@ class Delays:
 
     def of_logs(self, readings: Iterable[LogReading], now: float) -> Delay:
         """The longest delay. It needs no broker's clock: a record is as old as the first reading that showed it."""
-        logs: dict[tuple[str, str], _Log] = {}
-        delays: dict[str, float] = {}
-        moved_at: dict[str, float] = {}
+        logs, worst = {}, Delay()
         for reading in readings:
-            stage, key = reading.stage, reading[:2]
-            log = logs[key] = self._logs.get(key) or _Log(reading.position)
-            if delay_s := log.delay_s(reading, now):
-                delays[stage] = max(delays.get(stage, 0), delay_s)
-            moved_at[stage] = max(moved_at.get(stage, -math.inf), log.moved_at)
+            log = logs[reading[:2]] = self._logs.get(reading[:2]) or _Log(reading.position)
+            if (delay_s := log.delay_s(reading, now)) > worst.seconds:
+                worst = Delay(delay_s, reading.stage)
         self._logs = logs
-        working = [Delay(s, stage) for stage, s in delays.items() if min(s, now - moved_at[stage]) < STALLED_S]
-        return max(working, default=Delay())
+        return worst
 
     def of_windows(self, readings: Iterable[WindowReading], lateness_s: float, now: float) -> Delay:
         """The longest delay. `lateness_s` is by how much the event loop has lately been late for its timers."""

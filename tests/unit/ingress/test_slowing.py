@@ -6,7 +6,7 @@ import pytest
 
 from gateway.cluster.load import Limit, Load
 from gateway.ingress.overload import throttle as rules
-from gateway.ingress.overload.delays import Delay, Delays, WindowReading
+from gateway.ingress.overload.delays import Delay, Delays, LogReading, WindowReading
 from gateway.ingress.overload.governor import Governor
 from gateway.ingress.overload.throttle import Throttle
 from gateway.model.records import encode
@@ -92,6 +92,14 @@ def test_a_queue_is_overload_only_if_it_grows_for_want_of_cpu(sent, window, rate
         reading = WindowReading("provider/acme", "acme", 100_000 + growth * second, sent * second, window, rate)
         delay = delays.of_windows([reading], lateness_s, second)
     assert (delay.seconds > 1, delay.stage) == ((True, "provider/acme") if is_overload else (False, ""))
+
+
+def test_a_partition_is_as_far_behind_as_its_oldest_record_unless_it_stands_still():
+    delays = Delays()
+    for second in range(9):
+        slow, stuck = LogReading("router", "a/0", 50 * second, 100 * (second + 1)), LogReading("router", "a/1", 0, 5)
+        delay = delays.of_logs([slow, stuck], second)
+    assert delay == Delay(seconds=4, stage="router")
 
 
 def test_held_writes_keep_their_order_and_their_rate():
