@@ -5,10 +5,12 @@ import contextlib
 import sqlite3
 import subprocess
 import time
+from itertools import cycle, islice
 
 import psycopg
 
 from gateway.audit.run import run_audit
+from gateway.routing.return_path import events_partition
 from gateway.runtime.clock import monotonic
 from tests.chaos.faults import fault, patiently
 from tests.chaos.rig import NODES, WITH_POSTGRES
@@ -90,6 +92,9 @@ async def restore_behind(story, burst=BURST):
     """The receipts that are still owed at the restore are older, and come later, than some that were sent before it."""
     rig, traffic, database = story.rig, story.traffic, database_of(story.rig)
     story.affected, start = set(PROVIDERS), len(traffic.sent)
+    # Events that share a partition with the burst could not overtake it.
+    partitions = {name: events_partition(name, rig.settings.partitions) for name in PROVIDERS}
+    others = [name for name in PROVIDERS if partitions[name] != partitions[PROVIDERS[0]]]
     await asyncio.to_thread(database.back_up)
     await until(lambda: len(traffic.sent) >= start + 400)
     traffic.flowing = False
@@ -97,7 +102,7 @@ async def restore_behind(story, burst=BURST):
         first = len(traffic.sent)
         many = await send(traffic, [PROVIDERS[0]] * burst)
         await patiently(lambda: not story.judge.missing(first), 300)
-        eight = await send(traffic, (PROVIDERS[1:] * 2)[:8])
+        eight = await send(traffic, islice(cycle(others), 8))
         await patiently(lambda: not story.judge.missing(first), 30)
     await until(lambda: owed(traffic, eight) < 4, 120)
     with contextlib.closing(await asyncio.to_thread(database.lock)):
