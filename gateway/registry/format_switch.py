@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from gateway.cluster.signals import decode_spark_beat
 from gateway.kafka.blocking import Kafka
 from gateway.model.config import CANARY, CONFIG_FORMAT, Config
 from gateway.model.records import UNREADABLE
@@ -46,6 +45,13 @@ class _Heartbeat(msgspec.Struct, tag="heartbeat/1"):
     node: str
     phase: str
     about: _About
+
+
+class _DriverBeat(msgspec.Struct, tag="spark/1"):
+    """The part of a Spark driver's heartbeat that is needed here."""
+
+    host: str
+    config_format: int = 1
 
 
 class Census(NamedTuple):
@@ -90,7 +96,7 @@ def outdated_drivers(kafka: Kafka) -> list[str]:
     hosts = set()
     for record in records:
         try:
-            beat = decode_spark_beat(record.value() or b"")
+            beat = msgspec.msgpack.decode(record.value() or b"", type=_DriverBeat)
         except UNREADABLE:
             continue
         if beat.config_format < CONFIG_FORMAT and now_ms - record.timestamp()[1] < _DRIVER_GONE_AFTER_MS:
