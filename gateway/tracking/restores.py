@@ -22,11 +22,9 @@ def note_restore(sql: sa.Connection, request: StoreRequest, positions: list[tupl
     return sum(behind.values())
 
 
-def recall_since(sql: sa.Connection, partitions: Iterable[int]) -> int | None:
-    """The time from which receipts must be recalled before these partitions are tracked, or None if none must."""
-    r = restores.c
-    unfinished = sa.select(sa.func.min(r.read_before)).where(r.partition.in_(set(partitions)), ~r.recalled)
-    since: int | None = sql.scalar(unfinished)
+def recall_since(sql: sa.Connection) -> int | None:
+    """The time from which receipts must be recalled before any partition is tracked, or None if none must."""
+    since: int | None = sql.scalar(sa.select(sa.func.min(restores.c.read_before)).where(~restores.c.recalled))
     return since
 
 
@@ -40,8 +38,8 @@ def remember_told(sql: sa.Connection, request: StoreRequest) -> None:
         if isinstance(item, CustomerReceipt) and item.is_final:
             found.setdefault(told_key(item.id, item.accepted_at), value)
     rows.put(sql, told, [(key, request.now_ms, value) for key, value in sorted(found.items())], "keep")
-    if request.recalled:
-        sql.execute(restores.update().where(restores.c.partition.in_(request.recalled)).values(recalled=True))
+    if request.recalled_since is not None:
+        sql.execute(restores.update().where(restores.c.read_before >= request.recalled_since).values(recalled=True))
 
 
 def load_told(sql: sa.Connection, summaries: Iterable[MessageSummary]) -> Mapping[str, CustomerReceipt]:

@@ -91,7 +91,7 @@ class _Transaction:
         if request.opening:
             result.positions = [self._position(*partition) for partition in request.opening]
             result.restored_by = restores.note_restore(self._sql, request, result.positions)
-            result.recall_since = restores.recall_since(self._sql, (partition for _, partition in request.opening))
+            result.recall_since = restores.recall_since(self._sql)
         restores.remember_told(self._sql, request)
         for span in request.ranges:
             self._advance(span)

@@ -32,7 +32,7 @@ class StoreRequest(Struct):
     # After a restore. See `gateway.tracking.restores`.
     finished: list[int] = field(default_factory=list)  # for each of `opening`, how far Kafka says that tracking got
     deliveries: list[bytes] = field(default_factory=list)  # records of customers' queues
-    recalled: list[int] = field(default_factory=list)  # partitions for which all of those have now been given
+    recalled_since: int | None = None  # all of those from this time on have now been given
 
 
 class OutboxEntry(Record, tag="parcel/1"):

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count, islice
 
 from confluent_kafka import KafkaException
@@ -44,6 +44,7 @@ class Tracking:
     reader: Reader
     writer: Writer
     live: LiveConfig
+    recalling: asyncio.Lock = field(default_factory=asyncio.Lock)  # the reader can give a partition to only one feed
 
     async def run(self, assignment: Assignment) -> None:
         await Tracker(self, assignment).run()
@@ -89,6 +90,7 @@ class Tracker:
     def __init__(self, tracking: Tracking, assignment: Assignment) -> None:
         self._store, self._kafka, self._topics = tracking.store, tracking.kafka, tracking.kafka.topics
         self._reader, self._writer, self._live = tracking.reader, tracking.writer, tracking.live
+        self._recalling = tracking.recalling
         self._assignment, self._slot = assignment, assignment.unit.slot
         self._partitions = assignment.unit.partitions(self._live.config.partitions)
         self._feeds: list[Feed] = []
@@ -108,7 +110,7 @@ class Tracker:
                 metrics.RESTORES.inc()
                 log.warning("the database was restored, so tracking reads Kafka again", records=result.restored_by)
             if result.recall_since is not None:
-                await self._recall(result.recall_since)
+                await self._recall(opening)
             for (topic, partition), (offset, read_before) in zip(opening, result.positions, strict=True):
                 feed = Feed(topic, partition, offset, assignment.wake.set, offset, read_before)
                 feed.position = offset
@@ -125,14 +127,18 @@ class Tracker:
             for feed in self._feeds:
                 self._reader.drop(feed)
 
-    async def _recall(self, since_ms: int) -> None:
+    async def _recall(self, opening: list[tuple[str, int]]) -> None:
         """Gives the store the receipts that customers were sent since the backup, so that the replay keeps to them."""
-        async with aclosing(deliveries_since(self._kafka, self._reader, self._assignment, since_ms)) as batches:
-            async for deliveries in batches:
-                await self._execute(StoreRequest(self._slot, wall_ms(), deliveries=deliveries))
-        if not self._assignment.active:
-            raise _Superseded  # the next owner begins again
-        await self._execute(StoreRequest(self._slot, wall_ms(), recalled=list(self._partitions)))
+        async with self._recalling:
+            since_ms = (await self._execute(StoreRequest(self._slot, wall_ms(), opening=opening))).recall_since
+            if since_ms is None:
+                return  # another tracker has done it meanwhile
+            async with aclosing(deliveries_since(self._kafka, self._reader, self._assignment, since_ms)) as batches:
+                async for deliveries in batches:
+                    await self._execute(StoreRequest(self._slot, wall_ms(), deliveries=deliveries))
+            if not self._assignment.active:
+                raise _Superseded  # the next owner begins again
+            await self._execute(StoreRequest(self._slot, wall_ms(), recalled_since=since_ms))
 
     async def _track_batch(self) -> None:
         request = StoreRequest(self._slot, wall_ms())

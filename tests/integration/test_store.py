@@ -255,7 +255,7 @@ def test_a_replay_after_a_restore_keeps_to_what_the_customer_was_told(store):
     opening.finished = []
     assert store.execute(opening).recall_since == 0
     told = CustomerReceipt("a", "Clinic", HANDSET, "unknown", "no_receipt", "", NOW_MS, NOW_MS + 1)
-    store.execute(StoreRequest(0, NOW_MS, deliveries=[encode(told), encode(message("reply")), b"?"], recalled=[0]))
+    store.execute(StoreRequest(0, NOW_MS, deliveries=[encode(told), encode(message("reply")), b"?"], recalled_since=0))
     assert store.execute(opening).recall_since is None
     assert (published(store.report("a")), store.status("a")) == ([], "unknown")
 

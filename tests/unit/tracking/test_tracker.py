@@ -53,6 +53,10 @@ class Bench(MemoryKafka):
     def end_offsets(self, places, _):
         return {place: len(self.logs[place]) for place in places}
 
+    def open(self, feed):
+        assert all((other.topic, other.partition) != (feed.topic, feed.partition) for other in self._feeds)
+        return super().open(feed)
+
     def drop(self, feed):
         super().drop(feed)
         self.committed[feed.topic, feed.partition] = feed.position
@@ -61,17 +65,19 @@ class Bench(MemoryKafka):
         await asyncio.sleep(0)
         result = self._store.execute(request)
         has_read_all = all(span.end == len(self.logs[span.topic, span.partition]) for span in request.ranges)
-        self._idle_sweeps = self._idle_sweeps + 1 if request.sweep and has_read_all and not result.outbox else 0
-        self._assignment.ending |= self._idle_sweeps > 1 or bool(self._ends_at(request))
+        assignment, is_idle = self._assignments[request.tracker], request.sweep and has_read_all and not result.outbox
+        self._idle_sweeps[request.tracker] = self._idle_sweeps[request.tracker] + 1 if is_idle else 0
+        assignment.ending |= self._idle_sweeps[request.tracker] > 1 or bool(self._ends_at(request))
         return result
 
-    async def track(self, until=lambda _request: False):
-        """One run of a tracker, until it has nothing left to do."""
-        grant = SimpleNamespace(unit=Unit("tracker"), valid=lambda _: True, status=None)
-        grant.member = SimpleNamespace(announce=lambda: None)
-        self._assignment, self._idle_sweeps, self._ends_at = Assignment(grant), 0, until
+    async def track(self, until=lambda _request: False, trackers=1):
+        """One run of a node's trackers, until they have nothing left to do."""
+        granted = {"valid": lambda _: True, "status": None, "member": SimpleNamespace(announce=lambda: None)}
+        units = [Unit("tracker", slot=slot, slots=trackers) for slot in range(trackers)]
+        self._assignments = [Assignment(SimpleNamespace(unit=unit, **granted)) for unit in units]
+        self._idle_sweeps, self._ends_at = [0] * trackers, until
         tracking = tracker.Tracking(store=self, kafka=self, reader=self, writer=self, live=self)
-        await asyncio.wait_for(tracking.run(self._assignment), 30)
+        await asyncio.wait_for(asyncio.gather(*map(tracking.run, self._assignments)), 30)
 
     def happen(self, *events, partition=0):
         self.logs[self.topics.events, partition].append((encode(Events(list(events))), None))
@@ -161,6 +167,17 @@ async def test_a_replay_in_another_order_keeps_the_status_even_if_the_recall_was
     bench.committed.clear()
     await bench.track()
     assert bench.told() == [("a", "expired")]
+
+
+async def test_two_trackers_on_one_node_meet_a_restore_together(bench):
+    restore = bench.back_up()
+    bench.deliver("a")
+    bench.deliver("b", partition=1)
+    await bench.track(trackers=2)
+    bench.deliver("c", partition=1)
+    restore()
+    await bench.track(trackers=2)
+    assert bench.told() == [(id_, "delivered") for id_ in "abc"]
 
 
 async def test_an_outbox_entry_that_is_published_again_after_a_crash_is_dropped(bench):
