@@ -85,4 +85,5 @@ def webhook_secret(customer: str) -> None:
     from gateway.registry.store import published_config
 
     settings = running_settings()
-    typer.echo(Vault(settings).webhook_secret(customer_named(published_config(Kafka(settings)), customer)))
+    config = published_config(Kafka(settings))
+    typer.echo(Vault(settings).webhook_secret(customer_named(config, customer), config.generation(customer)))
