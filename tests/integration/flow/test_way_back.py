@@ -3,6 +3,7 @@
 import asyncio
 
 from gateway.operations import configure
+from gateway.registry.secrets import Vault
 from gateway.simulator.esme import text_messages
 from gateway.simulator.habits import Reaction
 from gateway.smpp import constants as c
@@ -57,3 +58,5 @@ async def test_a_new_customer_of_an_old_name_gets_only_its_own_replies(scene):
     new = await scene.bind()
     smsc.deliver(*text_messages(HANDSET, scene.number, "for the new one"))
     assert await until(lambda: replies(new)) == ["for the new one"]
+    printed = (await scene.cli("webhook-secret", scene.name)).stdout.strip()
+    assert printed == Vault(scene.platform.settings).webhook_secret(scene.customer(), generation=1)
