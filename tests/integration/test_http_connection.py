@@ -295,6 +295,15 @@ async def test_a_trace_gets_each_call_without_its_secrets(monkeypatch):
     assert [word in seen for word in ("hush", "s3cret", VAULT.callback_token(vendor.entry))] == [False] * 3
 
 
+async def test_a_trace_shows_a_probe_that_cannot_connect(monkeypatch):
+    tap = taps.Tap(TraceRequest(id="t", peer=taps.Peer("provider", "acme"), keep_text=False, max_bytes=10**6))
+    monkeypatch.setitem(taps.ACTIVE, tap.request.peer, [tap])
+    async with Vendor() as vendor:
+        vendor.server.close()
+        await vendor.down()
+    assert "connection refused" in tap.take()[0][1].note
+
+
 async def test_onboardings_trial_probes_sends_and_names_what_is_wrong():
     async with Vendor(answer(), answer(422, body='{"error": {"code": "bad_sender"}}')) as vendor:
         said = []

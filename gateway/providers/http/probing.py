@@ -24,11 +24,15 @@ async def probe(api: Api, client: Client, may_send: Callable[[], bool], *, stric
             request = Request("GET", Template(provider.probe_url, "path").fill(api.account), request.headers)
     except Unfit as error:
         raise ConnectFailed(f"the username or password does not fit its place: {error}", bad_login=True) from None
-    socket, patience_s = await client.take(), min(CONNECT_S, provider.response_seconds)
+    started_at, patience_s = monotonic(), min(CONNECT_S, provider.response_seconds)
+    try:
+        socket = await client.take()
+    except ConnectFailed as error:
+        trace(api, request, None, str(error), started_at)
+        raise
     try:
         if not may_send():
             raise ConnectFailed("this node no longer owns the connection")
-        started_at = monotonic()
         await asyncio.wait([socket.write(request)], timeout=patience_s)
     finally:
         socket.close()

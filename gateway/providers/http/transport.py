@@ -80,7 +80,7 @@ class HttpTransport(Transport):
         return True
 
     async def connect(self) -> None:
-        self._client.give_back(await self._client.take())
+        """There is nothing to keep open. The probe connects, and then asks the listener's `may_send`."""
 
     async def log_in(self) -> None:
         await probe(self._api, self._client, self.listener.may_send, strict=self._blames_provider())
