@@ -2,13 +2,14 @@
 
 import asyncio
 import dataclasses
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
 from gateway.database.engine import Database
-from gateway.ingress.sharing import Semaphores
+from gateway.ingress.sharing import Allowance, Semaphores
 from gateway.kafka.blocking import Kafka
 from gateway.model.errors import OperatorError
 from gateway.routing.live import LiveConfig
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 MAX_WAITING = 500  # of one customer's look-ups, and of its searches
 MAX_WAIT_S = 10
+MAX_PERCENT = 20  # of a core, for one customer, once it has used a second
 _THREADS = 12
 # What one customer may have running. Building a page is Python's work, and competes with the event loop.
 _LOOK_UPS_AT_ONCE, _SEARCHES_AT_ONCE = 4, 1
@@ -40,6 +42,7 @@ class Lookups:
         # Its own threads, so that a database that hangs cannot hold up name resolution or Kafka's admin calls.
         self._threads = ThreadPoolExecutor(_THREADS, "lookups")
         self._look_ups, self._searches = Semaphores(_LOOK_UPS_AT_ONCE), Semaphores(_SEARCHES_AT_ONCE)
+        self._allowance = Allowance(percent=MAX_PERCENT, burst_s=1)
 
     async def look_up(self, customer: str, id_: str) -> MessageView | None:
         """None for an unknown id, and for another customer's message."""
@@ -57,7 +60,15 @@ class Lookups:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     async def _run(self, shares: Semaphores, customer: str, work: Callable[[], T]) -> T:
-        deadline = monotonic() + MAX_WAIT_S
+        deadline, cost_s = monotonic() + MAX_WAIT_S, 0.0
+
+        def timed() -> T:
+            nonlocal cost_s
+            started = time.thread_time()
+            try:
+                return work()
+            finally:
+                cost_s = time.thread_time() - started
 
         async def in_turn() -> T:
             if shares.users(customer) >= MAX_WAITING:
@@ -65,7 +76,10 @@ class Lookups:
             async with shares.hold(customer):
                 if monotonic() > deadline:
                     raise TooManyLookups(_TOO_MANY)
-                return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+                try:
+                    return await asyncio.get_running_loop().run_in_executor(self._threads, timed)
+                finally:
+                    await asyncio.sleep(self._allowance.spend(customer, cost_s, monotonic()))
 
         # A thread cannot be stopped, so a caller that gives up must not free its place for another.
         return await asyncio.shield(in_turn())

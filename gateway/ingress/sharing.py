@@ -11,6 +11,8 @@ from gateway.runtime.clock import monotonic
 
 TURN_S = 0.008
 SLICE_S = 0.004
+MAX_REST_S = 10
+_MAX_OWNERS = 10_000
 
 Steps = Iterator[None]  # a job, as a generator that yields wherever it may be interrupted
 
@@ -63,6 +65,26 @@ class Turns:
             self._run(work)
 
 
+class Allowance:
+    """Holds each owner to a share of the node's time, after a burst. No I/O, no clock.
+
+    Taking turns is not enough against a flood: the loop would never be idle, and every stage would be slower for it.
+    """
+
+    def __init__(self, *, percent: float, burst_s: float) -> None:
+        self._share, self._burst_s = percent / 100, burst_s
+        self._paid_at: OrderedDict[Hashable, float] = OrderedDict()  # when what it has spent will have been earned
+
+    def spend(self, owner: Hashable, cost_s: float, now: float) -> float:
+        """Returns for how long the owner must now rest."""
+        free_until = now + self._burst_s / self._share
+        paid_at = max(self._paid_at.pop(owner, now), now) + cost_s / self._share
+        self._paid_at[owner] = paid_at = min(paid_at, free_until + MAX_REST_S)
+        if len(self._paid_at) > _MAX_OWNERS:
+            self._paid_at.popitem(last=False)
+        return max(0, paid_at - free_until)
+
+
 @dataclass
 class _Users:
     """One key's semaphore, and how many hold it or wait for it."""
@@ -107,16 +129,20 @@ class Slices:
     def __init__(self) -> None:
         self._owners, self._turn = Semaphores(1), asyncio.Lock()
 
-    def run(self, owner: Hashable, steps: Steps) -> Coroutine[Any, Any, None] | None:
-        """Runs the first slice now, so that a short job needs no task. Returns the rest to await, if there is any."""
-        return None if _run_slice(steps) else self._finish(owner, steps)
+    def run(self, owner: Hashable, steps: Steps, charge: Callable[[float], None]) -> Coroutine[Any, Any, None] | None:
+        """Runs the first slice now, so that a short job needs no task. Returns the rest to await, if there is any.
 
-    async def _finish(self, owner: Hashable, steps: Steps) -> None:
+        `charge` is told the time of each later slice.
+        """
+        return None if _run_slice(steps) else self._finish(owner, steps, charge)
+
+    async def _finish(self, owner: Hashable, steps: Steps, charge: Callable[[float], None]) -> None:
         async with self._owners.hold(owner):
             finished = False
             while not finished:
                 async with self._turn:
                     await asyncio.sleep(0)
+                    charge(SLICE_S)
                     finished = _run_slice(steps)
 
 

@@ -21,7 +21,7 @@ import uvloop
 
 MAX_STREAM_BYTES = 200_000_000
 IDLE_CONNECTIONS = 300
-_PATIENCE_S = 10
+_PATIENCE_S = 15
 _CHUNKED = "transfer-encoding: chunked\r\n"
 _MARKS = "\u0301" * 40_000 + "\u0316" * 40_000
 _MESSAGE = {"from": "Neighbour", "to": "+44 (0)7700 900-123", "text": "hello"}

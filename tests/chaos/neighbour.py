@@ -43,10 +43,9 @@ async def hostile_neighbour(story):
     answers = json.loads((await client.communicate())[0])
 
     counts = await asyncio.to_thread(_counts, ports) - before
-    answered = [sent for sent in traffic.sent[first:] if sent.answered_at]
     slowest_s = max((sent.answered_at or monotonic()) - sent.at for sent in traffic.sent[first:])
     faults = {
-        "of the customer's messages were not accepted": sum(not sent.acknowledged for sent in answered),
+        "of the customer's messages were refused": sum(bool(sent.refusals) for sent in traffic.sent[first:]),
         "of the customer's binds were lost": sum(not bind.usable for bind in binds),
         "leases ran out": counts["fenced"],
     }

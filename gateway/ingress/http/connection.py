@@ -9,10 +9,10 @@ from functools import lru_cache
 from http import HTTPStatus
 from typing import Any, cast
 
-from gateway.ingress.addresses import Networks, forwarded_address, is_within
+from gateway.ingress.addresses import Networks, forwarded_address, is_within, subscriber_of
 from gateway.ingress.http.dialect import SMALL_BODY_BYTES, Answer, Client, Dialect, Problem, Request, Screening
 from gateway.ingress.http.framing import MAX_HEAD_BYTES, RequestReader
-from gateway.ingress.sharing import Semaphores, Turns
+from gateway.ingress.sharing import Allowance, Semaphores, Turns
 from gateway.runtime import metrics, taps
 from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
@@ -25,6 +25,11 @@ MAX_LARGE_BODIES = 16  # in memory at once, for each account; its further reques
 MAX_DROPPED_BYTES = 16_000_000
 MAX_DROPPED_BYTES_OF_STRANGER = 1_100_000
 LINGER_S = 2
+# The share of a node's time that one client may take with requests that are refused, or need no login.
+UNPRODUCTIVE_PERCENT = 5
+_UNPRODUCTIVE_BURST_S = 0.25
+_PROBE_GAP_S = 0.25  # a stranger who asks less often may be a balancer's probe, which shares its address with a flood
+_DROPPING_S = 1e-9  # for each byte
 
 _READ_BYTES = 16_384
 _TASK_S = 0.0001  # about what a login or a look-up takes on the loop
@@ -44,6 +49,7 @@ class Shared:
         self.dialects, self.forwarded_from, self.count, self.forget = dialects, forwarded_from, count, forget
         self.headers = frozenset((b"x-forwarded-for", *(name for dialect in dialects for name in dialect.headers)))
         self.turns, self.large_bodies = Turns(), Semaphores(MAX_LARGE_BODIES)
+        self.unproductive = Allowance(percent=UNPRODUCTIVE_PERCENT, burst_s=_UNPRODUCTIVE_BURST_S)
         self.received = memoryview(bytearray(_READ_BYTES))
         self.tasks: set[asyncio.Task[None]] = set()
         self.closing = False
@@ -65,7 +71,7 @@ class HttpConnection(asyncio.BufferedProtocol):
         self._step: Callable[[], None] | None = self._read_head
         self._dialect = shared.dialects[0]
         self._account: str | None = None
-        self._forwarded_for = ""
+        self._forwarded_for, self._unproductive_at = "", -math.inf
         self._body_limit = self._droppable = 0
         self._room: asyncio.Event | None = None  # while a large body is in memory; setting it frees the room
         self._writable = self._begun = True
@@ -147,9 +153,12 @@ class HttpConnection(asyncio.BufferedProtocol):
         self._awaits_turn = False
         if self._step is None or self._transport.is_closing() or not (self._writable or self._step == self._linger):
             return
+        request, started = self._reader.request, monotonic()
         try:
             self._step()
+            request.cost_s += monotonic() - started
         except Exception as error:  # noqa: BLE001 (a bug in one route must not leave its client waiting)
+            request.cost_s += monotonic() - started
             self._fail(error)
         if self._paused and len(self._reader.buffer) <= MAX_HEAD_BYTES:
             self._pause(False)
@@ -284,6 +293,25 @@ class HttpConnection(asyncio.BufferedProtocol):
         self._reply(self._dialect.spell(problem))
 
     def _reply(self, answer: Answer) -> None:
+        if (400 <= answer.status < 500 or self._reader.request.public) and (rest_s := self._rest_s()):
+            self._step, self.deadline = None, math.inf
+            asyncio.get_running_loop().call_later(rest_s, self._send, answer)
+        else:
+            self._send(answer)
+
+    def _rest_s(self) -> float:
+        """How much later to answer a request that brought no message. A client that awaits its answers then slows."""
+        reader, now, account = self._reader, monotonic(), self._client.account
+        droppable = MAX_DROPPED_BYTES if account else MAX_DROPPED_BYTES_OF_STRANGER
+        to_drop = droppable if reader.unread is None else min(reader.unread, droppable)
+        cost_s = reader.request.cost_s + _TASK_S + to_drop * _DROPPING_S
+        rest_s = self._shared.unproductive.spend(account or (subscriber_of(reader.request.address),), cost_s, now)
+        if account is None and now - self._unproductive_at > _PROBE_GAP_S:
+            rest_s = 0
+        self._unproductive_at = now + rest_s
+        return rest_s
+
+    def _send(self, answer: Answer) -> None:
         reader = self._reader
         self._free_room()
         if self._transport.is_closing():

@@ -46,7 +46,10 @@ class Request:
     Requests with the same head may share their `headers`, so a dialect must not change them.
     """
 
-    __slots__ = ("address", "body", "client", "customer", "generation", "headers", "method", "name", "path", "url")
+    __slots__ = (
+        "address", "body", "client", "cost_s", "customer", "generation", "headers", "method", "name", "path", "public",
+        "url",
+    )  # fmt: skip
 
     # Set by a login:
     customer: Customer
@@ -59,6 +62,12 @@ class Request:
         self.headers: dict[bytes, bytes] = {}
         self.name = ""  # that its login gave, whether or not it passed
         self.body = b""  # empty until `screen` has passed the request
+        self.public = False  # set by `screen` for a route that needs no login
+        self.cost_s = 0.0  # of the event loop's time
+
+    def charge(self, seconds: float) -> None:
+        """A dialect need only tell of the work that it does in a task."""
+        self.cost_s += seconds
 
     @property
     def query(self) -> bytes:

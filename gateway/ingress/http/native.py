@@ -87,6 +87,7 @@ class NativeApi:
         elif reads and _MESSAGES in (path, path.rpartition(b"/")[0]):
             limit = SMALL_BODY_BYTES
         elif path == _OPENAPI or (not reads and path.startswith(_MESSAGES)):
+            request.public = True
             return SMALL_BODY_BYTES
         else:
             raise Problem(404, "no_such_route", SEE_ROUTES)
@@ -103,7 +104,7 @@ class NativeApi:
         if request.method == b"POST" and path == _MESSAGES:
             self._submit(request, reply)
         elif request.method == b"POST" and path == _BATCH:
-            return self._slices.run(request.customer.name, self._submit_batch(request, reply))
+            return self._slices.run(request.customer.name, self._submit_batch(request, reply), request.charge)
         elif request.method not in (b"GET", b"HEAD"):
             reply(wrong_method(_METHODS.get(path, b"GET")))
         elif path == _OPENAPI:
@@ -178,7 +179,7 @@ class NativeApi:
             raise Problem(404, "no_such_message", "You have no message with this id, or it is past retention.")
         if isinstance(found, MessageView):
             reply(Answer(status=200, body=_json(found)))
-        elif rest := self._slices.run(customer.name, _answer_page(found, reply)):
+        elif rest := self._slices.run(customer.name, _answer_page(found, reply), request.charge):
             await rest
 
 

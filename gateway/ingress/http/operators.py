@@ -36,6 +36,7 @@ class OperatorRoutes:
     def screen(self, request: Request) -> int:
         if request.path not in self.prefixes:
             raise Problem(404, "no_such_route", SEE_ROUTES)
+        request.public = True
         return SMALL_BODY_BYTES
 
     def handle(self, request: Request, reply: Reply) -> Pending | None:
@@ -68,6 +69,6 @@ class OperatorRoutes:
             self._next_metrics, started = None, monotonic()
             loop = asyncio.get_running_loop()
             text = await loop.run_in_executor(self._metrics_thread, prometheus_client.generate_latest)
-            # The thread competes with the loop for the interpreter, so a flood gets a fifth of the time at most.
-            self._rested_at = monotonic() + min(_MAX_REST_S, 4 * (monotonic() - started))
+            # The thread competes with the loop for the interpreter, so a flood gets a tenth of the time at most.
+            self._rested_at = monotonic() + min(_MAX_REST_S, 9 * (monotonic() - started))
             return text

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from gateway.ingress import logins
+from gateway.ingress.sharing import Allowance
 from tests.unit.ingress.servers import GOOD, Servers, post, request
 
 _FULL = GOOD | {"validity": 60, "class": "bulk", "callback": "https://a.example:1/r", "flash": True}
@@ -72,8 +73,9 @@ def _node():
 
 
 async def _answers(servers, stream):
-    # Each input starts with a clean record, or wrong logins would be slowed.
+    # Each input starts with a clean record, or wrong logins and other refusals would be slowed.
     servers.smpp.logins._penalties = servers.smpp.logins._penalties_of_unknown = logins.Penalties()
+    servers.http._shared.unproductive = servers.lookups._allowance = Allowance(percent=100, burst_s=100)
     servers.writer.writes.clear()
     connection, wire = servers.http.accept(), Wire()
     connection.connection_made(wire)

@@ -45,15 +45,41 @@ async def test_long_jobs_run_a_slice_to_a_turn_and_a_second_owner_does_not_wait_
             yield
         finished.append(name)
 
-    slices, finished = sharing.Slices(), []
-    assert slices.run("a", iter([None] * 10)) is None
-    rests = [slices.run(name[0], job(name)) for name in ("a1", "a2", "a3", "b1")]
+    slices, finished, charged = sharing.Slices(), [], []
+    assert slices.run("a", iter([None] * 10), charged.append) is None
+    rests = [slices.run(name[0], job(name), charged.append) for name in ("a1", "a2", "a3", "b1")]
     jobs = asyncio.gather(*rests)
     while not jobs.done():
         before = clock.now
         await asyncio.sleep(0)
         assert clock.now - before < 3 * sharing.SLICE_S
-    assert finished == ["a1", "b1", "a2", "a3"]
+    assert (finished, len(charged)) == (["a1", "b1", "a2", "a3"], 16)
+
+
+def test_after_its_burst_an_owner_rests_until_it_is_within_its_share():
+    allowance = sharing.Allowance(percent=25, burst_s=1)
+    assert [allowance.spend("a", 0.5, 0) for _ in range(4)] == [0, 0, 2, 4]
+    assert (allowance.spend("b", 0.5, 0), allowance.spend("a", 100, 0)) == (0, sharing.MAX_REST_S)
+    assert allowance.spend("a", 0.5, sharing.MAX_REST_S + 2) == 0
+
+
+async def test_refusals_and_public_routes_are_answered_later_but_no_message_or_lone_probe_is(servers, monkeypatch):
+    def call_later(delay_s, *work):
+        rests.append(delay_s == 77)
+        return real(0 if delay_s == 77 else delay_s, *work)
+
+    async def is_late(client, sent):
+        rests.clear()
+        await client.ask(sent)
+        return any(rests)
+
+    rests, (own, stranger), probe = [], [await servers.connect() for _ in range(2)], request("GET", "/readyz")
+    real = asyncio.get_running_loop().call_later
+    monkeypatch.setattr(asyncio.get_running_loop(), "call_later", call_later)
+    monkeypatch.setattr(servers.http._shared.unproductive, "spend", lambda *_: 77)
+    monkeypatch.setattr("gateway.ingress.http.connection._PROBE_GAP_S", 600)
+    assert [await is_late(own, sent) for sent in (post(), post(to="x"), probe, post())] == [False, True, True, False]
+    assert [await is_late(stranger, probe) for _ in range(2)] == [False, True]
 
 
 async def test_a_batch_that_takes_many_slices_is_still_taken_or_refused_whole(servers, monkeypatch):
