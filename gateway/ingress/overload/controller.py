@@ -60,10 +60,12 @@ class Controller:
         error_s = min(_MAX_ERROR_S, delay.seconds - TARGET_S)
         if error_s < 0 and anyone_slowed:
             growth = -error_s * _INTEGRAL + _PROBING * min(4, max(0, now - self._behind_at - 1))
-            # A limit that nobody reaches, as when another node's is lower, says nothing about the capacity.
-            self._capacity *= math.exp(growth * passed_s) if self._capacity < 2 * heaviest else 1
+            self._capacity *= math.exp(growth * passed_s)
         elif error_s > 0 and trend > -0.1:  # else the limit is already low enough
             self._capacity *= math.exp(-error_s * _INTEGRAL * passed_s)
+        if anyone_slowed:
+            # A rate far above any that was lately reached, as when another node's limit is lower, is only a guess.
+            self._capacity = min(self._capacity, 2 * max(heaviest, self._usual))
         self._capacity = max(floor, self._capacity)
         expected_s = min(_MAX_ERROR_S, max(-TARGET_S, delay.seconds + _LOOK_AHEAD_S * trend - TARGET_S))
         return Limit(
