@@ -40,7 +40,7 @@ class Overload(msgspec.Struct, frozen=True, kw_only=True):
         more = f"; and {len(self.slowed) - 4} more" if len(self.slowed) > 4 else ""
         stage = f"{self.stage} on {self.node}"
         return (
-            f"Overloaded for {self.for_s} s: {stage} cannot keep up ({self.behind_s:g} s behind), so {senders}{more}."
+            f"Overloaded for {self.for_s} s: {stage} is at its limit ({self.behind_s:g} s behind), so {senders}{more}."
         )
 
 
