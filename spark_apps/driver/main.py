@@ -106,8 +106,12 @@ class Driver:
         )
         sent_at, value = monotonic(), encode(beat)
         stored: list[Message] = []
-        self._producer.produce(self._topic, value, None, 0, lambda error, m: None if error else stored.append(m))
-        self._producer.flush()
+        try:
+            self._producer.produce(self._topic, value, None, 0, lambda error, m: None if error else stored.append(m))
+            self._producer.flush()
+        except (KafkaException, SystemError) as error:  # an idempotent producer fails for good if a log loses its tail
+            log.error("replacing a failed Kafka producer", reason=str(error.__cause__ or error))
+            self._producer = clients.producer(self._kafka.settings, SPARK_BEAT_S)
         if not stored:
             return None
         if self._settings.spark_checkpoints and (offset := stored[0].offset()) is not None:

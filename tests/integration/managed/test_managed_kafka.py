@@ -5,6 +5,8 @@ import json
 import os
 import re
 import shutil
+import signal
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -28,6 +30,7 @@ from gateway.operations.dead_letters import dead_letters
 from gateway.registry.store import Registry, load
 from gateway.runtime.settings import load_settings
 from gateway.simulator.esme import text_messages
+from gateway.smpp.constants import Status
 from spark_apps.assembly.progress import read_progress
 from tests.integration.managed.guarded_kafka import CLIENT, SECRET, GuardedKafka
 from tests.integration.platform import Platform, free_base_port, until
@@ -83,11 +86,16 @@ async def scene(managed):
     await scene.close()
 
 
+async def submit(bind, part):
+    """Its id, or None for the temporary error that a node gives while it replaces its producer."""
+    status, id_ = await bind.submit(part)
+    assert status in (0, Status.QUEUE_FULL)
+    return None if status else id_
+
+
 async def send(scene, bind, label, reference, *, only_first=False):
     parts = text_messages(scene.number, HANDSET, label * 200, reference, registered_delivery=1)
-    answers = [await bind.submit(part) for part in (parts[:1] if only_first else parts)]
-    assert not any(status for status, _ in answers)
-    return [id_ for _, id_ in answers]
+    return [await until(partial(submit, bind, part)) for part in (parts[:1] if only_first else parts)]
 
 
 def statuses(*binds):
@@ -170,13 +178,18 @@ async def test_parts_at_the_offsets_of_a_lost_tail_are_joined_and_archived(scene
     await until(lambda: len(statuses(bind)) == 16)
     await until(lambda: before <= archived())
 
-    await asyncio.to_thread(platform.broker.kill)
-    os.truncate(log, kept)
-    await asyncio.to_thread(platform.broker.start)
-    await scene.bound(smsc)
-    bind = await scene.bind()
-    after = await send_all("mnopqrstuvw", 30)
+    # Spark sleeps until the log has grown past its position again, so that the offsets show nothing amiss.
+    spark = platform.processes.pid("spark")
+    os.kill(spark, signal.SIGSTOP)
+    try:
+        await asyncio.to_thread(platform.broker.kill)
+        os.truncate(log, kept)
+        await asyncio.to_thread(platform.broker.start)
+        await scene.bound(smsc)
+        after = await send_all("mnopqrstuvw", 30)
+    finally:
+        os.kill(spark, signal.SIGCONT)
 
-    await until(lambda: {(id_, "DELIVRD") for id_ in after} <= statuses(*scene._binds), 120)
+    await until(lambda: {(id_, "DELIVRD") for id_ in after} <= statuses(bind), 120)
     assert sorted(texts(smsc)) == [label * 200 for label in "efghijklmnopqrstuvw"]
     await until(lambda: after <= archived())
