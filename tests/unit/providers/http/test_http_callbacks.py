@@ -115,6 +115,7 @@ class Door:
     async def call(self, path, body, **headers):
         request, answers = Request(Client("192.0.2.1")), []
         request.method, request.url = b"POST", f"/providers/{path.format(token=self.token)}".encode()
+        request.path = request.url
         request.headers = {name.replace("_", "-").encode(): value.encode() for name, value in headers.items()}
         try:
             self.dialect.screen(request)
