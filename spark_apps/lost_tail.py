@@ -21,7 +21,6 @@ class Lookout:
     def __init__(self, settings: dict[str, str], group: str) -> None:
         extra = {"enable.partition.eof": True, "fetch.wait.max.ms": 20}
         self._consumer = clients.consumer(settings, group, **extra)
-        self._counts: dict[str, int] = {}
 
     def close(self) -> None:
         self._consumer.close()
@@ -31,7 +30,10 @@ class Lookout:
 
         A position is the next offset, and the append time of the record before it.
         """
-        later = [TopicPartition(*partition, at + 1) for partition, (_, at) in positions.items() if self._has(partition)]
+        # Fresh metadata, or the client would go on asking a former leader. A topic that was made again may be smaller.
+        topics = {topic for topic, _ in positions}
+        counts = {name: len(self._consumer.list_topics(name, _TIMEOUT_S).topics[name].partitions) for name in topics}
+        later = [TopicPartition(topic, n, at + 1) for (topic, n), (_, at) in positions.items() if n < counts[topic]]
         found = {}
         for first in self._consumer.offsets_for_times(later, _TIMEOUT_S) if later else ():
             if first.error is not None:
@@ -44,13 +46,6 @@ class Lookout:
                 if end < next_offset or self._append_time(partition, next_offset - 1) != at:
                     found[partition] = range(first.offset, min(end, next_offset))
         return found
-
-    def _has(self, partition: TopicAndPartition) -> bool:
-        """A topic that was made again may have fewer partitions."""
-        topic, number = partition
-        if number >= self._counts.get(topic, 0):
-            self._counts[topic] = len(self._consumer.list_topics(topic, _TIMEOUT_S).topics[topic].partitions)
-        return number < self._counts[topic]
 
     def _append_time(self, partition: TopicAndPartition, offset: int) -> int | None:
         with closing(self.read(partition, range(offset, offset + 1))) as records:
