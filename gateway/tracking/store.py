@@ -21,7 +21,6 @@ from gateway.model.records import (
     Fragment,
     Message,
     MessageSummary,
-    Noted,
     Reported,
     Submitted,
     decode_events,
@@ -154,9 +153,6 @@ class _Transaction:
         else:
             self._replacing[m.id] = self._row(m.id, m)  # replaces the row of the part whose id it took
             self._alias(MessageSummary.of(m))
-        if m.missing_parts:
-            detail = f"these parts never came: {', '.join(map(str, m.missing_parts))}"
-            self._events.append((Noted(MessageSummary.of(m), at=m.accepted_at, event="partial", detail=detail), 0))
 
     def _alias(self, summary: MessageSummary) -> None:
         self._aliases |= {id_: (id_, summary.id, summary.accepted_at) for id_ in summary.ids if id_ != summary.id}

@@ -260,12 +260,6 @@ def test_a_replay_after_a_restore_keeps_to_what_the_customer_was_told(store):
     assert (published(store.report("a")), store.status("a")) == ([], "unknown")
 
 
-def test_a_partial_reply_says_so_in_its_timeline(store):
-    store.read(TOPICS.replies, message("r", provider="acme", missing_parts=(2, 3)))
-    steps = [(step.event, step.detail) for step in search.get(store.database, "r").timeline]
-    assert steps == [("accepted", ""), ("partial", "these parts never came: 2, 3")]
-
-
 @pytest.mark.parametrize("key", ["a\0b", "".join(map(chr, range(0x4E00, 0x6000)))], ids=["nul", "long"])
 def test_no_id_or_address_from_a_provider_stops_the_tracker(store, key):
     m = message("a", source="x\0y", receipt=ANY_OUTCOME)
