@@ -66,7 +66,7 @@ async def test_a_provider_is_onboarded_updated_and_retired(platform, airflow, sc
     before = published_config(platform.kafka()).providers[smsc.name]
     connection_to(airflow, smsc, wrong)
     run = await to_thread(airflow.run, "onboard_provider", **form, rate=50)
-    assert (run.state, "The password is wrong" in run.log) == ("failed", True), run.log
+    assert (run.state, "the password is wrong" in run.log) == ("failed", True), run.log
     assert published_config(platform.kafka()).providers[smsc.name] == before
     await scene.bound(smsc)
 
@@ -91,7 +91,7 @@ async def test_a_wrong_password_fails_clearly_and_leaves_nothing(platform, airfl
     smsc = await scene.smsc(Habits("heliograph", "right"))
     connection = connection_to(airflow, smsc, "mistyped")
     run = await to_thread(airflow.run, "onboard_provider", name=smsc.name, connection_id=connection, prefix="44")
-    assert (run.state, "The password is wrong" in run.log) == ("failed", True), run.log
+    assert (run.state, "the password is wrong" in run.log) == ("failed", True), run.log
     kafka = platform.kafka()
     assert smsc.name not in published_config(kafka).model_dump_json()
     assert not [topic for topic in kafka.admin.list_topics(timeout=20).topics if smsc.name in topic]
