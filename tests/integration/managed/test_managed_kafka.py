@@ -168,7 +168,10 @@ async def test_parts_at_the_offsets_of_a_lost_tail_are_joined_and_archived(scene
     kept = log.stat().st_size
 
     def archived():
-        rows = pyarrow.dataset.dataset(platform.home / "archive" / "v1", partitioning="hive").to_table().to_pylist()
+        try:
+            rows = pyarrow.dataset.dataset(platform.home / "archive" / "v1", partitioning="hive").to_table().to_pylist()
+        except FileNotFoundError:
+            return set()  # it is not yet made, or its files are being merged
         return {row["id"] for row in rows if row["kind"] == "part"}
 
     async def send_all(labels, first_reference):
