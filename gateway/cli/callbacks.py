@@ -7,7 +7,7 @@ import typer
 from gateway.cli.common import AsJson, print_json, running_settings
 
 _WHERE = {
-    "kannel": 'Make it the get-url of an sms-service with keyword = default, catch-all = true, max-messages = 0.',
+    "kannel": "Make it the get-url of an sms-service with keyword = default, catch-all = true, max-messages = 0.",
     "jasmin": "Make it the url of an httpccm connector, with method POST, and route MO messages to that.",
     "twilio": "Make it each number's webhook for incoming messages, with HTTP POST.",
 }

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from gateway.cluster.agent import Agent
 from gateway.cluster.load import Load
@@ -32,9 +32,16 @@ class LoadWatch:
     """Measures this node's stages, steps its governor, and makes the writes that the governor lets go."""
 
     def __init__(
-        self, intake: Intake, agent: Agent, supervisor: Supervisor, readers: Mapping[str, Reader], deliveries: str
+        self,
+        intake: Intake,
+        agent: Agent,
+        supervisor: Supervisor,
+        readers: Mapping[str, Reader],
+        deliveries: str,
+        favour_sending: Callable[[bool], None],
     ) -> None:
-        """`deliveries` is the topic of that name."""
+        """`deliveries` is the topic of that name. `favour_sending` is told often whether a lone burst is under way."""
+        self._favour_sending = favour_sending
         self._intake, self._agent, self._supervisor = intake, agent, supervisor
         self._readers, self._deliveries = readers, deliveries
         self._governor, self._delays = intake.governor, Delays()
@@ -80,6 +87,7 @@ class LoadWatch:
         delay = max(self._delays.of_logs(self._logs(), now), self._of_windows)
         for write in governor.step(delay, [beat.about.load for beat in agent.others()], now):
             write()
+        self._favour_sending(governor.is_lone_burst)
         if governor.has_news:
             agent.announce()
         metrics.STAGE_DELAY.set(delay.seconds)

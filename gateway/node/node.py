@@ -61,7 +61,9 @@ class Node:
         logins, self._lookups = Logins(live), Lookups(self._database, kafka, live)
         self._smpp = SmppServer(intake, logins, self._lookups, agent, self._stages.relay.receivers)
         native = NativeApi(intake, Gatherer(intake), logins, self._lookups)
-        self._load = LoadWatch(intake, agent, self._supervisor, readers, kafka.topics.deliveries)
+        self._load = LoadWatch(
+            intake, agent, self._supervisor, readers, kafka.topics.deliveries, self._stages.favour_sending
+        )
         self._disks = DiskWatch(settings, kafka, agent, intake)
         dialects = (
             native,

@@ -99,6 +99,10 @@ class Stages:
             **dict.fromkeys(UNIT_WAYS, deliveries.run_own_topic),
         }
 
+    def favour_sending(self, wanted: bool) -> None:
+        """While a burst can delay nobody but its own sender, it is sent first and tracked afterwards."""
+        self._store.give_way(wanted)
+
     async def close(self) -> None:
         """Call after all work has ended. It also ends the readers."""
         await asyncio.gather(self._store.close(), self._webhooks.close())

@@ -1,7 +1,7 @@
 """The process in which a node does its tracking SQL, and the node's handle on it.
 
 A thread would compete with traffic for the interpreter, and would freeze with its node while holding the
-database's write lock. The process runs at a lower priority, and ends when its input closes.
+database's write lock. The process ends when its input closes.
 """
 
 import asyncio
@@ -34,6 +34,19 @@ class StoreProcess:
     def __init__(self) -> None:
         self._process: asyncio.subprocess.Process | None = None
         self._lock = asyncio.Lock()
+        self._gives_way = False
+
+    def give_way(self, wanted: bool) -> None:
+        """Lowers the child's share of the CPU, or restores it. Call it often: Linux takes ten changes a second.
+
+        It sets the priority of the child's session, since an ordinary user cannot undo `nice`. Where the kernel does
+        not share the CPU by session, this has no effect.
+        """
+        if self._process and wanted != self._gives_way:
+            with contextlib.suppress(OSError):
+                if os.getsid(self._process.pid) == self._process.pid:  # else it is still in the node's session
+                    Path(f"/proc/{self._process.pid}/autogroup").write_text(str(_NICE if wanted else 0))
+                    self._gives_way = wanted
 
     async def give(self, request: StoreRequest) -> StoreResult:
         async with self._lock:
@@ -58,24 +71,17 @@ class StoreProcess:
             await process.wait()
 
     def _kill(self) -> None:
-        process, self._process = self._process, None
+        process, self._process, self._gives_way = self._process, None, False
         if process and process.returncode is None:
             process.kill()
-
-
-def _lower_priority() -> None:
-    os.nice(_NICE)
-    # Desktop kernels share the CPU between sessions first, and heed a priority only within one.
-    with contextlib.suppress(OSError):
-        os.setsid()
-        Path("/proc/self/autogroup").write_text(str(_NICE))
 
 
 def main() -> None:
     # A signal to the whole process group must not cut short the node's handover.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    _lower_priority()
+    with contextlib.suppress(OSError):
+        os.setsid()  # for `StoreProcess.give_way`
     store = TrackingStore(load_settings())
     gc.freeze()
     gc.set_threshold(50_000)

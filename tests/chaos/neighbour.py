@@ -37,8 +37,15 @@ async def hostile_neighbour(story):
     before, first, binds = await asyncio.to_thread(_counts, ports), len(traffic.sent), list(traffic._binds.values())
 
     arguments = str(_SECONDS), f"neighbour:{password}", *(f"{smpp}:{http}" for smpp, http in ports)
+    # In our session it would share the simulated providers' part of the CPU, and their delay would count as a gap.
     client = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "tests.chaos.bad_client", *arguments, cwd=CHECKOUT, stdout=asyncio.subprocess.PIPE
+        sys.executable,
+        "-m",
+        "tests.chaos.bad_client",
+        *arguments,
+        cwd=CHECKOUT,
+        stdout=asyncio.subprocess.PIPE,
+        start_new_session=True,
     )
     answers = json.loads((await client.communicate())[0])
 

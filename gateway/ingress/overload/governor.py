@@ -28,6 +28,7 @@ class Governor:
         self.throttle = Throttle()
         self.limit: Limit | None = None  # the lowest of any node
         self.is_busy = False  # the cluster takes enough for overload to be possible
+        self.is_lone_burst = False  # one customer sends a burst, and nobody else is there to be delayed by it
         self._controller = Controller()
         self._counts: dict[str, int] = {}
         self._intervals: deque[tuple[float, dict[str, int]]] = deque()  # when each began, and its counts
@@ -59,7 +60,9 @@ class Governor:
             self._burst += total * (now - began_at)
         elif not delay.seconds:
             self._burst = 0
-        if self._burst < LONE_BURST and len({name for load in loads for name in load.recent}) < 2:
+        is_alone = self._burst < LONE_BURST and len({name for load in loads for name in load.recent}) < 2
+        self.is_lone_burst = is_alone and self._burst > 0
+        if is_alone:
             delay = Delay(delay.seconds / _LONE_PATIENCE, delay.stage)
         own.limit = self._controller.step(delay, sending, any(load.slowed for load in loads), now)
         self.limit = min((load.limit for load in loads if load.limit), key=lambda it: it.per_second, default=None)
