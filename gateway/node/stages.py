@@ -68,6 +68,7 @@ class Stages:
         storage = QueueStorage(topics=topics, writer=writer, checkpoints=checkpoints, rereader=self._queue_rereader)
         self.relay = Relay(topics.relay, readers["customers"], writer, agent, live)
         self._store = StoreProcess()
+        self._favours_sending = False
         self._rereader = Rereader(kafka.settings, topics.group("customers"))
         self._webhooks = Webhooks(settings.callback_networks, vault.webhook_secret)
         inbound = Inbound(settings, topics, live)
@@ -79,6 +80,7 @@ class Stages:
             inbound=inbound,
             new_transport=partial(new_transport, vault),
             open_slots=agent.open_slots,
+            is_lone_burst=lambda: self._favours_sending,
         )
         deliveries = Deliveries(
             storage=storage,
@@ -101,6 +103,7 @@ class Stages:
 
     def favour_sending(self, wanted: bool) -> None:
         """While a burst can delay nobody but its own sender, it is sent first and tracked afterwards."""
+        self._favours_sending = wanted
         self._store.give_way(wanted)
 
     async def close(self) -> None:

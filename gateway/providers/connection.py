@@ -44,9 +44,10 @@ class Providers:
     inbound: Inbound
     new_transport: Callable[[Provider, Listener], Transport]  # raises OperatorError
     open_slots: Callable[[str], list[int]]  # a provider's connections that are up, on any node
+    is_lone_burst: Callable[[], bool] = bool  # whether only one customer is sending in the whole cluster
 
     async def run(self, assignment: Assignment) -> None:
-        async with open_queues(self.storage, self.readers, self.live, assignment) as runner:
+        async with open_queues(self.storage, self.readers, self.live, assignment, self.is_lone_burst) as runner:
             await Connection(self, assignment, runner).run()
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -28,7 +28,11 @@ _RETRY_READ_S, _RETRY_LEASE_S = 1, 0.1
 
 @asynccontextmanager
 async def open_queues(
-    storage: QueueStorage, readers: Mapping[str, Reader], live: LiveConfig, assignment: Assignment
+    storage: QueueStorage,
+    readers: Mapping[str, Reader],
+    live: LiveConfig,
+    assignment: Assignment,
+    is_lone_burst: Callable[[], bool] = bool,
 ) -> AsyncIterator[Runner[Message]]:
     """A runner on all the queues of a provider's unit. `readers` has those that QUEUES names."""
     unit = assignment.unit
@@ -45,6 +49,8 @@ async def open_queues(
     ]
     async with open_runner(storage, assignment, sources, decode_message) as runner, asyncio.TaskGroup() as group:
         reading = _ReadAhead(runner, assignment, storage.rereader)
+        for partition in reading.partitions:
+            partition.is_lone_burst = is_lone_burst
         assignment.waiting = partial(_waiting_by_customer, reading.partitions, live)
         tasks = group.create_task(reading.hand_out_forever()), group.create_task(reading.refill_forever())
         yield runner

@@ -21,6 +21,7 @@ from gateway.queues.subqueues import SharedPartition, Subqueue, SubqueueCheckpoi
 
 _PATIENCE_S = 0.75  # the partition splits when a new message would wait for longer
 WATCH_S = 0.2  # the time over which its pace is measured
+_FAST = 2000  # records a second from which a lone burst is left unsplit
 _TIDY_S = 1
 _BUFFERED, _MIN_BUFFERED = 8000, 20  # records in memory: for all of a partition's subqueues, and at least for each
 _OPEN, _MIN_OPEN = 10_000, 50  # the same for open jobs
@@ -141,6 +142,7 @@ class FairPartition(SharedPartition[Message]):
     ) -> None:
         super().__init__(topic, partition, saved, decode_message, subqueues, weight)
         self.on_want: Callable[[], None] = lambda: None
+        self.is_lone_burst: Callable[[], bool] = bool  # whether only one customer is sending in the whole cluster
         self.log_end: Callable[[], int] = int  # as last heard
         self.shared_room = self.room
         self.wanting = dict.fromkeys(key for key, queue in self.subqueues.items() if queue.is_behind)  # in turn
@@ -317,7 +319,9 @@ class FairPartition(SharedPartition[Message]):
             if now - then_at < WATCH_S:
                 return
             unread = max(self.log_end(), self.arrivals) - offset
-            if unread * (now - then_at) > (offset - then) * _PATIENCE_S:
+            # A split costs CPU, which is what limits a queue this fast, and with one sender it would help nobody.
+            is_spared = offset - then >= _FAST * (now - then_at) and self.is_lone_burst()
+            if unread * (now - then_at) > (offset - then) * _PATIENCE_S and not is_spared:
                 self.expect_wait()
                 return
         self._watched = offset, now

@@ -251,3 +251,13 @@ def test_through_splits_replays_handovers_and_crashes_nothing_is_lost_and_only_a
     assert all(count <= 1 + history.may_repeat[id_] for id_, count in history.accepted.items())
     owner = history.queue.owner
     assert (owner.progress(), owner.waiting()) == ((len(history.queue.log), 0), {})
+
+
+@pytest.mark.parametrize(("sent", "is_lone", "splits"), [(500, True, False), (500, False, True), (10, True, True)])
+def test_only_a_fast_queue_with_a_lone_sender_is_spared_its_split(sent, is_lone, splits):
+    queue = FairLog()
+    queue.owner.is_lone_burst = lambda: is_lone
+    queue.append(of("bulk", 4000))
+    queue.send(sent, at_once=100)
+    queue.wait()
+    assert bool(queue.owner.subqueues) == splits
