@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import pandas as pd
@@ -15,14 +16,13 @@ from gateway.kafka.topics import Topics
 from gateway.runtime.settings import Settings
 from spark_apps import kafka
 from spark_apps.assembly.assembler import Assembler, Finished, LogRecord
+from spark_apps.assembly.catching_up import feed_batch
 from spark_apps.assembly.outputs import outputs
 from spark_apps.assembly.progress import read_progress
 from spark_apps.lost_tail import Lookout
 
 _TRIGGER = "500 milliseconds"
 _MAX_PARTS_A_BATCH = 100_000
-# A log loses its tail only when a broker restarts or a leader changes, and nothing is appended for longer than this.
-_SHORTEST_OUTAGE_MS = 1000
 
 
 @dataclass(frozen=True)
@@ -42,16 +42,13 @@ class _Task:
         columns = ("offset", "at", "value")
         rows = [row for frame in frames for row in zip(*(frame[name].tolist() for name in columns), strict=True)]
         rows.sort(key=lambda row: row[0])
-        (next_offset, latest), (offset, at, _) = assembler.position, rows[0]
-        if next_offset > 0 and (offset < next_offset or at - latest >= _SHORTEST_OUTAGE_MS):
-            assembler.feed(self._skipped(partition, assembler.position, offset))
-        assembler.feed(rows)
+        feed_batch(assembler, rows, partial(self._skipped, partition))
         state.update((assembler.save(),))
         if records := outputs(assembler, Topics(self.prefix), *partition):
             yield pd.DataFrame(records, columns=["topic", "partition", "value", "key"])
 
     def _skipped(self, partition: TopicAndPartition, position: tuple[int, int], before: int) -> list[LogRecord]:
-        """The records below the batch's first offset that Spark has skipped. A failure fails the batch."""
+        """The records below the offset `before` that Spark has skipped. A failure fails the batch."""
         if self.prefix not in self._lookouts:
             self._lookouts[self.prefix] = Lookout(self.client_settings, Topics(self.prefix).group("spark"))
         lookout = self._lookouts[self.prefix]

@@ -6,6 +6,9 @@ import pytest
 from confluent_kafka import KafkaError, TopicPartition
 
 from gateway.kafka import clients
+from gateway.model.records import Tick, encode
+from spark_apps.assembly.assembler import Assembler
+from spark_apps.assembly.catching_up import feed_batch
 from spark_apps.lost_tail import Lookout
 
 PARTS = ("parts", 0)
@@ -56,3 +59,27 @@ def test_only_new_records_below_a_readers_position_were_skipped(monkeypatch, tim
     lookout = Lookout({}, "group")
     skipped = lookout.skipped({PARTS: (4, 40), ("parts", 1): (9, 1)})
     assert [record.offset() for where, offsets in skipped.items() for record in lookout.read(where, offsets)] == missed
+
+
+@pytest.mark.parametrize(
+    "batches",
+    [
+        [[(0, 1000), (1, 1010), (2, 3000)], [(3, 20_003), (4, 20_004)]],
+        [[(0, 1000), (1, 1010)], [(2, 3000)], [(3, 20_003), (4, 20_004)]],
+        [[(0, 1000), (1, 1010)], [(2, 3000), (3, 20_003), (4, 20_004)]],
+    ],
+    ids=["between two batches", "while a batch with an old record is under way", "within a batch"],
+)
+def test_assembly_reads_each_new_record_once_whenever_the_tail_is_lost(monkeypatch, batches):
+    times, read, tick = [20_000 + offset for offset in range(5)], [], encode(Tick())
+    monkeypatch.setattr(clients, "consumer", lambda *_, **__: LogConsumer(times))
+    assembler = Assembler(*PARTS)
+    monkeypatch.setattr(assembler, "_read", lambda offset, _: read.append((offset, assembler._state.clock)))
+
+    def find_skipped(position, before):
+        offsets = Lookout({}, "group").skipped({PARTS: position}).get(PARTS)
+        return [(n, times[n], tick) for n in range(offsets.start, before)] if offsets and batch != batches[0] else []
+
+    for batch in batches:
+        feed_batch(assembler, [(offset, at, tick) for offset, at in batch], find_skipped)
+    assert read == [(0, 1000), (1, 1010), (2, 3000), *enumerate(times)]
