@@ -1,6 +1,5 @@
 """What a report reads besides the archive: the tracker's outcomes, and what Kafka holds beyond the archive."""
 
-import json
 from pathlib import Path
 from typing import get_args
 
@@ -21,7 +20,7 @@ from gateway.runtime.settings import Settings
 from gateway.tracking.row_keys import id_of
 from spark_apps.archive.manifest import Manifest
 from spark_apps.archive.query import archived_topics
-from spark_apps.kafka import source_options
+from spark_apps.kafka import read_ranges
 
 TRACKED = pa.schema({"id": pa.string(), "status": pa.string(), "accepted_at": pa.int64()})
 _CHUNK = 100_000
@@ -65,22 +64,11 @@ def kafka_ends(settings: Settings) -> Offsets | None:
 
 def records_beyond(spark: SparkSession, settings: Settings, manifest: Manifest, ends: Offsets) -> DataFrame | None:
     """The records from the archive's positions up to `ends`, or None if the archive has them all."""
-    starts: dict[str, dict[int, int]] = {}
-    stops: dict[str, dict[int, int]] = {}
+    ranges = {}
     for (topic, partition), end in ends.items():
         position = manifest.positions.get(f"{topic}/{partition}")
         archived = position.next_offset if position else 0
         if end and end != archived:
             # An end below the archive's position belongs to a topic that was deleted and created again.
-            starts.setdefault(topic, {})[partition] = archived if archived < end else 0
-            stops.setdefault(topic, {})[partition] = end
-    if not starts:
-        return None
-    return (
-        spark.read.format("kafka")
-        .options(**source_options(settings))
-        .option("assign", json.dumps({topic: list(partitions) for topic, partitions in starts.items()}))
-        .option("startingOffsets", json.dumps(starts))
-        .option("endingOffsets", json.dumps(stops))
-        .load()
-    )
+            ranges[topic, partition] = range(archived if archived < end else 0, end)
+    return read_ranges(spark, settings, ranges) if ranges else None
