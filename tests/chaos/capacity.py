@@ -11,10 +11,12 @@ from gateway.runtime.clock import monotonic
 from tests.chaos import flood
 from tests.chaos.faults import fault, patiently
 from tests.chaos.small_disk import SMALL_DISK, fill, free_space
-from tests.chaos.traffic import PROVIDERS
+from tests.chaos.traffic import PROVIDERS, RATE
 from tests.integration.platform import until
 
 _FLOOD_S = 30
+# The usual traffic leaves two cores too little to spare for the least that a flood is slowed to.
+_LIGHT_RATE = 30
 _RECEIPT_S = 2
 _FINISHED_S = 5
 
@@ -26,9 +28,10 @@ async def overload(story):
     addresses = [f"127.0.0.1:{rig.layout.node_ports(node)[0]}" for node in (1, 2, 2, 3)]
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", flood.__name__, str(_FLOOD_S), *addresses, stdin=pipe, stdout=pipe
+        sys.executable, "-m", flood.__name__, str(_FLOOD_S), *addresses, stdin=pipe, stdout=pipe, start_new_session=True
     )
     try:
+        traffic.rate = _LIGHT_RATE
         port = int(await process.stdout.readline())
         await traffic.configure(
             Customer(name=name, password=password, window=100),
@@ -43,6 +46,7 @@ async def overload(story):
         counted = json.loads(over.result())
         await asyncio.to_thread(remove, rig.settings, customers=[name], providers=[name], routes=[name])
     finally:
+        traffic.rate = RATE
         process.kill()
         await process.wait()
 

@@ -17,7 +17,9 @@ from tests.integration.platform import free_base_port, until
 from tests.integration.postgres import Postgres
 
 _CALM_GAP_S = 1
-_REPEATED_REPLIES = 10  # for one fault that kills, freezes or cuts off a node or a broker
+# For one fault that kills, freezes or cuts off a node or a broker: two for each way in, of which the SMPP providers
+# have five and the HTTP provider one on each node.
+_REPEATED_REPLIES = 16
 ROUND_TRIP_FAULTS = (
     "receipts lost",
     "with two final statuses",

@@ -60,10 +60,11 @@ def pieces_of(number, parts):
 
 
 class Traffic:
-    """The simulated customer and providers. While `flowing`, it sends RATE messages a second."""
+    """The simulated customer and providers. While `flowing`, it sends `rate` messages a second."""
 
     def __init__(self, rig):
         self.rig, self.password = rig, secrets.token_hex(4)
+        self.rate = RATE
         self.smscs = {name: Smsc() for name in PROVIDERS}
         self._http_ports = [rig.layout.node_ports(node + 1)[1] for node in range(rig.layout.nodes)]
         self.smscs[HTTP_PROVIDER] = BalancedKannel(self._http_ports)
@@ -143,7 +144,7 @@ class Traffic:
             await asyncio.sleep(0.005)
             due_at = max(due_at, monotonic() - 0.1)
             while due_at < monotonic():
-                due_at += 1 / RATE
+                due_at += 1 / self.rate
                 if self.flowing:
                     self._send_one(len(self.sent))
 
