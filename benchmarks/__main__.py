@@ -20,6 +20,7 @@ from tests.integration.platform import Platform
 STAGES = (
     (None, ("ceiling", "kannel")),
     ({}, ("smpp", "receipts", "http", "batches", "parts", "cpu", "latency", "limits", "priority", "backlog")),
+    ({}, ("overload",)),
     ({"nodes": 3}, ("scale",)),
     ({"nodes": 3, "callback_networks": "127.0.0.0/8"}, ("size",)),
     ({"airflow": True}, ("idle",)),
