@@ -4,30 +4,22 @@ import asyncio
 import socket
 from email.utils import parsedate_to_datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
 
 from gateway.delivery.callback_guard import REFUSAL, Networks, is_permitted
+from gateway.delivery.calls import Call, Result
 from gateway.delivery.resolver import CALLER, Resolver
-from gateway.delivery.styles import Call
 from gateway.runtime.clock import monotonic, wall_ms
 
 TIMEOUT_S = 10
-MAX_ANSWER_BYTES = 65_536  # of which only the status and the headers are used
+MAX_ANSWER_BYTES = 65_536
 MAX_ANSWER_LINES = 200  # each 1xx answer and each chunk is two lines, and costs far more than its bytes
 MAX_RETRY_AFTER_S = 24 * 3600
 MAX_KEPT_HOSTS = 4  # of one customer's callbacks, to which connections stay open between calls
 _KEEP_ALIVE_S = 15
-
-
-class Result(NamedTuple):
-    """How a call ended. `failure` is empty after a 2xx, and `status` is 0 if no answer came."""
-
-    failure: str
-    status: int = 0
-    retry_after_s: float = 0
 
 
 def guarded_socket(allowed: Networks, info: aiohttp.AddrInfoType) -> socket.socket:
@@ -83,7 +75,7 @@ class HttpClient:
         self._kept_hosts: dict[str, dict[str, float]] = {}
 
     async def call(self, call: Call, customer: str, *, trusted: bool) -> Result:
-        """Redirects are not followed, and the answer's body is never read. Await it in a task of its own."""
+        """Redirects are not followed, and a body is read only if the call asks. Await it in a task of its own."""
         host = "/".join(call.url.partition("?")[0].split("/", 3)[:3])
         # A host has to answer before it gets idle connections, or each message could leave one open.
         session = (
@@ -96,6 +88,8 @@ class HttpClient:
             )
             async with request as response:
                 status, retry_after = response.status, response.headers.get("retry-after")
+                reads = (call.reads_answer or call.acknowledged_by) and 200 <= status < 300
+                body = await response.read() if reads else b""
         except (aiohttp.ClientError, OSError, ValueError) as error:
             return Result(failure=REFUSAL if REFUSAL in str(error) else type(error).__name__)
         if not 200 <= status < 300:
@@ -103,7 +97,12 @@ class HttpClient:
             return Result(failure=f"HTTP {status}", status=status, retry_after_s=retry_after_s)
         if not trusted:
             self._keep(customer, host)
-        return Result(failure="", status=status)
+        if call.acknowledged_by and body.strip() != call.acknowledged_by:
+            return Result(failure=f"its answer was not {call.acknowledged_by.decode()}", status=status)
+        if not call.reads_answer:
+            return Result(failure="", status=status)
+        headers = {name.lower(): value for name, value in response.headers.items()}
+        return Result(failure="", status=status, body=body, headers=headers)
 
     async def close(self) -> None:
         for session in (self._trusted, self._kept, self._closing):

@@ -4,31 +4,24 @@ import base64
 import hmac
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
+from gateway.delivery.calls import Call, Context
+from gateway.model.config import Customer
 from gateway.model.conversion import coding_name, data_coding_of, text_of
 from gateway.model.ids import smpp_id
-from gateway.model.records import NATIVE_STYLE, CustomerReceipt, Delivery
+from gateway.model.records import NATIVE_STYLE, CustomerReceipt, Delivery, Message
 from gateway.runtime.clock import iso_time
 
 _BASE64 = re.compile(r"([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2,3}=*)?")
 
 
-class Call(NamedTuple):
-    """One HTTP request to a customer."""
-
-    method: str
-    url: str
-    headers: dict[str, str]
-    body: bytes
-
-
-def native_call(item: Delivery, url: str, secret: str, now_s: int) -> Call:
+def native_call(item: Delivery, context: Context) -> Call:
     """Our own JSON, signed as Standard Webhooks are."""
     body = body_of(item)
-    return Call("POST", url, signed_headers(secret, event_id(item), now_s, body), body)
+    return Call("POST", context.url, signed_headers(context.secret, event_id(item), context.now_s, body), body)
 
 
 def event_id(item: Delivery) -> str:
@@ -74,5 +67,14 @@ def _keys(secret: str) -> list[bytes]:
     return [secret.encode()]
 
 
-# By a message's `callback_style`: (the delivery, its address, the customer's signing secret, now) -> the call.
-STYLES: dict[str, Callable[[Delivery, str, str, int], Call]] = {NATIVE_STYLE: native_call}
+STYLES: dict[str, Callable[[Delivery, Context], Call]] = {
+    NATIVE_STYLE: native_call,
+}
+
+
+def style_of(item: Delivery, customer: Customer) -> tuple[str, str]:
+    """The style's name and its options. A `callback_style` is the name alone, or has the options after a colon."""
+    name, _, options = item.callback_style.partition(":")
+    if customer.reply_style != "native" and isinstance(item, Message) and not (name or item.callback):
+        return customer.reply_style, ""
+    return name, options

@@ -11,9 +11,10 @@ from urllib.parse import urlsplit
 
 from gateway.delivery.call_limits import FAILURES_OF_THE_DEAD, SLOW_S, CallLimits, Hold, Room, Target
 from gateway.delivery.callback_guard import REFUSAL, Networks
-from gateway.delivery.http_client import HttpClient, Result
+from gateway.delivery.calls import Call, Context, Result
+from gateway.delivery.http_client import HttpClient
 from gateway.delivery.senders import JOBS_A_TURN, Sender, SenderParts
-from gateway.delivery.styles import STYLES, Call
+from gateway.delivery.styles import STYLES, style_of
 from gateway.model.config import Customer
 from gateway.model.records import Delivery
 from gateway.queues.backlog import Job
@@ -57,9 +58,11 @@ class Caller:
 class Webhooks:
     """What a node's webhook senders share: the HTTP client, and each customer's calls."""
 
-    def __init__(self, allowed: Networks, secret_of: Callable[[Customer, int], str]) -> None:
+    def __init__(
+        self, allowed: Networks, secret_of: Callable[[Customer, int], str], decrypt: Callable[[str], str]
+    ) -> None:
         """`secret_of` gets a customer and its generation."""
-        self.client, self.secret_of = HttpClient(allowed), secret_of
+        self.client, self.secret_of, self.decrypt = HttpClient(allowed), secret_of, decrypt
         self.calling: set[str] = set()  # the customers with a call to a callback in progress
         self._callers: dict[str, Caller] = {}
 
@@ -165,8 +168,8 @@ class WebhookSender(Sender):
     def _decide(self, attempt: Attempt[Delivery], caller: Caller, now: float) -> _Step:
         job, customer = attempt.job, caller.customer
         url = job.item.callback or customer.webhook
-        if job.item.callback_style not in STYLES:
-            return self._give_up(attempt, f"this release has no callback style {job.item.callback_style}")
+        if (style := style_of(job.item, customer)[0]) not in STYLES:
+            return self._give_up(attempt, f"this release has no callback style {style}")
         if not url:
             return self._give_up(attempt, "the webhook failed: the customer has no webhook")
         target = Target(url=url, endpoint=None if url == customer.webhook else endpoint_of(url))
@@ -234,8 +237,16 @@ class WebhookSender(Sender):
     async def _call(self, attempt: Attempt[Delivery], customer: Customer, begun: _Begun) -> None:
         item, target, caller = attempt.job.item, begun.target, self._caller
         assert caller is not None
-        secret = self._webhooks.secret_of(customer, self.key.generation)
-        call = STYLES[item.callback_style](item, target.url, secret, wall_ms() // 1000)
+        style, options = style_of(item, customer)
+        context = Context(
+            customer=customer,
+            url=target.url,
+            secret=self._webhooks.secret_of(customer, self.key.generation),
+            now_s=wall_ms() // 1000,
+            options=options,
+            decrypt=self._webhooks.decrypt,
+        )
+        call = STYLES[style](item, context)
         result = await self._webhooks.client.call(call, self.name, trusted=target.endpoint is None)
         if taps.ACTIVE:
             _trace(self.name, call, result, begun)

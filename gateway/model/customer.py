@@ -1,7 +1,7 @@
 """A customer's entry in the configuration."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
@@ -24,15 +24,26 @@ class Customer(Peer):
     numbers: tuple[Digits, ...] = ()
     webhook: Url | None = None
     webhook_secret: str | None = Field(default=None, min_length=1, repr=False)
+    reply_style: Literal["native", "jasmin", "twilio"] = "native"  # how the webhook is called with a reply
+    reply_method: Literal["POST", "GET"] = "POST"
     deliver_by: Literal["auto", "smpp", "webhook"] = "auto"
     transliterate: bool = False
     short_ids: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _twilio_signs_with_the_password(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("reply_style") == "twilio" and not data.get("webhook_secret"):
+            return data | {"webhook_secret": data.get("password")}
+        return data
 
     @model_validator(mode="after")
     def _has_its_webhook(self) -> "Customer":
         secret = self.webhook_secret or ""
         if secret.startswith("whsec_") and not re.fullmatch(r"([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2,3}=*)?", secret[6:]):
             raise ValueError("a webhook_secret that begins with whsec_ must go on in Base64")
+        if self.reply_method == "GET" and self.reply_style == "native":
+            raise ValueError("reply_method GET needs reply_style jasmin or twilio, as our own calls have a body")
         if self.deliver_by == "webhook" and not self.webhook:
             raise ValueError("deliver_by is webhook, so add a webhook address")
         return self

@@ -70,7 +70,7 @@ class Stages:
         self._store = StoreProcess()
         self._favours_sending = False
         self._rereader = Rereader(kafka.settings, topics.group("customers"))
-        self._webhooks = Webhooks(settings.callback_networks, vault.webhook_secret)
+        self._webhooks = Webhooks(settings.callback_networks, vault.webhook_secret, vault.decrypt)
         inbound = Inbound(settings, topics, live)
         self.provider_callbacks = ProviderCallbacks(live, vault, inbound, topics, writer)
         providers = Providers(

@@ -62,7 +62,7 @@ class DeliveryNode(Node):
         self.agent = SimpleNamespace(member=member, connected=True, announce=cluster.exchange_soon)
         self.relay = Relay(cluster.kafka.topics.relay, self.reader, self.writer, self.agent, cluster.live)
         self.relay.start(0)
-        self.webhooks = Webhooks([ip_network("127.0.0.0/8")], lambda *_: "secret")
+        self.webhooks = Webhooks([ip_network("127.0.0.0/8")], lambda *_: "secret", str)
         self.deliveries = Deliveries(self.storage, self.reader, cluster.kafka, cluster.live, self.relay, self.webhooks)
 
     def own_shard(self, epoch=1):

@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from gateway.delivery import call_limits, http_client, resolver, senders, webhooks
+from gateway.delivery.calls import Call
 from gateway.delivery.http_client import read_retry_after
-from gateway.delivery.styles import Call
 from gateway.routing.return_path import CALLBACK_QUEUES, QueueKey, Way, endpoint_of, parse_queue_key
 from tests.unit.builders import NOW_MS, customer
 from tests.unit.delivery.nodes import receipt

@@ -18,6 +18,7 @@ from gateway.smpp.codec import ShortMessage, decode_short_message
 from gateway.text.alphabets import BINARY
 from gateway.text.rendering import Style
 from tests.unit.builders import HANDSET, NOW_MS, message, provider
+from tests.unit.delivery.contexts import context
 
 FAILED = CustomerReceipt(
     "m1", "Clinic", HANDSET, "undelivered", "absent_subscriber", "err:027", NOW_MS, NOW_MS + 61_500
@@ -65,7 +66,7 @@ def test_an_smpp_receipt_reverses_the_addresses_and_numbers_the_stable_error():
     "secret", ["whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", "MfKQ9r8GKYqrTwjUPD8ILPZIo2La", "c2VjcmV0cw", "c2VjcmV0cw=="]
 )
 def test_the_standards_own_library_takes_our_calls_with_or_without_the_prefix(secret):
-    call = native_call(FAILED, "", secret, wall_ms() // 1000)
+    call = native_call(FAILED, context(secret=secret, now_s=wall_ms() // 1000))
     assert Webhook(secret).verify(call.body, call.headers)["id"] == "m1"
     if not secret.startswith("whsec_"):  # and so does a customer that uses the secret as it is
         assert Webhook(secret.encode()).verify(call.body, call.headers)["id"] == "m1"
@@ -105,6 +106,6 @@ def test_a_receipt_has_the_ton_and_npi_of_its_message():
 
 def test_an_intermediate_receipt_cannot_be_taken_for_the_final_one():
     on_its_way = replace(FAILED, status="unknown", error="", is_final=False)
-    m, call = decode_short_message(receipt_body(on_its_way)), native_call(on_its_way, "", "secret", 0)
+    m, call = decode_short_message(receipt_body(on_its_way)), native_call(on_its_way, context())
     assert (m.esm_class, dict(m.tlvs)[c.TLV_MESSAGE_STATE], b"stat:ENROUTE" in m.data) == (0x20, b"\1", True)
     assert (json.loads(call.body)["status"], call.headers["webhook-id"] != FAILED.id) == ("sent", True)
