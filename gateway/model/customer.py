@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from gateway.model.keys import Country, Digits, Peer, Positive, Url
 from gateway.model.records import TrafficClass
 from gateway.model.senders import Sender
+from gateway.model.sendsms import SendsmsOptions
 
 
 class Customer(Peer):
@@ -29,6 +30,7 @@ class Customer(Peer):
     deliver_by: Literal["auto", "smpp", "webhook"] = "auto"
     transliterate: bool = False
     short_ids: bool = False
+    sendsms: SendsmsOptions = SendsmsOptions()
 
     @model_validator(mode="before")
     @classmethod

@@ -134,6 +134,7 @@ class Habits(Peer):
     receipt_states: Annotated[dict[StateWord, StateMeaning], Field(max_length=200)] = {}
     errors: dict[ErrorCode, ErrorName] = {}
     unmarked_receipts: bool = False  # it sends receipts with the esm_class of a reply, and no TLVs
+    keep_receipt_text: bool = False  # for the dialects' callbacks, which otherwise get the conventional text
     intermediate_receipts: Literal["ask", "never-ask", "final"] = "ask"
     replies_to: Name | None = None  # the customer that gets replies to a number that nobody owns
 

@@ -25,6 +25,14 @@ ANY_OUTCOME: Final = 1
 FAILURE_ONLY: Final = 2
 SUCCESS_ONLY: Final = 3
 
+# The stages of a message at which a dialect can ask for a callback. `Reporting.stages` is a sum of them.
+DELIVERED: Final = 1
+FAILED: Final = 2  # by the provider's receipt
+PENDING: Final = 4  # a receipt that is not final
+TAKEN: Final = 8  # the provider accepted every segment
+NOT_TAKEN: Final = 16  # the provider refused it, or it ended here: expired, cancelled, unroutable
+UNREPORTED: Final = 32  # it ended as unknown, for want of an answer or of a receipt that is surely its own
+
 # Message.callback_style of the native API. `gateway.delivery.styles` has one entry for each style.
 NATIVE_STYLE: Final = ""
 
@@ -58,6 +66,23 @@ class Stamp(Record):
 
     source: str
     number: int
+
+
+class Reporting(Record):
+    """A dialect's wish for callbacks that say what the provider said. It stands in place of `Message.receipt`."""
+
+    stages: int
+    echo: tuple[str, ...] = ()  # the dialect's own values, which each callback gets back
+
+
+class StageReport(Record):
+    """What a receipt also carries if its message has `Reporting`. What is not known is empty."""
+
+    stage: int
+    echo: tuple[str, ...] = ()
+    provider: str = ""
+    provider_id: str = ""  # of the first segment, as the provider's answer spelt it
+    text: str = ""  # of the provider's receipt, if its entry has `keep_receipt_text`
 
 
 class Message(Record, tag="message/1"):
@@ -101,6 +126,7 @@ class Message(Record, tag="message/1"):
     missing_parts: tuple[int, ...] = ()  # of a reply that is delivered as partial, counted from 1
     class_group: int = 0  # 0x10 or 0xF0: the coding group in which its sender wrote `message_class`, if it did
     replaced: tuple[tuple[str, str], ...] = ()  # by transliteration: each (original, replacement)
+    reporting: Reporting | None = None
 
     @property
     def queued_at(self) -> int:
@@ -156,6 +182,7 @@ class MessageSummary(Record):
     generation: int = 0
     intermediate: bool = False
     address_types: AddressTypes | None = None
+    reporting: Reporting | None = None
 
     @staticmethod
     def of(m: Message) -> "MessageSummary":
@@ -174,6 +201,7 @@ class MessageSummary(Record):
             generation=m.generation,
             intermediate=m.intermediate,
             address_types=(m.source_ton, m.source_npi, m.destination_ton, m.destination_npi),
+            reporting=m.reporting,
         )
 
 
@@ -203,6 +231,7 @@ class Reported(Record, tag="reported"):
     # The rest tells apart messages that were given the same id. Each is empty if the receipt does not say.
     recipient: str = ""  # in international form, if the provider's `country` allows that
     submitted_at: int = 0  # by the provider's clock, in its time zone
+    text: str = ""  # as it came, if the provider's entry has `keep_receipt_text`
 
 
 class Ended(Record, tag="ended"):
@@ -251,6 +280,7 @@ class CustomerReceipt(Record, tag="notice/1"):
     generation: int = 0
     address_types: AddressTypes | None = None
     is_final: bool = True  # if not, it says only that the message is on its way, and `status` is "unknown"
+    report: StageReport | None = None
 
     @property
     def queued_at(self) -> int:

@@ -11,8 +11,14 @@ from msgspec import field, msgpack
 
 from gateway.model.records import (
     ANY_OUTCOME,
+    DELIVERED,
+    FAILED,
     FAILURE_ONLY,
+    NOT_TAKEN,
+    PENDING,
     SUCCESS_ONLY,
+    TAKEN,
+    UNREPORTED,
     CustomerReceipt,
     Ended,
     FinalStatus,
@@ -20,6 +26,7 @@ from gateway.model.records import (
     Noted,
     Record,
     Reported,
+    StageReport,
     Submitted,
 )
 from gateway.tracking.matching import Bearing, Match
@@ -54,6 +61,7 @@ class MessageHistory(Record, tag="trail/1"):
     delivered: list[int] = field(default_factory=list)  # those that it reported delivered
     steps: list[tuple[int, str, str]] = field(default_factory=list)  # time, event, detail
     done_at: int = 0
+    provider_id: str = ""  # of its first segment. It is kept only for a message with `Reporting`
 
     @property
     def awaits_receipt(self) -> bool:
@@ -139,7 +147,11 @@ class Correlator:
             history.segments, history.decisive = event.segments, event.decisive
             if event.segment not in history.sent:
                 history.sent.append(event.segment)
+            if event.summary.reporting is not None and event.segment == 0:
+                history.provider_id = event.provider_id
             if len(history.sent) == history.segments:
+                if event.summary.reporting is not None and history.status == "accepted":
+                    self._report_progress(history, TAKEN, event.at, "")
                 history.status = "sent"
                 if history.delivered:
                     self._conclude_if_delivered(history, event.at, "")
@@ -155,17 +167,22 @@ class Correlator:
             self._doubted(history, match, part)
         elif receipt.status is None:
             is_new = self._step(history, receipt.at, "receipt", part + receipt.original, _minor_steps(history))
-            if is_new and history.summary.intermediate and segment == max(0, history.decisive):
-                self._pass_on_intermediate(history, receipt)
+            if is_new and segment == max(0, history.decisive):
+                if history.summary.reporting is not None:
+                    self._report_progress(history, PENDING, receipt.at, receipt.original, receipt.text)
+                elif history.summary.intermediate:
+                    self._pass_on_intermediate(history, receipt)
         else:
             self._step(history, receipt.at, "receipt", part + receipt.original)
             if segment in history.delivered or segment >= history.segments:
                 return
             if receipt.status == "delivered":
                 history.delivered.append(segment)
-                self._conclude_if_delivered(history, receipt.at, receipt.original)
+                self._conclude_if_delivered(history, receipt.at, receipt.original, receipt.text)
             else:
-                self._conclude(history, receipt.at, receipt.status, receipt.error, receipt.original)
+                self._conclude(
+                    history, receipt.at, receipt.status, receipt.error, receipt.original, FAILED, receipt.text
+                )
 
     def _doubted(self, history: MessageHistory, match: Match, part: str) -> None:
         """Of a receipt that may be another message's, the timeline shows only why it was not used."""
@@ -180,6 +197,22 @@ class Correlator:
             for id_ in history.summary.ids:
                 self._tell(history.summary, id_, receipt.at, "unknown", "", receipt.original).is_final = False
 
+    def _report_progress(self, history: MessageHistory, stage: int, at: int, detail: str, text: str = "") -> None:
+        if self._with_intermediate and history.status in OPEN_STATUSES and not self._already_told(history.summary):
+            self._report(history, stage, at, "unknown", "", detail, text)
+
+    def _report(
+        self, history: MessageHistory, stage: int, at: int, status: FinalStatus, error: str, detail: str, text: str
+    ) -> None:
+        """Tells of a stage of a message with `Reporting`, if its dialect asked for that one."""
+        summary, reporting = history.summary, history.summary.reporting
+        if reporting is not None and reporting.stages & stage:
+            receipt = self._tell(summary, summary.ids[0], at, status, error, detail)
+            receipt.is_final = stage not in (TAKEN, PENDING)
+            receipt.report = StageReport(
+                stage=stage, echo=reporting.echo, provider=history.provider, provider_id=history.provider_id, text=text
+            )
+
     def _ended(self, event: Ended) -> None:
         history = self._history(event.summary)
         if history.status == "sent":
@@ -187,17 +220,28 @@ class Correlator:
             self._step(history, event.at, "copy ended", f"{event.status}: {event.detail or event.error}")
         elif history.status in OPEN_STATUSES:
             history.provider = event.provider or history.provider
-            self._conclude(history, event.at, event.status, event.error, event.detail)
+            stage = {"delivered": DELIVERED, "unknown": UNREPORTED}.get(event.status, NOT_TAKEN)
+            self._conclude(history, event.at, event.status, event.error, event.detail, stage)
         elif event.status != history.status:  # such as a reply that was replayed from the dead letters
             self._step(history, event.at, f"later {event.status}", event.detail or event.error)
 
-    def _conclude_if_delivered(self, history: MessageHistory, at: int, detail: str) -> None:
+    def _conclude_if_delivered(self, history: MessageHistory, at: int, detail: str, text: str = "") -> None:
         if history.status == "sent" and (
             history.decisive in history.delivered or len(history.delivered) == history.segments
         ):
-            self._conclude(history, at, "delivered", "", detail)
+            self._conclude(history, at, "delivered", "", detail, DELIVERED, text)
 
-    def _conclude(self, history: MessageHistory, at: int, status: FinalStatus, error: str, detail: str) -> None:
+    def _conclude(
+        self,
+        history: MessageHistory,
+        at: int,
+        status: FinalStatus,
+        error: str,
+        detail: str,
+        stage: int = UNREPORTED,
+        text: str = "",
+    ) -> None:
+        """`stage` and `text` are for a message with `Reporting`."""
         if history.status not in OPEN_STATUSES:
             return
         summary = history.summary
@@ -211,7 +255,10 @@ class Correlator:
             self.outcomes[history.provider, status] += 1
         history.status, history.error, history.detail, history.done_at = status, error, detail, at
         self.changed_histories.add(summary.id)
-        if summary.receipt in (ANY_OUTCOME, SUCCESS_ONLY if status == "delivered" else FAILURE_ONLY):
+        if summary.reporting is not None:
+            if not told:
+                self._report(history, stage, at, status, error, detail, text)
+        elif summary.receipt in (ANY_OUTCOME, SUCCESS_ONLY if status == "delivered" else FAILURE_ONLY):
             for id_ in summary.ids:
                 if id_ not in told:
                     self._tell(summary, id_, at, status, error, detail)

@@ -27,6 +27,7 @@ USUAL_MEANINGS = {
     "ACCEPTD": "sent",
     "ENROUTE": "sent",
 }
+MAX_KEPT_RECEIPT = 512  # octets
 _ESM_DELIVERY_ACK = 0x08  # 5.2.12
 
 
@@ -128,6 +129,7 @@ def _reported(receipt: Receipt, m: ShortMessage, provider: Provider, now_ms: int
         original=original,
         recipient=receipt_recipient(provider, m.source, m.source_ton),
         submitted_at=parse_date(receipt.submitted),
+        text=m.data[:MAX_KEPT_RECEIPT].decode("latin-1") if provider.keep_receipt_text else "",
     )
 
 
