@@ -81,6 +81,8 @@ class Topics:
         self.parts = prefix + "customer-incoming-message-parts"
         self.messages = prefix + "customer-incoming-messages"
         self.keyed_messages = prefix + "customer-incoming-keyed-messages"
+        self.accounts = prefix + "customer-accounts"
+        self.entries = prefix + "account-entries"
         self.reply_parts = prefix + "supplier-incoming-message-parts"
         self.replies = prefix + "supplier-incoming-messages"
         self.events = prefix + "message-events"
@@ -115,7 +117,7 @@ class Topics:
     def shared(self, partitions: int) -> list[TopicSpec]:
         return [
             *(self._spec(name, partitions, _TRAFFIC) for name in (*self.whole, *self.fragments, self.events)),
-            self._spec(self.deliveries, partitions, _TRAFFIC),
+            *(self._spec(name, partitions, _TRAFFIC) for name in (self.deliveries, self.accounts, self.entries)),
             *(self._spec(name, 1, _SIGNALS) for name in (self.relay, self.traces)),
             *(self._spec(name, 1, _SIGNALS) for name in (self.heartbeats, self.deployment, self.spark_heartbeats)),
             *(self._spec(name, 1, _COMPACTED) for name in (self.config, self.checkpoints, self.dead_letters)),

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from gateway.model.credit_keys import Allowance, Amount, CappedCountry, DailyCap
 from gateway.model.keys import Country, Digits, Peer, Positive, Url
 from gateway.model.records import TrafficClass
 from gateway.model.senders import Sender
@@ -21,6 +22,11 @@ class Customer(Peer):
     default_sender: Sender | None = None  # of a message that names none
     forced_sender: Sender | None = None  # of every message, whichever it names
     max_queued: Positive = 10_000_000  # messages that may wait for providers
+    prepaid: bool = False
+    credit_limit: Allowance | None = None  # how far below zero a postpaid balance may go
+    low_balance: Amount | None = None  # a charge that takes the balance below this calls the webhook
+    daily_cap: DailyCap | None = None
+    daily_cap_by_country: dict[CappedCountry, DailyCap] = {}
     country: Country | None = None
     numbers: tuple[Digits, ...] = ()
     webhook: Url | None = None
@@ -48,6 +54,14 @@ class Customer(Peer):
             raise ValueError("reply_method GET needs reply_style jasmin or twilio, as our own calls have a body")
         if self.deliver_by == "webhook" and not self.webhook:
             raise ValueError("deliver_by is webhook, so add a webhook address")
+        return self
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_credit(self) -> "Customer":
+        if self.prepaid and self.credit_limit is not None:
+            raise ValueError("a prepaid customer spends only what it has paid, so leave out prepaid or credit_limit")
+        if self.low_balance is not None and not self.webhook:
+            raise ValueError("low_balance calls the customer's webhook, so add a webhook address")
         return self
 
     @model_validator(mode="after")

@@ -23,6 +23,8 @@ ErrorName = Literal[
     "no_answer",
     "no_receipt",
     "other",
+    "no_credit",
+    "daily_cap",
 ]
 ERROR_NUMBERS: Final[dict[str, int]] = {name: n for n, name in enumerate(("", *get_args(ErrorName)))}
 

@@ -9,6 +9,7 @@ from typing import Final, Literal
 
 from msgspec import Struct, msgpack
 
+from gateway.model.charges import Charge
 from gateway.smpp.codec import Tlvs
 from gateway.text.alphabets import GSM, NO_CLASS
 from gateway.text.udh import Concatenation
@@ -127,6 +128,7 @@ class Message(Record, tag="message/1"):
     class_group: int = 0  # 0x10 or 0xF0: the coding group in which its sender wrote `message_class`, if it did
     replaced: tuple[tuple[str, str], ...] = ()  # by transliteration: each (original, replacement)
     reporting: Reporting | None = None
+    charge: Charge | None = None  # if its customer has prices or caps
 
     @property
     def queued_at(self) -> int:
@@ -183,6 +185,7 @@ class MessageSummary(Record):
     intermediate: bool = False
     address_types: AddressTypes | None = None
     reporting: Reporting | None = None
+    charge: Charge | None = None
 
     @staticmethod
     def of(m: Message) -> "MessageSummary":
@@ -201,6 +204,7 @@ class MessageSummary(Record):
             generation=m.generation,
             intermediate=m.intermediate,
             address_types=(m.source_ton, m.source_npi, m.destination_ton, m.destination_npi),
+            charge=m.charge,
             reporting=m.reporting,
         )
 
