@@ -1,0 +1,1 @@
+"""Credit: quotes, the account log and its ledger, and the balances that it publishes."""
