@@ -12,8 +12,9 @@ from msgspec import Struct, structs
 from gateway.ingress.quotas import Quotas
 from gateway.ingress.rates import Rates
 from gateway.model.config import Customer
+from gateway.model.destinations import settle_destination
 from gateway.model.records import MAX_VALIDITY_MS, NO_RECEIPT, Message, TrafficClass
-from gateway.model.senders import source_address
+from gateway.model.senders import is_among, source_address
 from gateway.model.transliterating import transliterate_message
 from gateway.routing.table import Table
 from gateway.text import alphabets, splitting
@@ -31,6 +32,8 @@ class Reason(Enum):
     TOO_LONG = auto()  # why SMS cannot carry the message
     TOO_MANY_SEGMENTS = auto()  # such as "7 segments; the limit is 5"
     BAD_CALLBACK = auto()  # what is wrong with the address
+    SENDER_NOT_ALLOWED = auto()  # such as "the sender 'Bank'"
+    COUNTRY_NOT_ALLOWED = auto()  # such as "the country FR"
     NO_ROUTE = auto()  # the destination
     UNAVAILABLE = auto()  # why this node takes nothing just now
     RATE_EXCEEDED = auto()  # such as "10 segments a second"
@@ -68,6 +71,7 @@ class Known(Struct, frozen=True, gc=False):
     table: Table
     default_validity_ms: int
     check_callback: Callable[[str], None]  # raises ValueError for an address that may not be called
+    note_limit: Callable[[str, str, str], None] = lambda customer, limit, refused: None  # told of each refusal by one
     rates: Rates | None = None  # None exempts the caller from the customer's rate
     closing: bool = False
     reaches_kafka: bool = True
@@ -161,11 +165,9 @@ def _complete(customer: Customer, submission: Submission, known: Known) -> tuple
     elif message.over_http and not customer.webhook and customer.deliver_by != "smpp":
         message.receipt = NO_RECEIPT  # it would have nowhere to go
 
-    if customer.forced_sender or not message.source:
-        _give_sender(customer, submission)
-        # SMPP leaves an empty source to the provider (4.4.1).
-        if not message.source and message.over_http:
-            return Reason.NO_SENDER, customer.name
+    unsettled = customer.forced_sender or not message.source or customer.senders or customer.countries
+    if unsettled and (fault := _settle_addresses(customer, submission, known)):
+        return fault
 
     if known.table.route(customer.name, message.source, message.destination) is None:
         return Reason.NO_ROUTE, message.destination
@@ -182,6 +184,25 @@ def _complete(customer: Customer, submission: Submission, known: Known) -> tuple
         if message.explicit_validity
         else start + known.default_validity_ms
     )
+    return None
+
+
+def _settle_addresses(customer: Customer, submission: Submission, known: Known) -> tuple[Reason, str] | None:
+    """Gives the message the customer's own sender, and holds it to the customer's `senders` and `countries`."""
+    message = submission.message
+    if customer.forced_sender or not message.source:
+        _give_sender(customer, submission)
+        # SMPP leaves an empty source to the provider (4.4.1).
+        if not message.source and message.over_http:
+            return Reason.NO_SENDER, customer.name
+    if customer.senders and not is_among(message.source, customer.senders):
+        refused = f"the sender {message.source!r}" if message.source else "an empty sender"
+        known.note_limit(customer.name, "senders", refused)
+        return Reason.SENDER_NOT_ALLOWED, refused
+    if customer.countries and (country := settle_destination(message, customer.country)) not in customer.countries:
+        refused = f"the country {country}" if country else "a destination whose country is not certain"
+        known.note_limit(customer.name, "countries", refused)
+        return Reason.COUNTRY_NOT_ALLOWED, refused
     return None
 
 

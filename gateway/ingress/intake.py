@@ -6,6 +6,7 @@ from functools import partial
 from gateway.cluster.agent import Agent
 from gateway.delivery.callback_guard import check_callback
 from gateway.ingress.admission import Known
+from gateway.ingress.limit_refusals import LimitRefusals
 from gateway.ingress.overload.governor import Governor
 from gateway.ingress.placement import Placement
 from gateway.ingress.quotas import Quotas
@@ -36,6 +37,7 @@ class Intake:
         self.unstored = 0
         self.closing = False
         self._agent = agent
+        self._note_limit = LimitRefusals().note
         self._validity_ms = int(settings.default_validity_hours * 3_600_000)
         self._check_callback = partial(check_callback, allowed=settings.callback_networks)
 
@@ -45,6 +47,7 @@ class Intake:
             table=self.live.table,
             default_validity_ms=self._validity_ms,
             check_callback=self._check_callback,
+            note_limit=self._note_limit,
             rates=self.rates,
             closing=self.closing,
             reaches_kafka=self._agent.connected,

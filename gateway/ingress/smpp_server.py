@@ -13,13 +13,13 @@ from gateway.delivery.receivers import Receivers
 from gateway.ingress.admission import Refusal, admit
 from gateway.ingress.cut_credentials import CutCredentials
 from gateway.ingress.intake import Intake
-from gateway.ingress.logins import Logins, TooManyLogins
+from gateway.ingress.logins import Login, Logins, TooManyLogins
 from gateway.ingress.lookups import Lookups
 from gateway.ingress.sharing import Turns
 from gateway.ingress.smpp_input import PacedLink
 from gateway.ingress.smpp_submits import Multi, Submits, peer_error
 from gateway.kafka.writer import Batch
-from gateway.model.config import Config, Customer
+from gateway.model.config import Customer
 from gateway.model.errors import OperatorError
 from gateway.model.outcomes import ERROR_NUMBERS, RECEIPT_STATES
 from gateway.model.records import Outgoing
@@ -87,7 +87,7 @@ class SmppServer:
     def config_changed(self) -> None:
         """Ends the binds that a customer could not make now."""
         for link in list(self.links):
-            link.follow(self.intake.live.config)
+            link.follow()
 
     async def close(self) -> None:
         await asyncio.gather(*(link.dismiss() for link in list(self.links)))
@@ -131,6 +131,7 @@ class CustomerLink(PacedLink):
         self.binding = False  # it has sent its bind
         self._server, self._intake, self._named_peer = server, server.intake, peer
         self._tasks: set[asyncio.Task[None]] = set()
+        self._login: Login | None = None
         self._generation = 0
         self._dismissed = self._counted = False
 
@@ -148,13 +149,11 @@ class CustomerLink(PacedLink):
         self._server.links.add(self)
         self._server.add_unbound(self)
 
-    def follow(self, config: Config) -> None:
+    def follow(self) -> None:
         """Takes the customer's latest entry, or ends the bind if it could not be made now."""
-        if self.customer is None or self._dismissed:
+        if self._login is None or self._dismissed:
             return
-        name, latest = self.customer.name, config.customers.get(self.customer.name)
-        same = config.generation(name) == self._generation
-        if latest and same and latest.enabled and latest.password == self.customer.password:
+        if latest := self._server.logins.current(self._login):
             self.customer = latest
         else:
             self._dismissed = True
@@ -208,8 +207,8 @@ class CustomerLink(PacedLink):
     async def _bind(self, pdu: Pdu) -> None:
         try:
             bind = decode_bind(pdu.body)
-            generation = self._intake.live.config.generation(bind.system_id)
-            customer = await self._authenticate(bind.system_id, bind.password)
+            login = await self._authenticate(bind.system_id, bind.password)
+            customer = login.customer
             if not await self._server.reserve_bind(customer):
                 log.warning(
                     "bind refused: max_binds is reached", customer=customer.name, limit=customer.max_binds or MAX_BINDS
@@ -225,27 +224,27 @@ class CustomerLink(PacedLink):
         takes_tlvs = bind.version >= c.VERSION  # 5.3.2.25
         ours = c.VERSION_5 if bind.version >= c.VERSION_5 else c.VERSION
         tlvs = encode_tlvs(((c.TLV_INTERFACE_VERSION, bytes((ours,))),)) if takes_tlvs else b""
-        self.customer, self._generation, self._counted = customer, generation, True
+        self.customer, self._login, self._generation, self._counted = customer, login, login.generation, True
         self.traced_as = taps.Peer("customer", customer.name)
         self.session.mark_bound(pdu.command)
         self.session.respond(pdu, Status.OK, encode_string("heliograph") + tlvs)
         self.flush()
         self._server.remove_unbound(self)
         log.info("customer bound", customer=customer.name, address=self.peer, version=f"0x{bind.version:02X}")
-        self.follow(self._intake.live.config)  # it may have changed during the login
+        self.follow()  # it may have changed during the login
         if pdu.command != c.BIND_TRANSMITTER and not self._dismissed:
             self._server.receivers.add(customer.name, self, takes_tlvs=takes_tlvs)
 
-    async def _authenticate(self, name: str, password: str) -> Customer:
+    async def _authenticate(self, name: str, password: str) -> Login:
         try:
-            customer = await self._server.logins.authenticate(name, password.encode("latin-1"), self.peer)
+            login = await self._server.logins.authenticate(name, password.encode("latin-1"), self.peer)
         except TooManyLogins:
             raise PeerError(Status.THROTTLED, "too many failed logins") from None
-        if customer is None:
+        if login is None:
             if cut := self._server.cut_credentials.explain(self._intake.live.config, name, password):
                 log.warning("bind refused", customer=cut[0], address=self.peer, likely_cause=cut[1])
             raise PeerError(Status.INVALID_PASSWORD, "wrong name or password")
-        return customer
+        return login
 
     def _submit(self, customer: Customer, requests: list[Pdu]) -> None:
         intake, now_s = self._intake, monotonic()

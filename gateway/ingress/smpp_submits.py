@@ -20,6 +20,8 @@ REFUSALS = {
     Reason.TOO_LONG: (Status.INVALID_MESSAGE_LENGTH, "{}"),
     Reason.TOO_MANY_SEGMENTS: (Status.INVALID_MESSAGE_LENGTH, "the message needs {}"),
     Reason.BAD_CALLBACK: (Status.SUBMIT_FAILED, "the callback is not usable: {}"),
+    Reason.SENDER_NOT_ALLOWED: (Status.INVALID_SOURCE, "the customer may not use {}"),
+    Reason.COUNTRY_NOT_ALLOWED: (Status.INVALID_DESTINATION, "the customer may not send to {}"),
     Reason.NO_ROUTE: (Status.INVALID_DESTINATION, "no route matches the destination"),
     Reason.UNAVAILABLE: (Status.QUEUE_FULL, "{}"),
     Reason.RATE_EXCEEDED: (Status.THROTTLED, "the customer's rate is exceeded"),

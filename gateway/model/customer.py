@@ -7,14 +7,22 @@ from pydantic import Field, model_validator
 
 from gateway.model.credit_keys import Allowance, Amount, CappedCountry, DailyCap
 from gateway.model.keys import Country, Digits, Peer, Positive, Url
+from gateway.model.networks import MAX_NETWORKS, Network
 from gateway.model.records import TrafficClass
-from gateway.model.senders import Sender
+from gateway.model.senders import Sender, Senders, is_among
 from gateway.model.sendsms import SendsmsOptions
 
 
 class Customer(Peer):
     """An account that sends messages, and gets their receipts and its replies."""
 
+    username: str | None = Field(default=None, pattern=r"^\P{C}{1,128}$")  # logs in as well as `name` does
+    second_password: str | None = Field(default=None, min_length=1, repr=False)  # as valid as the first
+    # None allows all. An empty list is refused, as it could mean all or none.
+    allow_from: Annotated[tuple[Network, ...], Field(min_length=1, max_length=MAX_NETWORKS)] | None = None
+    deny_from: Annotated[tuple[Network, ...], Field(max_length=MAX_NETWORKS)] = ()
+    senders: Senders | None = None
+    countries: Annotated[tuple[Country, ...], Field(min_length=1, max_length=300)] | None = None
     max_binds: Positive | None = None
     max_segments: Annotated[int, Field(ge=1, le=255)] = 255
     traffic_class: TrafficClass = "normal"
@@ -44,6 +52,17 @@ class Customer(Peer):
         if isinstance(data, dict) and data.get("reply_style") == "twilio" and not data.get("webhook_secret"):
             return data | {"webhook_secret": data.get("password")}
         return data
+
+    @property
+    def passwords(self) -> tuple[str, ...]:
+        return (self.password, self.second_password) if self.second_password else (self.password,)
+
+    @model_validator(mode="after")
+    def _allows_its_own_sender(self) -> "Customer":
+        own = self.forced_sender or self.default_sender
+        if self.senders and own and not is_among(own, self.senders):
+            raise ValueError(f"its messages would be from {own}, so add that to senders")
+        return self
 
     @model_validator(mode="after")
     def _has_its_webhook(self) -> "Customer":

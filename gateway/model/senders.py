@@ -1,12 +1,14 @@
-"""The sender that a customer's entry gives to its messages."""
+"""The senders that a customer's entry gives to its messages, or allows them."""
 
 import re
+from bisect import bisect_left
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
-from gateway.model.numbers import BadNumber, normalise
+from gateway.model.numbers import BadNumber, digits_of, normalise
 
+MAX_SENDERS = 10_000  # that one customer is allowed
 _MAX_TYPED = 40
 _MAX_SHORT_CODE = 8
 # The characters that ASCII and the GSM basic table share, less those that handsets show differently.
@@ -30,7 +32,24 @@ def _sender(typed: str) -> str:
     return typed
 
 
+def _match_key(sender: str) -> str:
+    """A number without its plus or 00, and a name in lower case."""
+    return digits_of(sender) if sender.removeprefix("+").isdecimal() else sender.lower()
+
+
 Sender = Annotated[str, AfterValidator(_sender)]
+# Sorted for `is_among`.
+Senders = Annotated[
+    tuple[Sender, ...],
+    Field(min_length=1, max_length=MAX_SENDERS),
+    AfterValidator(lambda senders: tuple(sorted(senders, key=_match_key))),
+]
+
+
+def is_among(source: str, senders: Senders) -> bool:
+    key = _match_key(source)
+    index = bisect_left(senders, key, key=_match_key)
+    return source.isascii() and index < len(senders) and _match_key(senders[index]) == key
 
 
 def source_address(sender: str) -> tuple[str, int, int]:

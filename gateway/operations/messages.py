@@ -29,6 +29,8 @@ REFUSALS = {
     Reason.TOO_LONG: "`text` is too long: {}.",
     Reason.TOO_MANY_SEGMENTS: "`text` needs {}.",
     Reason.BAD_CALLBACK: "`callback` is not usable: {}.",
+    Reason.SENDER_NOT_ALLOWED: "The customer's `senders` do not allow {}.",
+    Reason.COUNTRY_NOT_ALLOWED: "The customer's `countries` do not allow {}.",
     Reason.NO_ROUTE: "No route matches +{}. Add one with `heliograph apply FILE`.",
     Reason.UNAVAILABLE: "Nothing was stored: {}.",
     Reason.RATE_EXCEEDED: "The limit is {}.",

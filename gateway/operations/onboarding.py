@@ -180,9 +180,12 @@ def onboard_customer(
             if stored and stored.webhook_secret
             else {}
         )
-        return merge(
-            config, document_of(updated(Customer, stored, typed, {**kept, **secrets})), registry.vault, wall_ms()
-        )
+        entry = updated(Customer, stored, typed, {**kept, **secrets})
+        new = merge(config, document_of(entry), registry.vault, wall_ms())
+        if stored and stored.second_password and not entry.second_password:  # a rotation that the form knows nothing of
+            both = new.customers[entry.name].model_copy(update={"second_password": stored.second_password})
+            return new.model_copy(update={"customers": new.customers | {entry.name: both}})
+        return new
 
     changes, version = registry.change(edit)
     say(_describe_changes(changes, "Done"))

@@ -14,6 +14,9 @@ from gateway.registry.limits import check_limits
 from gateway.registry.passwords import PasswordSealer
 from gateway.registry.secrets import HASH_LENGTH, Vault
 
+_PASSWORD_KEYS = ("password", "second_password")  # of a customer, in the order of `Customer.passwords`
+_LIMIT_LISTS = ("allow_from", "deny_from", "senders")  # which may be too long to show
+
 
 class Change(NamedTuple):
     """What happens to one entry."""
@@ -48,12 +51,12 @@ def merge(
     new = settle(old, new, document, now_ms)
     check_limits(old, new)
 
-    passwords = {name: customer.password for name, customer in document.entries["customers"].items()}
-    stored = {name: customer.password for name, customer in old.customers.items()}
+    passwords = {name: customer.passwords for name, customer in document.entries["customers"].items()}
+    stored = {name: customer.passwords for name, customer in old.customers.items()}
     hashed = {
-        name: new.customers[name].model_copy(update={"password": password})
-        for name, password in (sealer or PasswordSealer(vault)).seal(passwords, stored).items()
-        if password != new.customers[name].password
+        name: new.customers[name].model_copy(update=dict(zip(_PASSWORD_KEYS, hashes, strict=False)))
+        for name, hashes in (sealer or PasswordSealer(vault)).seal(passwords, stored).items()
+        if tuple(hashes) != new.customers[name].passwords
     }
     return new.model_copy(update={"customers": new.customers | hashed})
 
@@ -132,7 +135,7 @@ def _details(before: Entry, after: Entry) -> tuple[str, ...]:
     unshown = (*SECRET_KEYS, "webhook", "prices", "sealed_request")
     return tuple(
         f"{key.removeprefix('sealed_')} changed"
-        if key in unshown
+        if key in unshown or (key in _LIMIT_LISTS and max(len(old[key] or ()), len(new[key] or ())) > 10)
         else f"{key}: {old[key]} -> {new[key]}".replace("None", "none")
         for key in new
         if old[key] != new[key]
@@ -156,7 +159,7 @@ def _seal(entry: Entry, stored: Entry | None, vault: Vault) -> Entry:
         clear, before = getattr(entry, key, None), getattr(stored, key, None)
         if clear is None:
             continue
-        if isinstance(entry, Customer) and key == "password":
+        if isinstance(entry, Customer) and key in _PASSWORD_KEYS:
             sealed[key] = before or "?" * HASH_LENGTH
         else:
             sealed[key] = before if before and _opens_to(vault.decrypt, before, clear) else vault.encrypt(clear)
@@ -203,7 +206,11 @@ def _route_problems(config: Config, document: Document) -> list[str]:
 def _peer_problems(config: Config, document: Document) -> list[str]:
     problems = []
     owners: dict[str, str] = {}
+    logins = {name: name for name in config.customers}
     for name, customer in config.customers.items():
+        if customer.username and logins.setdefault(customer.username, name) != name:
+            why = f"{logins[customer.username]} already logs in as {customer.username}; choose another"
+            problems.append(document.locate(("customers", name, "username"), why))
         for number in customer.numbers:
             if owners.setdefault(number, name) != name:
                 why = f"{number} already belongs to {owners[number]}; a number can have one customer"

@@ -23,7 +23,7 @@ from gateway.model.provider import REQUEST_KEYS
 from gateway.registry import profiles
 
 MAX_PROBLEMS = 20  # that one refusal shows
-SECRET_KEYS = ("password", "webhook_secret")
+SECRET_KEYS = ("password", "second_password", "webhook_secret")
 
 Place = tuple[str | int, ...]
 

@@ -67,6 +67,7 @@ class Table:
         self._by_sender = any(sender for _, sender in scopes)
         self._general = self._scopes.get((None, None)) if len(self._scopes) == 1 else None
         self._owners = {number: c.name for c in config.customers.values() for number in c.numbers}
+        self.usernames = {c.username: c.name for c in config.customers.values() if c.username}
         self._catch_alls = {
             p.account or name: p.replies_to
             for name, p in sorted(config.providers.items(), reverse=True)

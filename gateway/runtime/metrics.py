@@ -5,6 +5,8 @@ from prometheus_client import Counter, Gauge, Histogram
 ACCEPTED = Counter("heliograph_accepted", "Submits and requests stored", ["customer", "protocol"])
 REFUSED = Counter("heliograph_refused", "Submits and requests refused", ["customer", "reason"])
 FAILED_LOGINS = Counter("heliograph_failed_logins", "Logins refused")
+LIMIT_REFUSALS = Counter("heliograph_limit_refusals", "Logins and messages that a limit refused", ["customer", "limit"])
+SECOND_PASSWORD_LOGINS = Counter("heliograph_second_password_logins", "Logins by a second_password", ["customer"])
 HTTP_CUT_OFF = Counter("heliograph_http_cut_off", "HTTP connections closed for breaking a limit", ["reason"])
 HANDSHAKES_FAILED = Counter("heliograph_handshakes_failed", "PROXY headers and TLS handshakes failed", ["reason"])
 STORE_SECONDS = Histogram("heliograph_store_seconds", "Time for Kafka to store a batch of submits")

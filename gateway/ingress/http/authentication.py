@@ -6,7 +6,7 @@ from gateway.ingress.http.dialect import Problem, Request
 from gateway.ingress.logins import Logins, TooManyLogins
 from gateway.model.config import Customer
 
-WRONG_LOGIN = "The name or password is wrong, or the customer is disabled."
+WRONG_LOGIN = "The name or password is wrong, the customer is disabled, or it may not log in from this address."
 
 
 def is_logged_in(logins: Logins, request: Request, credentials: object) -> bool:
@@ -14,16 +14,18 @@ def is_logged_in(logins: Logins, request: Request, credentials: object) -> bool:
 
     `credentials` are the Authorization header, or the pair of name and password that `log_in` was given.
     """
-    login = request.client.login
-    if login is None or login[0] != credentials or (customer := logins.current(login[1], login[2])) is None:
+    if request.client.login is None:
         return False
-    request.customer, request.generation, request.name = customer, login[2], customer.name
+    passed, login = request.client.login
+    if passed != credentials or login.address != request.address or (customer := logins.current(login)) is None:
+        return False
+    request.login, request.customer, request.generation, request.name = login, customer, login.generation, customer.name
     return True
 
 
 def confirm_login(logins: Logins, request: Request) -> Customer:
     """The customer's entry as it is now. Ask after any wait, such as that for the body. Raises Problem."""
-    if (customer := logins.current(request.customer, request.generation)) is None:
+    if (customer := logins.current(request.login)) is None:
         raise Problem(401, "unauthorized", WRONG_LOGIN)
     return customer
 
@@ -35,13 +37,13 @@ async def log_in(logins: Logins, request: Request, name: bytes, password: bytes,
         return
     request.name = name.decode(errors="replace")
     try:
-        customer = await logins.authenticate(request.name, password, request.address)
+        login = await logins.authenticate(request.name, password, request.address)
     except TooManyLogins:
         raise Problem(429, "too_many_logins", "Too many logins have failed.", retry_after_s=5) from None
-    if customer is None:
+    if login is None:
         raise Problem(401, "unauthorized", WRONG_LOGIN)
-    request.customer, request.generation = customer, logins.generation(customer)
-    request.client.login, request.client.account = (credentials, customer, request.generation), customer.name
+    request.login, request.customer, request.generation = login, login.customer, login.generation
+    request.client.login, request.client.account = (credentials, login), login.customer.name
 
 
 async def log_in_by_basic(logins: Logins, request: Request) -> None:

@@ -10,6 +10,7 @@ A request comes to its dialect twice: to `screen` with its head alone, and to `h
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple, Protocol
 
+from gateway.ingress.logins import Login
 from gateway.model.config import Customer
 
 MAX_BODY_BYTES = 1_000_000  # from a client that has logged in
@@ -21,7 +22,7 @@ class Client:
 
     `account` names whoever last proved who they are on it, and is None for a stranger. The server shares out its
     time, memory and connections by account. A customer's is its name; any other must hold a space, as "provider acme".
-    `login` keeps the last good credentials, with their customer and its generation, so that they are checked only once.
+    `login` keeps the last good credentials, with the login that they gave, so that they are checked only once.
     """
 
     __slots__ = ("account", "address", "login")
@@ -29,7 +30,7 @@ class Client:
     def __init__(self, address: str) -> None:
         self.address = address
         self.account: str | None = None
-        self.login: tuple[object, Customer, int] | None = None
+        self.login: tuple[object, Login] | None = None
 
 
 class Problem(Exception):
@@ -47,11 +48,12 @@ class Request:
     """
 
     __slots__ = (
-        "address", "body", "client", "cost_s", "customer", "generation", "headers", "method", "name", "path", "public",
-        "url",
+        "address", "body", "client", "cost_s", "customer", "generation", "headers", "login", "method", "name", "path",
+        "public", "url",
     )  # fmt: skip
 
     # Set by a login:
+    login: Login
     customer: Customer
     generation: int  # tells the customer from a removed one of the same name
 

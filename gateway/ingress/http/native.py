@@ -48,6 +48,8 @@ REFUSALS = {
     Reason.TOO_LONG: (422, "too_long", "`text` is too long: {}"),
     Reason.TOO_MANY_SEGMENTS: (422, "too_long", "`text` needs {}"),
     Reason.BAD_CALLBACK: (422, "invalid_callback", "`callback` is not usable: {}"),
+    Reason.SENDER_NOT_ALLOWED: (422, "sender_not_allowed", "This account may not use {}"),
+    Reason.COUNTRY_NOT_ALLOWED: (422, "country_not_allowed", "This account may not send to {}"),
     Reason.NO_ROUTE: (422, "no_route", "No route matches +{}"),
     Reason.UNAVAILABLE: (503, "unavailable", "Nothing was stored: {}."),
     Reason.RATE_EXCEEDED: (429, "rate_exceeded", "The limit is {}."),

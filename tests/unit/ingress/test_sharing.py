@@ -109,7 +109,7 @@ def gate(monkeypatch):
 
 async def test_nothing_is_hashed_for_an_unknown_name_or_once_the_password_is_known(gate):
     gate.open.set()
-    assert (await gate.logins.authenticate("c0", b"p0", "192.0.2.1")).name == "c0"
+    assert (await gate.logins.authenticate("c0", b"p0", "192.0.2.1")).customer.name == "c0"
     tries = [(name, guess) for name in ("c0", "nobody", "") for guess in (b"", b"p1", b"p0\0")]
     assert not any(await asyncio.gather(*(gate.logins.authenticate(*one, "192.0.2.2") for one in tries)))
     assert gate.hashed == ["p0"]
@@ -123,7 +123,7 @@ async def test_one_address_can_neither_fill_the_line_for_hashing_nor_stay_ahead_
     await until(lambda: len(gate.hashed) == 2)
     gate.open.set()
     *guesses, refused, honest = await tries
-    assert (set(guesses), type(refused), honest.name) == ({None}, logins.TooManyLogins, "c11")
+    assert (set(guesses), type(refused), honest.customer.name) == ({None}, logins.TooManyLogins, "c11")
     assert gate.hashed.index("p11") <= 3
 
 

@@ -118,8 +118,10 @@ async def test_a_bind_ends_when_its_customer_is_removed_and_made_again_in_one_ch
 
 
 async def test_a_login_of_a_customer_that_is_removed_meanwhile_gets_no_bind_of_its_successor(servers, monkeypatch):
-    async def overtaken(name, *_):
-        found = servers.live.config.customers[name]
+    authenticate = servers.smpp.logins.authenticate
+
+    async def overtaken(*credentials):
+        found = await authenticate(*credentials)
         reconfigure(servers, generations={"clinic": 1})
         return found
 

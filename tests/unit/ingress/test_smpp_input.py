@@ -104,11 +104,11 @@ async def test_a_connection_that_sends_much_and_does_not_bind_is_closed(servers,
 
 
 async def test_silent_connections_do_not_push_out_one_whose_login_is_being_checked(servers, monkeypatch):
-    async def slowly(name, *_):
+    async def slowly(*credentials):
         await checked.wait()
-        return servers.live.config.customers[name]
+        return await authenticate(*credentials)
 
-    checked = asyncio.Event()
+    checked, authenticate = asyncio.Event(), servers.smpp.logins.authenticate
     monkeypatch.setattr(smpp_server, "MAX_UNBOUND", 2)
     monkeypatch.setattr(servers.smpp.logins, "authenticate", slowly)
     binding = asyncio.create_task(servers.bind())

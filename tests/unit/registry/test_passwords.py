@@ -56,5 +56,5 @@ def test_check_values_need_the_key_stay_out_of_kafka_and_go_with_their_customer(
 
 def test_a_change_that_is_tried_again_hashes_nothing_twice(registry, argon2_calls):
     sealer = passwords.PasswordSealer(registry.vault)
-    assert sealer.seal({"a": "secret"}, {}) == sealer.seal({"a": "secret"}, {})
+    assert sealer.seal({"a": ["secret"]}, {}) == sealer.seal({"a": ["secret"]}, {})
     assert argon2_calls == ["hash"]
