@@ -6,10 +6,12 @@ In a snapshot, a customer's password is a hash, and other secrets are encrypted.
 from decimal import Decimal
 from typing import Final, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from gateway.model.customer import Customer as Customer
 from gateway.model.keys import Entry as Entry
+from gateway.model.money import Rates
+from gateway.model.plan import ExchangeRate, Plan
 from gateway.model.provider import Provider as Provider
 from gateway.model.route import Route as Route
 
@@ -19,6 +21,22 @@ CANARY = "heliograph-canary"
 CONFIG_FORMAT: Final = 2
 
 SECTIONS: dict[str, type[Entry]] = {"customers": Customer, "providers": Provider, "routes": Route}
+SECTIONS |= {"plans": Plan, "exchange_rates": ExchangeRate}
+
+PRICED_SECTIONS: Final = ("providers", "plans", "customers")
+# The table from prefixes to networks is stored and published as a price list is, under this name.
+NETWORKS: Final = "networks:"
+
+
+def list_name(section: str, name: str) -> str:
+    """The name of an entry's price list. A provider's is the provider's own."""
+    return name if section == "providers" else f"{section}:{name}"
+
+
+def owner_of(list_name: str) -> tuple[str, str]:
+    """The section and the name of the entry that a price list belongs to."""
+    section, _, name = list_name.rpartition(":")
+    return section or "providers", name
 
 
 class Retired(BaseModel):
@@ -54,15 +72,27 @@ class Config(BaseModel):
     customers: dict[str, Customer] = {}
     providers: dict[str, Provider] = {}
     routes: dict[str, Route] = {}
+    plans: dict[str, Plan] = {}
+    exchange_rates: dict[str, ExchangeRate] = {}
+    networks: dict[str, Decimal] = Field(default={}, exclude=True)  # only within a change, until it is detached
     queue_partitions: dict[str, int] = {}  # by provider: its highest bind count ever
     retired: dict[str, Retired] = {}
-    price_lists: dict[str, PriceListRef] = {}  # by provider; in format 2 only
+    price_lists: dict[str, PriceListRef] = {}  # by `list_name`; in format 2 only
     # By name: how many customers of that name have been removed. In format 2 only.
     generations: dict[str, int] = {}
 
     def generation(self, customer: str) -> int:
         """Tells the customer of this name from the removed ones. Their records carry a lower number."""
         return self.generations.get(customer, 0)
+
+    def currency_of(self, customer: str) -> str:
+        """Of a customer's prices and balance. Empty if neither it nor its plan names one."""
+        entry = self.customers[customer]
+        plan = self.plans.get(entry.plan or "")
+        return entry.currency or (plan and plan.currency) or ""
+
+    def rates(self) -> Rates:
+        return Rates({f"{name}/{entry.to}": entry.rate for name, entry in self.exchange_rates.items()})
 
     def pricing(self, provider: str) -> PriceListRef | dict[str, Decimal]:
         """What to compare to see whether a provider's prices have changed, in either format."""

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from gateway.model.credit_keys import Allowance, Amount, CappedCountry, DailyCap
-from gateway.model.keys import Country, Digits, Peer, Positive, Url
+from gateway.model.keys import Country, Digits, Name, Peer, Positive, Url
 from gateway.model.networks import MAX_NETWORKS, Network
+from gateway.model.price_keys import Currency, SellingPrices
 from gateway.model.records import TrafficClass
 from gateway.model.senders import Sender, Senders, is_among
 from gateway.model.sendsms import SendsmsOptions
@@ -35,6 +36,10 @@ class Customer(Peer):
     low_balance: Amount | None = None  # a charge that takes the balance below this calls the webhook
     daily_cap: DailyCap | None = None
     daily_cap_by_country: dict[CappedCountry, DailyCap] = {}
+    # What it pays for a segment. In a snapshot only a short list is here, and `Config.price_lists` names any other.
+    prices: SellingPrices = {}
+    plan: Name | None = None  # for the destinations that `prices` leaves out
+    currency: Currency | None = None  # by default, its plan's
     country: Country | None = None
     numbers: tuple[Digits, ...] = ()
     webhook: Url | None = None

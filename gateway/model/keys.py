@@ -17,14 +17,14 @@ def _name(value: str) -> str:
     return value
 
 
-def _digits(value: str) -> str:
+def check_digits(value: str) -> str:
     digits = re.sub(r"[\s().-]", "", value).removeprefix("+")
     if not re.fullmatch(r"[0-9]{1,20}", digits) or digits == "00":
         raise ValueError(f"{value!r} is not a number or prefix; write digits, such as 44")
     return digits.removeprefix("00")
 
 
-def _country(value: str) -> str:
+def check_country(value: str) -> str:
     if value.upper() not in phonenumbers.SUPPORTED_REGIONS:
         hint = "the United Kingdom is GB" if value.upper() == "UK" else "such as GB or DE"
         raise ValueError(f"{value!r} is not a two-letter ISO 3166 country code; {hint}")
@@ -66,10 +66,10 @@ def _error_code(value: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_name)]
-Digits = Annotated[str, AfterValidator(_digits)]
-Country = Annotated[str, AfterValidator(_country)]
+Digits = Annotated[str, AfterValidator(check_digits)]
+Country = Annotated[str, AfterValidator(check_country)]
 CString = Annotated[str, AfterValidator(_c_string)]
-Prefix = Annotated[str, AfterValidator(lambda value: value and _digits(value))]
+Prefix = Annotated[str, AfterValidator(lambda value: value and check_digits(value))]
 Host = Annotated[str, AfterValidator(_host)]
 Url = Annotated[str, AfterValidator(check_url)]
 ErrorCode = Annotated[str, AfterValidator(_error_code)]

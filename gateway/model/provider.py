@@ -1,7 +1,6 @@
 """A provider's entry in the configuration."""
 
 import json
-from decimal import Decimal
 from typing import Annotated, Any, Final, Literal
 from urllib.parse import urlsplit
 
@@ -9,7 +8,8 @@ from pydantic import Field, model_validator
 
 from gateway.model import http_api
 from gateway.model.habits import Habits
-from gateway.model.keys import CString, Digits, Host, Name, Positive, Seconds
+from gateway.model.keys import CString, Host, Name, Positive, Seconds
+from gateway.model.price_keys import Costs, Currency
 from gateway.model.templates import BodyType, placeholders
 
 # Any of these may hold a token, so a snapshot has them in `sealed_request`, and only the origin in `url`.
@@ -47,7 +47,8 @@ class Provider(Habits):
     unanswered: Literal["resend", "unknown"] = "resend"
     max_resends: Annotated[int, Field(ge=0)] = 2
     # In a snapshot of format 2 this is empty, and `Config.price_lists` names the list.
-    prices: dict[Digits, Annotated[Decimal, Field(ge=0)]] = {}
+    prices: Costs = {}
+    currency: Currency | None = None  # of its prices
 
     # Of every kind that speaks HTTP.
     url: http_api.Address = Field(default="", repr=False)

@@ -11,13 +11,14 @@ from gateway.ingress.http.bodies import NO_SHORT_CODE, Submit, is_to_short_code,
 from gateway.ingress.http.dialect import Problem
 from gateway.ingress.placement import Placement
 from gateway.kafka.blocking import Kafka
-from gateway.model.config import CANARY, Config, Customer, PriceListRef, Route
+from gateway.model.config import CANARY, NETWORKS, Config, Customer, PriceListRef, Route
 from gateway.model.errors import OperatorError
 from gateway.model.ids import new_id
 from gateway.model.numbers import MAX_TYPED, BadNumber, country_of, recipient
 from gateway.model.prices import PriceIndex
 from gateway.model.records import NO_RECEIPT, Message
 from gateway.registry.document import suggest
+from gateway.registry.price_topic import table_prices
 from gateway.registry.store import published_config
 from gateway.routing.table import Table
 from gateway.runtime.clock import monotonic, wall_ms
@@ -72,7 +73,7 @@ def send(settings: Settings, kafka: Kafka, customer_name: str | None, submit: Su
         raise OperatorError(f"{problem.detail}.") from None
     submission.message.receipt = NO_RECEIPT  # the customer never saw this id
     known = Known(
-        table=Table(config),
+        table=Table(config, table_prices(kafka, settings, config, customer.name)),
         default_validity_ms=int(settings.default_validity_hours * 3_600_000),
         check_callback=partial(check_callback, allowed=settings.callback_networks),
     )
@@ -103,10 +104,10 @@ def explain(
         hint = "" if customer else " Routes for one customer or sender count only with --customer or --from."
         shown = f"the short code {number}" if is_short_code else f"+{number}"
         raise OperatorError(f"No route matches {shown}, so a message to it is refused.{hint}")
-    lists = {name: ref for name, ref in config.price_lists.items() if name in routes[0].providers}
+    lists = {name: ref for name, ref in config.price_lists.items() if name in (*routes[0].providers, NETWORKS)}
     table = Table(config, find_lists(lists), former=table)
-    order = table.order(routes[0], "", number)
+    order = table.order(routes[0], "", number, wall_ms())
     if routes[0].strategy == "weights":
         order.sort(key=lambda provider: (not provider.enabled, -routes[0].weights[provider.name]))
-    providers = [(p.name, p.enabled, table.price(p, number)) for p in order]
+    providers = [(p.name, p.enabled, table.price(p, number, wall_ms())) for p in order]
     return Way(number=number, country=None if is_short_code else country_of(number), routes=routes, providers=providers)

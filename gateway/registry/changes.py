@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from gateway.kafka.topics import RETENTION_MS
-from gateway.model.config import CANARY, SECTIONS, Config, Customer, Entry, PriceListRef, Provider, Retired
+from gateway.model.config import CANARY, SECTIONS, Config, Customer, Entry, Provider, Retired, list_name
 from gateway.model.errors import OperatorError
 from gateway.model.numbers import digits_of
-from gateway.model.prices import Prices, digest_of
 from gateway.registry.document import MAX_PROBLEMS, SECRET_KEYS, Document, refuse, suggest
 from gateway.registry.limits import check_limits
 from gateway.registry.passwords import PasswordSealer
+from gateway.registry.price_rules import keep_prices, kept_lists, price_problems
 from gateway.registry.secrets import HASH_LENGTH, Vault
 
 _PASSWORD_KEYS = ("password", "second_password")  # of a customer, in the order of `Customer.passwords`
@@ -41,13 +41,11 @@ def merge(
     for section in SECTIONS:
         before = getattr(old, section)
         given = {name: _seal(e, before.get(name), vault) for name, e in document.entries[section].items()}
-        given = {name: _keep_prices(entry, before.get(name)) for name, entry in given.items()}
+        given = {name: keep_prices(entry, before.get(name)) for name, entry in given.items()}
         # The audit's entries are in nobody's file. They go only with the key that encrypted them.
         spared = {CANARY: before[CANARY]} if CANARY in before and old.key_fingerprint == vault.fingerprint else {}
         sections[section] = (spared if prune else before) | given
-    cleared = {n for n, e in document.entries["providers"].items() if "prices" in e.model_fields_set and not e.prices}
-    lists = {name: ref for name, ref in old.price_lists.items() if name not in cleared}
-    new = old.model_copy(update=sections | {"key_fingerprint": vault.fingerprint, "price_lists": lists})
+    new = old.model_copy(update=sections | {"key_fingerprint": vault.fingerprint})
     new = settle(old, new, document, now_ms)
     check_limits(old, new)
 
@@ -61,33 +59,10 @@ def merge(
     return new.model_copy(update={"customers": new.customers | hashed})
 
 
-def with_prices(config: Config, provider: str, prices: Prices) -> Config:
-    """The configuration with another list for the provider, as an edit for `Registry.change`."""
-    entry = config.providers[provider].model_copy(update={"prices": prices})
-    lists = {name: ref for name, ref in config.price_lists.items() if prices or name != provider}
-    return config.model_copy(update={"providers": config.providers | {provider: entry}, "price_lists": lists})
-
-
-def detach_prices(config: Config, version: int) -> tuple[Config, dict[str, Prices]]:
-    """In format 2, replaces the prices in providers' entries by references. Also returns the lists that are new.
-
-    `version` is the one that the configuration will be stored as.
-    """
-    if config.format == 1:
-        return config, {}
-    providers, refs, new_lists = dict(config.providers), dict(config.price_lists), {}
-    for name, provider in config.providers.items():
-        if provider.prices:
-            providers[name] = provider.model_copy(update={"prices": {}})
-            digest = digest_of(provider.prices)
-            if name not in refs or refs[name].digest != digest:
-                refs[name] = PriceListRef(version=version, digest=digest, count=len(provider.prices))
-                new_lists[name] = provider.prices
-    return config.model_copy(update={"providers": providers, "price_lists": refs}), new_lists
-
-
 def settle(old: Config, new: Config, document: Document, now_ms: int) -> Config:
     """Checks the whole, and derives what follows from a change of providers."""
+    new = new.model_copy(update={"price_lists": kept_lists(new, document)})
+    refuse(price_problems(old, new, document))
     refuse(_route_problems(new, document) + _peer_problems(new, document))
     retired = {name: r for name, r in old.retired.items() if now_ms - r.at < RETENTION_MS}
     retired |= {name: Retired(binds=provider.binds, at=now_ms) for name, provider in old.providers.items()}
@@ -95,7 +70,6 @@ def settle(old: Config, new: Config, document: Document, now_ms: int) -> Config:
     derived = {
         "retired": {name: entry for name, entry in retired.items() if name not in new.providers},
         "queue_partitions": old.queue_partitions | partitions,
-        "price_lists": {name: ref for name, ref in new.price_lists.items() if name in new.providers},
     }
     return new.model_copy(update=derived)
 
@@ -117,7 +91,8 @@ def differences(old: Config, new: Config) -> list[Change]:
                 changes.append(Change("create", section, name))
                 continue
             details = () if entry is before[name] or entry == before[name] else _details(before[name], entry)
-            if section == "providers" and _digest(old, name) != _digest(new, name):
+            prices = list_name(section, name)
+            if _digest(old, prices) != _digest(new, prices) and "prices changed" not in details:
                 details += ("prices changed",)
             if details:
                 changes.append(Change("update", section, name, details))
@@ -125,8 +100,8 @@ def differences(old: Config, new: Config) -> list[Change]:
     return changes
 
 
-def _digest(config: Config, provider: str) -> str | None:
-    return ref.digest if (ref := config.price_lists.get(provider)) else None
+def _digest(config: Config, name: str) -> str | None:
+    return ref.digest if (ref := config.price_lists.get(name)) else None
 
 
 def _details(before: Entry, after: Entry) -> tuple[str, ...]:
@@ -140,13 +115,6 @@ def _details(before: Entry, after: Entry) -> tuple[str, ...]:
         for key in new
         if old[key] != new[key]
     )
-
-
-def _keep_prices(entry: Entry, stored: Entry | None) -> Entry:
-    """Prices are usually imported, so a file that is silent on them leaves them alone. `prices: {}` clears them."""
-    if isinstance(stored, Provider) and "prices" not in entry.model_fields_set:
-        return entry.model_copy(update={"prices": stored.prices})
-    return entry
 
 
 def _seal(entry: Entry, stored: Entry | None, vault: Vault) -> Entry:

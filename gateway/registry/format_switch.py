@@ -9,6 +9,7 @@ from gateway.kafka.blocking import Kafka
 from gateway.model.config import CANARY, CONFIG_FORMAT, Config
 from gateway.model.records import UNREADABLE
 from gateway.registry.document import refuse
+from gateway.registry.price_rules import needs_format_2
 
 # A node counts as gone once the others have sent heartbeats for this long without it.
 GONE_AFTER_MS = 60_000
@@ -133,5 +134,6 @@ def check_keys(config: Config, kafka: Kafka) -> None:
         for name, entry in getattr(config, section).items()
         for key in entry.model_dump(exclude_defaults=True, exclude=known)
     ]
+    problems += [f"{what} needs every process to run this release" for what in needs_format_2(config)]
     if problems:
         refuse([f"Upgrade {', '.join(holding_back(kafka)) or 'every node'} first.", *problems])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gateway.model.config import CANARY, Config
 from gateway.registry.config_record import config_json
 from gateway.registry.document import refuse
+from gateway.registry.price_rules import inline_lists, without_large_lists
 
 
 class Limit(NamedTuple):
@@ -22,7 +23,7 @@ class Limit(NamedTuple):
 
 def _price_counts(config: Config) -> list[int]:
     published = {name: ref.count for name, ref in config.price_lists.items()}
-    return [len(provider.prices) or published.get(name, 0) for name, provider in config.providers.items()]
+    return list((published | {name: len(prices) for name, prices in inline_lists(config)}).values())
 
 
 def _binds(config: Config) -> int:
@@ -31,10 +32,7 @@ def _binds(config: Config) -> int:
 
 def _record_bytes(config: Config) -> int:
     """Before compression, so that what is allowed fits in a Kafka record however badly it compresses."""
-    if config.format > 1:
-        unpriced = {name: provider.model_copy(update={"prices": {}}) for name, provider in config.providers.items()}
-        config = config.model_copy(update={"providers": unpriced})
-    return len(config_json(config))
+    return len(config_json(without_large_lists(config) if config.format > 1 else config))
 
 
 LIMITS = (

@@ -7,7 +7,7 @@ from gateway.kafka import topics
 from gateway.kafka.blocking import Kafka
 from gateway.model.config import CONFIG_FORMAT, Config
 from gateway.model.errors import OperatorError
-from gateway.registry.changes import Change, count_removals, detach_prices, differences, merge
+from gateway.registry.changes import Change, count_removals, differences, merge
 from gateway.registry.config_record import (
     ConfigDecoder,
     ParsedRecord,
@@ -21,6 +21,7 @@ from gateway.registry.document import Document
 from gateway.registry.format_switch import check_keys, holding_back, switched
 from gateway.registry.limits import check_limits
 from gateway.registry.passwords import PasswordSealer
+from gateway.registry.price_rules import detach_prices, inline_lists, with_prices
 from gateway.registry.price_topic import publish_lists, read_lists, remove_unused_lists
 from gateway.registry.secrets import Vault
 from gateway.registry.tables import load, load_password_checks, save, save_password_checks, stored_version
@@ -96,7 +97,7 @@ class Registry:
     ) -> tuple[list[Change], int]:
         """Calls `edit` again if another change came first. Moves to the newest format once every node reads it.
 
-        To replace a provider's prices, `edit` uses `changes.with_prices`.
+        To replace a price list, `edit` uses `price_rules.with_prices`.
         """
         while True:
             # Kafka first: read second, it could be ahead only because of another apply in between.
@@ -136,16 +137,18 @@ class Registry:
     def _with_published_prices(self, config: Config, published: Config) -> Config:
         """For a database that is behind Kafka: takes the lists that only Kafka has back into the entries."""
         kept = {name: ref for name, ref in config.price_lists.items() if name in published.price_lists}
-        wanted = {name: ref for name, ref in kept.items() if not config.providers[name].prices}
+        given = dict(inline_lists(config))
+        wanted = {name: ref for name, ref in kept.items() if name not in given}
         found = read_lists(self.kafka, wanted)
         if lost := sorted(wanted.keys() - found.keys()):
             raise OperatorError(
                 f"Neither this database nor Kafka has the prices of {', '.join(lost)}. "
                 "Put `prices: {}` in each of these entries, and import their prices afterwards."
             )
-        priced = {name: config.providers[name].model_copy(update={"prices": found[name].as_dict()}) for name in found}
+        for name, index in found.items():
+            config = with_prices(config, name, index.as_dict())
         others = {name: ref for name, ref in config.price_lists.items() if name not in kept}
-        return config.model_copy(update={"providers": config.providers | priced, "price_lists": others})
+        return config.model_copy(update={"price_lists": others})
 
     def _provision(self, config: Config) -> Config:
         names = self.kafka.topics

@@ -9,7 +9,7 @@ from gateway.database.engine import Database
 from gateway.database.schema import registry_entries, registry_state
 from gateway.model.config import SECTIONS, Config
 from gateway.model.prices import Prices
-from gateway.registry.prices import record_prices
+from gateway.registry.prices import record_change
 from gateway.runtime.clock import wall_ms
 
 # A section of `registry_entries` that is no part of the configuration. Earlier releases skip its rows.
@@ -46,7 +46,7 @@ def save(
 ) -> bool:
     """Writes only what differs, because SQLite's tracker waits meanwhile. False if another change came first.
 
-    `stored` is what `load` gave for the expected version. `new_lists` has, by provider, the prices of each list that
+    `stored` is what `load` gave for the expected version. `new_lists` has, by name, the prices of each list that
     `config.price_lists` names for the first time.
     """
     stored = stored or load(database)
@@ -62,17 +62,12 @@ def save(
             if entry is not before.get(name) and entry != before.get(name):
                 rows[section, name] = entry.model_dump(mode="json", exclude_defaults=True)
     rows |= {(_PASSWORD_CHECKS, name): None for name in stored.customers.keys() - config.customers.keys()}
-    repriced = {
-        name: (new_lists or {})[name] if name in config.price_lists else provider.prices
-        for name, provider in config.providers.items()
-        if name not in stored.providers or stored.pricing(name) != config.pricing(name)
-    }
     with database.transaction(write=True) as connection:
         claim = registry_state.update().where(registry_state.c.version == expected_version)
         if not connection.execute(claim.values(version=config.version, layout=layout)).rowcount:
             return False
         _replace(connection, rows)
-        record_prices(connection, config, wall_ms(), repriced)
+        record_change(connection, stored, config, wall_ms(), new_lists or {})
     return True
 
 

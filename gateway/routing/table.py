@@ -11,12 +11,14 @@ from gateway.model.config import Config, PriceListRef, Provider, Route
 from gateway.model.numbers import country_of, digits_of
 from gateway.model.prices import PriceIndex
 from gateway.model.records import Message
+from gateway.model.tariffs import PriceBook, lists_for_selling
 
 
 def lists_for_routing(config: Config) -> dict[str, PriceListRef]:
-    """The published price lists that can decide where a message goes, by provider."""
+    """The published price lists that can decide where a message goes or what its customer pays, by name."""
     compared = (r.providers for r in config.routes.values() if r.strategy == "least-cost" and len(r.providers) > 1)
-    return {name: config.price_lists[name] for names in compared for name in names if name in config.price_lists}
+    costs = {name: config.price_lists[name] for names in compared for name in names if name in config.price_lists}
+    return costs | lists_for_selling(config)
 
 
 class _Prefixes:
@@ -52,11 +54,13 @@ class Table:
     def __init__(
         self, config: Config, prices: Mapping[str, PriceIndex] | None = None, *, former: "Table | None" = None
     ) -> None:
-        """To order providers, `prices` needs the lists that `lists_for_routing` names. Finding a route needs none.
+        """To order providers and for `tariffs`, `prices` needs what `lists_for_routing` names. A route needs none.
 
         What `former` has compiled from the same routes is used again.
         """
-        self.config, self._prices = config, prices or {}
+        self.config = config
+        self._prices: PriceBook = PriceBook(config, prices or {}, former._prices if former else None)
+        self.tariffs = self._prices.tariffs()  # by customer, for those that have prices or a plan
         scopes: dict[tuple[str | None, str | None], list[Route]] = {}
         for route in config.routes.values():
             scopes.setdefault((route.customer, route.sender and _sender(route.sender)), []).append(route)
@@ -95,9 +99,9 @@ class Table:
         if generations and message.generation < generations.get(customer, 0):
             customer = ""
         route = self.route(customer, message.source, message.destination)
-        return [] if route is None else self.order(route, message.id, message.destination)
+        return [] if route is None else self.order(route, message.id, message.destination, message.accepted_at)
 
-    def order(self, route: Route, message_id: str, destination: str) -> list[Provider]:
+    def order(self, route: Route, message_id: str, destination: str, at_ms: int = 0) -> list[Provider]:
         """Disabled providers come last: a message waits for one only if it has no other."""
         providers = [self.config.providers[name] for name in route.providers]
         if len(providers) == 1:
@@ -105,16 +109,12 @@ class Table:
         if route.strategy == "weights":
             providers.sort(key=lambda p: _draw(message_id, p.name, route.weights[p.name]))
         elif route.strategy == "least-cost":
-            digits = digits_of(destination)
-            providers.sort(key=lambda p: math.inf if (price := self.price(p, digits)) is None else price)
+            providers = self._prices.cheapest_first(providers, digits_of(destination), at_ms)
         return sorted(providers, key=lambda provider: not provider.enabled)
 
-    def price(self, provider: Provider, digits: str) -> Decimal | None:
-        """Of one segment, by the longest prefix. Raises KeyError if the table was not given the provider's list."""
-        if provider.name in self.config.price_lists:
-            return self._prices[provider.name].price(digits)
-        prefixes = (digits[:length] for length in range(len(digits), 0, -1))
-        return next((provider.prices[prefix] for prefix in prefixes if prefix in provider.prices), None)
+    def price(self, provider: Provider, digits: str, at_ms: int = 0) -> Decimal | None:
+        """Of one segment, in the provider's currency. Raises KeyError if the table was not given its list."""
+        return self._prices.cost(provider.name, digits, at_ms)
 
     def has_fallback(self, provider: str) -> bool:
         return provider in self._with_fallback

@@ -6,8 +6,8 @@ import pytest
 
 from gateway.model.config import Retired
 from gateway.model.prices import CHUNK_PRICES, PriceChunk, decode_chunk, encode_chunk
-from gateway.registry.changes import detach_prices
 from gateway.registry.config_record import Superseded, config_record, config_records, decode_config
+from gateway.registry.price_rules import detach_prices
 from tests.unit.builders import NOW_MS, config, customer, provider, route
 from tests.unit.formats.golden import GOLDEN
 from tests.unit.formats.golden_config import GOLDEN as GOLDEN_2

@@ -15,6 +15,9 @@ class Record(NamedTuple):
     stored_value: bytes | None
     at_ms: int
 
+    def key(self):
+        return self.stored_key
+
     def value(self):
         return self.stored_value
 

@@ -50,4 +50,4 @@ def test_prices_from_before_the_history_count_from_the_beginning(database):
         command.upgrade(migration, "1")
         entry = {"section": "providers", "name": "acme", "settings": {"prices": {"44": "0.5"}}}
         connection.execute(schema.registry_entries.insert(), entry)
-    assert lists_in_force(database, 5, 6) == [("acme", 0, {"44": Decimal("0.5")})]
+    assert lists_in_force(database, 5, 6) == [("acme", 0, {"44": Decimal("0.5")}, "")]
