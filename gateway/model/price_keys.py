@@ -12,14 +12,13 @@ from typing import Annotated, Final
 from pydantic import AfterValidator, Field
 
 from gateway.model.keys import check_country, check_digits
-from gateway.model.money import to_units
 from gateway.model.mobile_networks import network_name
+from gateway.model.money import to_units
 
 # In place of a price: this destination has none, although a wider one has.
 NO_COVERAGE: Final = Decimal("Infinity")
 # In place of a dated price: from then on, the list is as if it had never named this destination.
 WITHDRAWN: Final = Decimal("-Infinity")
-
 
 
 def dated(destination: str, since_ms: int) -> str:

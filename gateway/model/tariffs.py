@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
 
-from gateway.model.config import NETWORKS, Config, PriceListRef, list_name
+from gateway.model.config import NETWORKS, Config, PriceListRef, Provider, list_name
 from gateway.model.money import UNITS
+from gateway.model.price_keys import NO_COVERAGE
 from gateway.model.prices import PriceIndex
 
 _REMEMBERED = 30_000  # look-ups, of all customers together. Forgetting that many takes about 2 ms.
@@ -111,11 +112,13 @@ class PriceBook:
         prefixes = (digits[:length] for length in range(len(digits), 0, -1))
         return next((prices[prefix] for prefix in prefixes if prefix in prices), None)
 
-    def comparable_cost(self, provider: str, digits: str, at_ms: int) -> Decimal:
-        """For ordering the providers of a least-cost route, whose currencies the registry has seen to be linked."""
-        if (cost := self.cost(provider, digits, at_ms)) is None:
-            return Decimal("Infinity")
-        return cost * self._rates.stated.get(f"{self._config.providers[provider].currency}/{self._rates.base}", 1)
+    def cheapest_first(self, providers: list[Provider], digits: str, at_ms: int) -> list[Provider]:
+        """Those without a price come last. The registry has seen to it that a rate links any two currencies."""
+        costs = {p.name: cost for p in providers if (cost := self.cost(p.name, digits, at_ms)) is not None}
+        if (rates := self._rates).stated and len({p.currency for p in providers if p.name in costs} - {None}) > 1:
+            worth = {p.name: rates.stated.get(f"{p.currency}/{rates.base}", 1) for p in providers}
+            costs = {name: cost * worth[name] for name, cost in costs.items()}
+        return sorted(providers, key=lambda provider: costs.get(provider.name, NO_COVERAGE))
 
     def _tariff(self, currency: str, own: PriceIndex | None, plan: str | None) -> Tariff:
         lists = [] if own is None else [(own, Fraction(1))]

@@ -5,7 +5,7 @@ from typing import Any
 
 from gateway.model.config import NETWORKS, PRICED_SECTIONS, Config, Customer, Entry, PriceListRef, list_name, owner_of
 from gateway.model.money import MixedCurrencies
-from gateway.model.prices import Prices, digest_of, split_into_chunks
+from gateway.model.prices import Prices, digest_of
 from gateway.registry.document import MAX_PROBLEMS, Document, Place, suggest
 
 # A plan's or customer's list of up to this many prices stays in its entry, where it is smaller than a published list.
@@ -59,8 +59,7 @@ def detach_prices(config: Config, version: int) -> tuple[Config, dict[str, Price
         if stays_inline(name, prices):
             refs.pop(name, None)
         elif (digest := digest_of(prices)) != (refs[name].digest if name in refs else None):
-            chunks = len(split_into_chunks(prices))
-            refs[name] = PriceListRef(version=version, digest=digest, count=len(prices), chunks=chunks)
+            refs[name] = PriceListRef(version=version, digest=digest, count=len(prices))
             new_lists[name] = prices
     return without_large_lists(config).model_copy(update={"price_lists": refs}), new_lists
 
