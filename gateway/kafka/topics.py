@@ -35,6 +35,8 @@ _COMPACTED = {
     "min.cleanable.dirty.ratio": 0.1,
     "delete.retention.ms": 3_600_000,
 }
+# It is also read as a queue, which goes by the broker's time.
+_SCHEDULE = _COMPACTED | {"message.timestamp.type": "LogAppendTime"}
 # Kafka's controller refuses a request that makes over 10,000 metadata records. A topic makes one for each partition,
 # and about ten for itself and its settings. Smaller requests also keep the controller free for other work.
 _RECORDS_PER_REQUEST = 2000
@@ -95,6 +97,8 @@ class Topics:
         self.config = prefix + "gateway-config"
         self.prices = prefix + "gateway-prices"
         self.checkpoints = prefix + "queue-checkpoints"
+        self.scheduled = prefix + "scheduled-messages"
+        self.stops = prefix + "message-stops"
         self.dead_letters = prefix + "dead-letters"
         self.whole = (self.messages, self.keyed_messages, self.replies)
         self.fragments = (self.parts, self.reply_parts)
@@ -122,6 +126,8 @@ class Topics:
             *(self._spec(name, 1, _SIGNALS) for name in (self.heartbeats, self.deployment, self.spark_heartbeats)),
             *(self._spec(name, 1, _COMPACTED) for name in (self.config, self.checkpoints, self.dead_letters)),
             self.prices_spec(),
+            self._spec(self.scheduled, partitions, _SCHEDULE),
+            self._spec(self.stops, 1, _COMPACTED),
         ]
 
     def needed(self, config: Config) -> list[TopicSpec]:

@@ -25,6 +25,7 @@ ErrorName = Literal[
     "other",
     "no_credit",
     "daily_cap",
+    "cancelled",
 ]
 ERROR_NUMBERS: Final[dict[str, int]] = {name: n for n, name in enumerate(("", *get_args(ErrorName)))}
 
@@ -37,6 +38,9 @@ RECEIPT_STATES: Final = {
     "rejected": "REJECTD",
     "expired": "EXPIRED",
     "unknown": "UNKNOWN",
+    "scheduled": "ENROUTE",
+    "cancelling": "DELETED",
+    "cancelled": "DELETED",
 }
 STATUSES: Final = tuple(RECEIPT_STATES)
 

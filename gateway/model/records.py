@@ -15,7 +15,7 @@ from gateway.text.alphabets import GSM, NO_CLASS
 from gateway.text.udh import Concatenation
 
 TrafficClass = Literal["priority", "normal", "bulk"]
-FinalStatus = Literal["delivered", "undelivered", "rejected", "expired", "unknown"]
+FinalStatus = Literal["delivered", "undelivered", "rejected", "expired", "unknown", "cancelled"]
 
 # A message's source TON and NPI, then its destination's. None in a record of a release that did not keep them.
 AddressTypes = tuple[int, int, int, int]
@@ -39,6 +39,8 @@ NATIVE_STYLE: Final = ""
 
 # Below the topics' retention, so that a message expires, with a report, before Kafka deletes it.
 MAX_VALIDITY_MS: Final = 72 * 3_600_000
+# How long after its acceptance a message may be scheduled for. Its validity then begins.
+MAX_AHEAD_MS: Final = 35 * 86_400_000
 
 # A record to write: topic, partition, value, key.
 Outgoing = tuple[str, int, bytes | None, bytes | None]
@@ -129,10 +131,11 @@ class Message(Record, tag="message/1"):
     replaced: tuple[tuple[str, str], ...] = ()  # by transliteration: each (original, replacement)
     reporting: Reporting | None = None
     charge: Charge | None = None  # if its customer has prices or caps
+    released_at: int = 0  # when it left the schedule, which then also cleared `scheduled_at`
 
     @property
     def queued_at(self) -> int:
-        return self.accepted_at
+        return self.released_at or self.accepted_at
 
     @property
     def body(self) -> bytes:
@@ -250,12 +253,13 @@ class Ended(Record, tag="ended"):
 
 
 class Noted(Record, tag="noted"):
-    """An event that adds a step to the timeline, and changes no status."""
+    """An event that adds a step to the timeline, and gives no final status."""
 
     summary: MessageSummary
     at: int
     event: str
     detail: str
+    until: int = 0  # of the event "scheduled"
 
 
 Event = Submitted | Reported | Ended | Noted

@@ -164,7 +164,7 @@ class Node:
                 f"Another process is already node {twin.node} (pid {twin.about.pid} on {twin.about.host}). "
                 "Give each node its own HELIOGRAPH_NODE_ID."
             )
-        self._agent.member.may_join = self._follower.caught_up
+        self._agent.member.may_join = self._follower.caught_up and self._stages.last_check.is_ready
         self._supervisor.reconcile()
         self._stages.relay.follow_cluster()
         self._load.hear()

@@ -14,6 +14,7 @@ from gateway.kafka.blocking import Kafka
 from gateway.kafka.reader import Reader
 from gateway.kafka.rereader import Rereader
 from gateway.kafka.writer import Writer
+from gateway.model.last_check import LastCheck
 from gateway.node.supervisor import Work
 from gateway.providers.connection import Providers
 from gateway.providers.inbound import Inbound
@@ -73,6 +74,7 @@ class Stages:
         self._webhooks = Webhooks(settings.callback_networks, vault.webhook_secret, vault.decrypt)
         inbound = Inbound(settings, topics, live)
         self.provider_callbacks = ProviderCallbacks(live, vault, inbound, topics, writer)
+        self.last_check = LastCheck()
         providers = Providers(
             storage=storage,
             readers=readers,
@@ -81,6 +83,7 @@ class Stages:
             new_transport=partial(new_transport, vault),
             open_slots=agent.open_slots,
             is_lone_burst=lambda: self._favours_sending,
+            last_check=self.last_check,
         )
         deliveries = Deliveries(
             storage=storage,

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections.abc import Callable, Coroutine, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.cluster.outages import outage
@@ -11,6 +11,7 @@ from gateway.cluster.signals import UnitState
 from gateway.kafka.reader import Reader
 from gateway.model.config import Provider
 from gateway.model.errors import OperatorError
+from gateway.model.last_check import LastCheck
 from gateway.model.records import Message
 from gateway.providers.failover import Failover
 from gateway.providers.inbound import Inbound
@@ -45,6 +46,7 @@ class Providers:
     new_transport: Callable[[Provider, Listener], Transport]  # raises OperatorError
     open_slots: Callable[[str], list[int]]  # a provider's connections that are up, on any node
     is_lone_burst: Callable[[], bool] = bool  # whether only one customer is sending in the whole cluster
+    last_check: LastCheck = field(default_factory=LastCheck)
 
     async def run(self, assignment: Assignment) -> None:
         async with open_queues(self.storage, self.readers, self.live, assignment, self.is_lone_burst) as runner:
@@ -69,6 +71,7 @@ class Connection:
             slot=self._slot,
             table=lambda: self._live.table,
             open_slots=providers.open_slots,
+            last_check=providers.last_check,
         )
         self._submitter: Submitter | None = None
         self._down_since = monotonic()
@@ -138,6 +141,7 @@ class Connection:
             renderer=transport_for(provider).renderer,
             move_on=lambda job, why: self._failover.after_refusal(job, why, wall_ms()),
             hold=self._failover.hold,
+            check=self._failover.check,
         )
         submitter.configure(provider, monotonic())
         try:

@@ -8,11 +8,14 @@ from collections.abc import Callable
 
 from gateway.kafka.topics import Topics
 from gateway.model.config import Provider
+from gateway.model.last_check import LastCheck
 from gateway.model.records import Message, MessageSummary, Noted, encode
+from gateway.providers.last_check import ConnectionCheck
 from gateway.providers.submitter import EXPIRED, Verdict, end, is_expired
 from gateway.queues.backlog import Backlog, Job, PartitionQueue
 from gateway.queues.effects import Stamper
 from gateway.queues.fair import customer_key
+from gateway.routing.postponing import schedule_record
 from gateway.routing.table import Table
 
 _SWEEP = 200  # messages in one turn of the event loop
@@ -34,7 +37,9 @@ class Failover:
         slot: int,
         table: Callable[[], Table],
         open_slots: Callable[[str], list[int]],
+        last_check: LastCheck | None = None,
     ) -> None:
+        self.check = ConnectionCheck(backlog, last_check or LastCheck(), self._postpone)
         self._backlog, self._topics, self._name, self._slot = backlog, topics, provider, slot
         self._table, self._open_slots = table, open_slots
         self._stamper = Stamper(f"{provider}.{slot}/moved", tenure=secrets.token_hex(4))
@@ -106,11 +111,14 @@ class Failover:
         return count
 
     def _dispose(self, job: Job[Message], now_ms: int) -> bool:
-        """Returns whether the message has expired, moved or been rejected."""
+        """Returns whether the message has expired, moved, or been stopped or rejected."""
         removed = self._name not in self._table().config.providers
+        why = f"{self._name} {'was removed' if removed else 'is down'}"
         if is_expired(job.item, now_ms):
             end(self._backlog, job, EXPIRED, self._name, now_ms)
-        elif self._move(job, f"{self._name} {'was removed' if removed else 'is down'}", now_ms, must=removed):
+        elif ((self.check.rules or self.check.doubt) and self.check.takes(job, now_ms)) or self._move(
+            job, f"{self._name} {'was removed' if removed else 'is down'}", now_ms, must=removed
+        ):
             pass
         elif removed:
             end(
@@ -121,6 +129,9 @@ class Failover:
                 now_ms,
             )
         return job.finished
+
+    def _is_taken(self, job: Job[Message], now_ms: int) -> bool:
+        return bool(self.check.rules or self.check.doubt) and self.check.takes(job, now_ms)
 
     def _move(self, job: Job[Message], why: str, now_ms: int, *, must: bool) -> bool:
         """Only to a connection that is up, unless the message `must` leave."""
@@ -145,6 +156,11 @@ class Failover:
         ours = self._slot if provider.name == self._name else None
         slots = self._open_slots(provider.name) if provider.enabled else []
         return [slot for slot in slots if slot != ours and slot < provider.binds]
+
+    def _postpone(self, job: Job[Message]) -> None:
+        job.item.stamp = self._stamper.next()
+        self._backlog.writes.append(schedule_record(self._topics, self._table().config, job.item))
+        job.queue.finish(job)
 
     def _write(self, job: Job[Message], topic: str, partition: int) -> None:
         job.item.stamp = self._stamper.next()  # its place in the router's order means nothing in another queue

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gateway.model.config import Provider
 from gateway.model.records import MAX_VALIDITY_MS, Ended, FinalStatus, Message, MessageSummary, Noted, Submitted
+from gateway.providers.last_check import ConnectionCheck
 from gateway.providers.pacing import Pacer, share_of
 from gateway.providers.recipients import Recipient
 from gateway.providers.throttling import Throttling
@@ -35,7 +36,7 @@ EXPIRED = Verdict("expired", "validity_expired")
 
 
 def is_expired(message: Message, now_ms: int) -> bool:
-    return now_ms >= message.expires_at or now_ms >= message.accepted_at + MAX_VALIDITY_MS
+    return now_ms >= message.expires_at or now_ms >= (message.released_at or message.accepted_at) + MAX_VALIDITY_MS
 
 
 def end(backlog: Backlog[Message], job: Job[Message], verdict: Verdict, provider: str, now_ms: int) -> None:
@@ -66,6 +67,7 @@ class Submitter:
         renderer: Callable[[Provider], Render],
         move_on: Callable[[Job[Message], str], bool],
         hold: Callable[[Job[Message]], bool] = lambda job: False,
+        check: ConnectionCheck | None = None,
     ) -> None:
         """`move_on` offers a refused job to the next provider, and `hold` a waiting one to the `held` queue.
 
@@ -75,7 +77,7 @@ class Submitter:
         self._throttling = Throttling(backlog.queues, self.window, on_alone=self._note_waiting)
         self.recipients = self._throttling.recipients
         self._backlog, self._slot, self._renderer = backlog, slot, renderer
-        self._move_on, self._hold = move_on, hold
+        self._move_on, self._hold, self._check = move_on, hold, check
         self._pacer: Pacer | None = None
         self._overdue: dict[Attempt[Message], float] = {}  # -> when we stop waiting
         self._now_ms = 0
@@ -119,6 +121,9 @@ class Submitter:
             job.verdict = job.verdict or EXPIRED
             self._conclude(job, now_ms)
         self.recipients.tidy()
+
+    def awaits_answer(self, job: Job[Message]) -> bool:
+        return bool(job.in_flight) or self._is_overdue(job)
 
     def spend(self, segments: int) -> None:
         """Counts more segments against the rate, for attempts that each carried several."""
@@ -165,6 +170,9 @@ class Submitter:
         if job.verdict is None and is_expired(message, now_ms):
             job.verdict = EXPIRED
         if job.verdict is None:
+            check = self._check
+            if check and (check.rules or check.doubt) and not self._is_overdue(job) and check.takes(job, now_ms):
+                return ()
             recipient = self.recipients.of(job) if self.recipients.failed else None
             if recipient is not None and job is not recipient.trial:
                 self._wait_for(recipient, job)
