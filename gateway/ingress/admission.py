@@ -13,9 +13,11 @@ from gateway.ingress.quotas import Quotas
 from gateway.ingress.rates import Rates
 from gateway.model.config import Customer
 from gateway.model.destinations import settle_destination
-from gateway.model.records import MAX_VALIDITY_MS, NO_RECEIPT, Message, TrafficClass
+from gateway.model.records import MAX_VALIDITY_MS, NO_RECEIPT, Message, Routing, TrafficClass
+from gateway.model.routing_keys import ANY
 from gateway.model.senders import is_among, source_address
 from gateway.model.transliterating import transliterate_message
+from gateway.routing.conditions import Subject
 from gateway.routing.table import Table
 from gateway.text import alphabets, splitting
 from gateway.text.udh import Concatenation
@@ -35,6 +37,8 @@ class Reason(Enum):
     SENDER_NOT_ALLOWED = auto()  # such as "the sender 'Bank'"
     COUNTRY_NOT_ALLOWED = auto()  # such as "the country FR"
     NO_ROUTE = auto()  # the destination
+    NUMBER_BARRED = auto()  # the destination, which the customer's lists leave out
+    PROVIDER_NOT_ALLOWED = auto()  # the name that the request asked for
     UNAVAILABLE = auto()  # why this node takes nothing just now
     RATE_EXCEEDED = auto()  # such as "10 segments a second"
     NO_SENDER = auto()  # the customer's name
@@ -169,10 +173,12 @@ def _complete(customer: Customer, submission: Submission, known: Known) -> tuple
     if unsettled and (fault := _settle_addresses(customer, submission, known)):
         return fault
 
-    if known.table.route(customer.name, message.source, message.destination) is None:
-        return Reason.NO_ROUTE, message.destination
-
     message.generation = known.table.config.generation(customer.name)
+    is_plain = not known.table.has_rules and message.routing is None
+    is_routed = is_plain and known.table.route(customer.name, message.source, message.destination) is not None
+    if not is_routed and (fault := _apply_routing_rules(customer, submission, known.table)):
+        return fault
+
     message.traffic_class = submission.traffic_class or customer.traffic_class
     if not customer.allow_priority:
         message.priority = 0  # else the provider would still be asked for it
@@ -204,6 +210,25 @@ def _settle_addresses(customer: Customer, submission: Submission, known: Known) 
         known.note_limit(customer.name, "countries", refused)
         return Reason.COUNTRY_NOT_ALLOWED, refused
     return None
+
+
+def _apply_routing_rules(customer: Customer, submission: Submission, table: Table) -> tuple[Reason, str] | None:
+    """Settles which provider the message asks for, and checks that the customer's lists and some route take it."""
+    message, rules = submission.message, table.rules
+    if (lists := rules.customer_lists.get(customer.name)) and lists.objection(Subject(message)):
+        return Reason.NUMBER_BARRED, message.destination
+    routing = message.routing
+    if routing is not None and (asked := routing.provider) and not customer.forced_provider:
+        may = ANY in customer.may_request or asked in customer.may_request or asked == customer.default_provider
+        if not (may and rules.knows(asked)):
+            if not routing.optional:
+                return Reason.PROVIDER_NOT_ALLOWED, asked  # alike if there is none, so that names cannot be probed
+            routing.provider = ""
+    elif asked := customer.forced_provider or customer.default_provider or "":
+        routing = message.routing = Routing(provider=asked, tags=routing.tags if routing else ())
+    if routing is not None and not (routing.provider or routing.tags):
+        message.routing = None
+    return None if table.choose(message, whole=submission.place is None) else (Reason.NO_ROUTE, message.destination)
 
 
 def _give_sender(customer: Customer, submission: Submission) -> None:

@@ -23,6 +23,8 @@ REFUSALS = {
     Reason.SENDER_NOT_ALLOWED: (Status.INVALID_SOURCE, "the customer may not use {}"),
     Reason.COUNTRY_NOT_ALLOWED: (Status.INVALID_DESTINATION, "the customer may not send to {}"),
     Reason.NO_ROUTE: (Status.INVALID_DESTINATION, "no route matches the destination"),
+    Reason.NUMBER_BARRED: (Status.INVALID_DESTINATION, "the customer's lists leave the destination out"),
+    Reason.PROVIDER_NOT_ALLOWED: (Status.SUBMIT_FAILED, "the customer may not ask for the provider {}"),
     Reason.UNAVAILABLE: (Status.QUEUE_FULL, "{}"),
     Reason.RATE_EXCEEDED: (Status.THROTTLED, "the customer's rate is exceeded"),
     Reason.NO_SENDER: (Status.INVALID_SOURCE, "the source is empty, and {} has no default_sender"),

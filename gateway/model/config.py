@@ -94,6 +94,15 @@ class Config(BaseModel):
     def rates(self) -> Rates:
         return Rates({f"{name}/{entry.to}": entry.rate for name, entry in self.exchange_rates.items()})
 
+    def provider_groups(self) -> dict[str, tuple[str, ...]]:
+        """The providers that a request can ask for, by each name and `smsc_id`."""
+        groups: dict[str, tuple[str, ...]] = {}
+        for name, provider in sorted(self.providers.items()):
+            if provider.bind_type != "receiver" and name != CANARY:
+                for label in dict.fromkeys((name, provider.smsc_id or name)):
+                    groups[label] = (*groups.get(label, ()), name)
+        return groups
+
     def pricing(self, provider: str) -> PriceListRef | dict[str, Decimal]:
         """What to compare to see whether a provider's prices have changed, in either format."""
         return self.price_lists.get(provider) or self.providers[provider].prices

@@ -10,11 +10,12 @@ from gateway.model.keys import Country, Digits, Name, Peer, Positive, Url
 from gateway.model.networks import MAX_NETWORKS, Network
 from gateway.model.price_keys import Currency, SellingPrices
 from gateway.model.records import TrafficClass
+from gateway.model.routing_keys import CustomerRouting
 from gateway.model.senders import Sender, Senders, is_among
 from gateway.model.sendsms import SendsmsOptions
 
 
-class Customer(Peer):
+class Customer(CustomerRouting, Peer):
     """An account that sends messages, and gets their receipts and its replies."""
 
     username: str | None = Field(default=None, pattern=r"^\P{C}{1,128}$")  # logs in as well as `name` does

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Sequence
 from typing import Annotated, Any, Final, Literal
 from urllib.parse import urlsplit
 from xml.etree import ElementTree
@@ -169,18 +168,6 @@ class ReplyFields(_CallbackFields):
     sender: Selector = Field(alias="from")
     to: Selector
     text: Selector
-
-
-def keys_at(place: Sequence[str | int]) -> list[str]:
-    """The keys that may stand at a place inside one of a provider's groups of keys."""
-    groups: dict[str | int, type[BaseModel]] = {
-        "answer": AnswerFields,
-        "answers": AnswerRule,
-        "receipt": ReceiptFields,
-        "reply": ReplyFields,
-    }
-    group = Selector if len(place) > 2 and place[0] != "answers" else groups[place[0]]
-    return [field.alias or name for name, field in group.model_fields.items()]
 
 
 def check_body(body: str, body_type: BodyType) -> None:

@@ -10,6 +10,7 @@ from gateway.model import http_api
 from gateway.model.habits import Habits
 from gateway.model.keys import CString, Host, Name, Positive, Seconds
 from gateway.model.price_keys import Costs, Currency
+from gateway.model.routing_keys import AddressRules, Label
 from gateway.model.templates import BodyType, placeholders
 
 # Any of these may hold a token, so a snapshot has them in `sealed_request`, and only the origin in `url`.
@@ -24,7 +25,7 @@ _HTTP_KEYS = (*REQUEST_KEYS, "username", "callback_url", "callback_version", "ma
 _SHOWN_BY = {"binary": ("hex", "base64"), "flash": ("flash",), "udh": ("udh",)}
 
 
-class Provider(Habits):
+class Provider(AddressRules, Habits):
     """An account at a carrier or aggregator, through which messages leave.
 
     For every `kind` but smpp, `host` and `port` are taken from `url`, and `system_id` is empty.
@@ -37,6 +38,7 @@ class Provider(Habits):
     bind_type: Literal["transceiver", "transmitter", "receiver"] = "transceiver"
     binds: Annotated[int, Field(ge=1, le=256)] = 1
     account: Name | None = None
+    smsc_id: Label | None = None  # a second name by which requests ask for it. Several providers may share one
     tls: bool = False
     tls_ca_file: str | None = None
     tls_cert_file: str | None = None

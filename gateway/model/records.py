@@ -88,6 +88,16 @@ class StageReport(Record):
     text: str = ""  # of the provider's receipt, if its entry has `keep_receipt_text`
 
 
+class Routing(Record):
+    """What a request says about its message's way, and the addresses that its route then gave it."""
+
+    provider: str = ""  # a provider's name or `smsc_id`, or a name under a route's `requested`
+    tags: tuple[str, ...] = ()
+    optional: bool = False  # a `provider` that is unknown, or not its customer's to ask for, is ignored, not refused
+    sent_as: tuple[str, str] | None = None  # the source and destination that its present provider is sent
+    rewritten_by: str = ""  # such as "route uk"
+
+
 class Message(Record, tag="message/1"):
     """A whole message: from a customer, or a reply (MO) that came through `provider`.
 
@@ -132,6 +142,7 @@ class Message(Record, tag="message/1"):
     reporting: Reporting | None = None
     charge: Charge | None = None  # if its customer has prices or caps
     released_at: int = 0  # when it left the schedule, which then also cleared `scheduled_at`
+    routing: Routing | None = None
 
     @property
     def queued_at(self) -> int:
@@ -224,6 +235,7 @@ class Submitted(Record, tag="submitted"):
     segment: int
     segments: int
     decisive: int  # the segment whose receipt stands for all, or -1 if each has its own
+    sent_as: tuple[str, str] | None = None  # the source and destination that a receipt names, if they were rewritten
 
 
 class Reported(Record, tag="reported"):

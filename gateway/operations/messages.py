@@ -33,6 +33,8 @@ REFUSALS = {
     Reason.SENDER_NOT_ALLOWED: "The customer's `senders` do not allow {}.",
     Reason.COUNTRY_NOT_ALLOWED: "The customer's `countries` do not allow {}.",
     Reason.NO_ROUTE: "No route matches +{}. Add one with `heliograph apply FILE`.",
+    Reason.NUMBER_BARRED: "The customer's allowed and denied prefixes and numbers leave {} out.",
+    Reason.PROVIDER_NOT_ALLOWED: "There is no provider {} that the customer's may_request allows.",
     Reason.UNAVAILABLE: "Nothing was stored: {}.",
     Reason.RATE_EXCEEDED: "The limit is {}.",
     Reason.NO_SENDER: "{} has no default_sender. Give it one, or say who this is from with --from.",

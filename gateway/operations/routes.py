@@ -3,6 +3,7 @@
 from gateway.model.config import Config, Route
 from gateway.model.errors import OperatorError
 from gateway.operations.forms import build
+from gateway.registry.routing_checks import rule_keys
 
 EVERY_NUMBER = "*"
 
@@ -13,6 +14,8 @@ def route_to(config: Config, provider: str, prefix: str) -> Route:
     new = build(Route, {"name": provider, "providers": [provider], "prefix": digits})
     for route in config.routes.values():
         if (route.prefix, route.country, route.customer, route.sender) != (new.prefix, None, None, None):
+            continue
+        if rule_keys(route) != rule_keys(new):
             continue
         if provider in route.providers:
             return route

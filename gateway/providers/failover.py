@@ -145,6 +145,8 @@ class Failover:
             return False
         provider, slots = able[0] if able else (choices[0], list(range(choices[0].binds)))
         slot = slots[zlib.crc32(message.id.encode()) % len(slots)]
+        if provider.name != self._name:
+            self._table().readdress(message, provider)
         self._write(job, self._topics.provider(provider.name, message.traffic_class), slot)
         if provider.name != self._name:
             self._backlog.events.append(

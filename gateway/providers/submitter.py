@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gateway.model.config import Provider
 from gateway.model.records import MAX_VALIDITY_MS, Ended, FinalStatus, Message, MessageSummary, Noted, Submitted
+from gateway.model.rewriting import check_rewritten, describe_rewrite
 from gateway.providers.last_check import ConnectionCheck
 from gateway.providers.pacing import Pacer, share_of
 from gateway.providers.recipients import Recipient
@@ -181,6 +182,9 @@ class Submitter:
                 return job.payloads
             reference = job.offset * self.provider.binds + self._slot + _REFERENCE_BASE[message.traffic_class]
             try:
+                if message.routing is not None and message.routing.sent_as:
+                    self._note(job, "rewritten", describe_rewrite(message))
+                    check_rewritten(message)
                 return self._render(job, reference, now_ms)
             except (TooLong, ValueError) as error:
                 may_move = isinstance(error, CannotCarry)
@@ -224,6 +228,7 @@ class Submitter:
             segment=attempt.index,
             segments=count,
             decisive=0 if provider.receipts == "first" else count - 1 if provider.receipts == "last" else -1,
+            sent_as=None if (routing := attempt.job.item.routing) is None else routing.sent_as,
         )
         if answer.segments <= 1:
             self._backlog.events.append(event)

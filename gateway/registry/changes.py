@@ -12,6 +12,7 @@ from gateway.registry.document import MAX_PROBLEMS, SECRET_KEYS, Document, refus
 from gateway.registry.limits import check_limits
 from gateway.registry.passwords import PasswordSealer
 from gateway.registry.price_rules import keep_prices, kept_lists, price_problems
+from gateway.registry.routing_checks import routing_problems, rule_keys
 from gateway.registry.secrets import HASH_LENGTH, Vault
 
 _PASSWORD_KEYS = ("password", "second_password")  # of a customer, in the order of `Customer.passwords`
@@ -63,7 +64,7 @@ def settle(old: Config, new: Config, document: Document, now_ms: int) -> Config:
     """Checks the whole, and derives what follows from a change of providers."""
     new = new.model_copy(update={"price_lists": kept_lists(new, document)})
     refuse(price_problems(old, new, document))
-    refuse(_route_problems(new, document) + _peer_problems(new, document))
+    refuse(_route_problems(new, document) + _peer_problems(new, document) + routing_problems(new, document))
     retired = {name: r for name, r in old.retired.items() if now_ms - r.at < RETENTION_MS}
     retired |= {name: Retired(binds=provider.binds, at=now_ms) for name, provider in old.providers.items()}
     partitions = {name: max(p.binds, old.queue_partitions.get(name, 1)) for name, p in new.providers.items()}
@@ -145,7 +146,7 @@ def _opens_to(decrypt: Callable[[str], str], token: str, clear: str) -> bool:
 
 def _route_problems(config: Config, document: Document) -> list[str]:
     problems: list[str] = []
-    matches: dict[tuple[str | None, ...], str] = {}
+    matches: dict[tuple[object, ...], str] = {}
 
     def hint(word: str, choices: Iterable[str]) -> str:
         # Comparing a name with thousands is slow, and only the first problems are shown.
@@ -164,7 +165,7 @@ def _route_problems(config: Config, document: Document) -> list[str]:
             why = f"there is no customer {route.customer}; {hint(route.customer, config.customers)}"
             problems.append(document.locate(("routes", name, "customer"), why))
         sender = route.sender and digits_of(route.sender).casefold()
-        twin = matches.setdefault((route.customer, sender, route.prefix, route.country), name)
+        twin = matches.setdefault((route.customer, sender, route.prefix, route.country, *rule_keys(route)), name)
         if twin != name:
             why = f"it matches the same messages as route {twin}; merge them, or --prune if it was renamed"
             problems.append(document.locate(("routes", name), why))

@@ -10,15 +10,14 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from gateway.model.config import SECTIONS, Entry, Provider
 from gateway.model.errors import OperatorError
-from gateway.model.http_api import keys_at
 from gateway.model.provider import REQUEST_KEYS
 from gateway.registry import profiles
 
@@ -129,7 +128,7 @@ def explain(error: ErrorDetails, model: type[Entry]) -> str:
     if kind == "missing":
         return "this key is required; add it"
     if kind == "extra_forbidden" and len(error["loc"]) > 1:
-        return f"no such key; {suggest(str(error['loc'][-1]), keys_at(error['loc']))}"
+        return f"no such key; {suggest(str(error['loc'][-1]), _keys_beside(model, error['loc']))}"
     if kind == "extra_forbidden":
         return f"no such key; {suggest(key, [*model.model_fields, *(['profile'] if model is Provider else [])])}"
     if kind == "tuple_type":
@@ -143,6 +142,17 @@ def explain(error: ErrorDetails, model: type[Entry]) -> str:
     said = error["msg"].removeprefix("Value error, ").replace("Input should", "it should").partition(", unable")[0]
     shown = kind != "value_error" and key not in (*SECRET_KEYS, *REQUEST_KEYS) and isinstance(error["input"], str)
     return f"{said}, not {error['input']!r}" if shown else said
+
+
+def _keys_beside(model: type[BaseModel], place: Place) -> list[str]:
+    """The keys that may stand at a place inside one of an entry's groups of keys."""
+    for step in place[:-1]:
+        # A step that is no key is an index into a list or mapping of the group that was reached.
+        types = [spec.annotation for name, spec in model.model_fields.items() if step == (spec.alias or name)]
+        for type_ in types:
+            types += get_args(type_)
+        model = next((t for t in types if isinstance(t, type) and issubclass(t, BaseModel)), model)
+    return [spec.alias or name for name, spec in model.model_fields.items()]
 
 
 def _name_of(node: yaml.Node) -> str:

@@ -2,16 +2,17 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
-import phonenumbers
-
 from gateway.model.config import Config, PriceListRef, Provider, Route
-from gateway.model.numbers import country_of, digits_of
+from gateway.model.numbers import digits_of
 from gateway.model.prices import PriceIndex
 from gateway.model.records import Message
 from gateway.model.tariffs import PriceBook, lists_for_selling
+from gateway.routing.conditions import Subject, sender_key
+from gateway.routing.prefixes import Prefixes
+from gateway.routing.rules import Rules, Trial, set_addresses
 
 
 def lists_for_routing(config: Config) -> dict[str, PriceListRef]:
@@ -19,33 +20,6 @@ def lists_for_routing(config: Config) -> dict[str, PriceListRef]:
     compared = (r.providers for r in config.routes.values() if r.strategy == "least-cost" and len(r.providers) > 1)
     costs = {name: config.price_lists[name] for names in compared for name in names if name in config.price_lists}
     return costs | lists_for_selling(config)
-
-
-class _Prefixes:
-    """The routes of one customer and sender, by the prefix that each matches."""
-
-    __slots__ = ("_lengths", "_routes", "source")
-
-    def __init__(self, routes: list[Route]) -> None:
-        self.source = routes
-        self._routes: dict[str, list[Route]] = {}
-        for route in sorted(routes, key=lambda route: route.country is None):
-            prefix = str(phonenumbers.country_code_for_region(route.country)) if route.country else route.prefix
-            self._routes.setdefault(prefix, []).append(route)
-        self._lengths = sorted({len(prefix) for prefix in self._routes}, reverse=True)
-
-    def matches(self, digits: str) -> Iterator[Route]:
-        for length in self._lengths:
-            for route in self._routes.get(digits[:length], ()) if length <= len(digits) else ():
-                if route.country is None or route.country == country_of(digits):
-                    yield route
-
-    def best(self, digits: str) -> Route | None:
-        for length in self._lengths:
-            routes = self._routes.get(digits[:length])
-            if routes is not None:
-                return routes[0] if routes[0].country is None else next(self.matches(digits), None)
-        return None
 
 
 class Table:
@@ -63,11 +37,12 @@ class Table:
         self.tariffs = self._prices.tariffs()  # by customer, for those that have prices or a plan
         scopes: dict[tuple[str | None, str | None], list[Route]] = {}
         for route in config.routes.values():
-            scopes.setdefault((route.customer, route.sender and _sender(route.sender)), []).append(route)
-        self._scopes: dict[tuple[str | None, str | None], _Prefixes] = {}
+            if not route.goes_first:
+                scopes.setdefault((route.customer, route.sender and sender_key(route.sender)), []).append(route)
+        self._scopes: dict[tuple[str | None, str | None], Prefixes] = {}
         for scope, routes in scopes.items():
             known = former._scopes.get(scope) if former else None
-            self._scopes[scope] = known if known and known.source == routes else _Prefixes(routes)
+            self._scopes[scope] = known if known and known.source == routes else Prefixes(routes)
         self._by_sender = any(sender for _, sender in scopes)
         self._general = self._scopes.get((None, None)) if len(self._scopes) == 1 else None
         self._owners = {number: c.name for c in config.customers.values() for number in c.numbers}
@@ -78,8 +53,12 @@ class Table:
             if p.replies_to in config.customers
         }
         self._with_fallback = {name for r in config.routes.values() if len(r.providers) > 1 for name in r.providers}
+        self.rules = Rules(config)
+        self.has_rules = self.rules.in_use
+        self._with_fallback.update(name for group in self.rules.groups.values() if len(group) > 1 for name in group)
 
     def route(self, customer: str, source: str, destination: str) -> Route | None:
+        """The route by customer, sender and prefix alone. `choose` also applies the rules."""
         digits = digits_of(destination)
         if self._general is not None:
             return self._general.best(digits)
@@ -89,21 +68,54 @@ class Table:
         return None
 
     def matches(self, customer: str, source: str, destination: str) -> list[Route]:
-        """Every route that fits, the winner first."""
+        """Every route that fits by customer, sender and prefix alone, the strongest first."""
         found = filter(None, map(self._scopes.get, self._scopes_of(customer, source)))
         return [route for prefixes in found for route in prefixes.matches(digits_of(destination))]
 
-    def providers(self, message: Message) -> list[Provider]:
-        """In the order to try them. A removed customer's message takes no route of a later customer of that name."""
-        customer, generations = message.customer, self.config.generations
-        if generations and message.generation < generations.get(customer, 0):
-            customer = ""
+    def trials(self, message: Message, *, whole: bool = True) -> Iterator[Trial]:
+        """What each route that fits would make of the message, in order. The first with providers takes it."""
+        return self.rules.trials(self._customer_of(message), Subject(message, whole=whole), self.matches)
+
+    def choose(self, message: Message, *, whole: bool = True) -> tuple[Route, Sequence[str]] | None:
+        """The message's route, and those of its providers that take it."""
+        customer = self._customer_of(message)
+        if message.routing is None and not self.rules.has_first_routes(customer):
+            route = self.route(customer, message.source, message.destination)
+            if route is None or route.name not in self.rules.guarded:
+                return None if route is None else (route, route.providers)
+        return next(((t.route, t.providers) for t in self.trials(message, whole=whole) if t.providers), None)
+
+    def assign(self, message: Message) -> list[Provider]:
+        """Like `providers`. It also gives the message the addresses that the first of them is sent."""
+        if self.has_rules or message.routing is not None:
+            if (choice := self.choose(message)) is None:
+                return []
+            providers = self.order(choice[0], message.id, message.destination, message.accepted_at, among=choice[1])
+            set_addresses(message, choice[0], providers[0])
+            return providers
+        customer = self._customer_of(message) if self.config.generations else message.customer
         route = self.route(customer, message.source, message.destination)
         return [] if route is None else self.order(route, message.id, message.destination, message.accepted_at)
 
-    def order(self, route: Route, message_id: str, destination: str, at_ms: int = 0) -> list[Provider]:
+    def providers(self, message: Message) -> list[Provider]:
+        """In the order to try them."""
+        choice = self.choose(message)
+        return (
+            []
+            if choice is None
+            else self.order(choice[0], message.id, message.destination, message.accepted_at, among=choice[1])
+        )
+
+    def readdress(self, message: Message, provider: Provider) -> None:
+        """Gives a message that moves to another of its `providers` the addresses which that one is sent."""
+        if (self.has_rules or message.routing is not None) and (choice := self.choose(message)):
+            set_addresses(message, choice[0], provider)
+
+    def order(
+        self, route: Route, message_id: str, destination: str, at_ms: int = 0, *, among: Sequence[str] = ()
+    ) -> list[Provider]:
         """Disabled providers come last: a message waits for one only if it has no other."""
-        providers = [self.config.providers[name] for name in route.providers]
+        providers = [self.config.providers[name] for name in among or route.providers]
         if len(providers) == 1:
             return providers
         if route.strategy == "weights":
@@ -127,16 +139,16 @@ class Table:
         """The owner of the reply's number, or else the customer that its provider's `replies_to` names."""
         return self.owner(reply.destination) or self._catch_alls.get(reply.provider)
 
+    def _customer_of(self, message: Message) -> str:
+        """A removed customer's message takes no route of a later customer of that name."""
+        return "" if message.generation < self.config.generations.get(message.customer, 0) else message.customer
+
     def _scopes_of(self, customer: str, source: str) -> tuple[tuple[str | None, str | None], ...]:
         """The pairs of customer and sender whose routes apply, the strongest first."""
         if not self._by_sender:
             return (customer, None), (None, None)
-        sender = _sender(source)
+        sender = sender_key(source)
         return (customer, sender), (customer, None), (None, sender), (None, None)
-
-
-def _sender(address: str) -> str:
-    return digits_of(address).casefold()
 
 
 def _draw(message_id: str, provider: str, weight: int) -> float:

@@ -91,7 +91,8 @@ class Matcher:
     def answered(self, key: str, event: Submitted, partition: int) -> list[Match]:
         """Returns what follows for the receipts that came before this answer."""
         m = event.summary
-        use = Use(event.key, m.id, event.segment, m.source, m.destination, m.accepted_at, m.expires_at, event.at)
+        source, destination = event.sent_as or (m.source, m.destination)
+        use = Use(event.key, m.id, event.segment, source, destination, m.accepted_at, m.expires_at, event.at)
         self.changed_ids.add(key)
         known = self._current(key, event.at) if key in self.ids else None
         if known is None:

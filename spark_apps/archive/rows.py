@@ -148,6 +148,9 @@ def _events(records: pa.RecordBatch, values: list[bytes]) -> Iterator[pa.RecordB
         alike, (kind, attributes) = [events[n] for n in chosen], _EVENTS[type_]
         columns = {} if type_ is Reported else _of_summaries([event.summary for event in alike])
         columns |= {name: map(attrgetter(attribute), alike) for name, attribute in attributes.items()}
+        if type_ is Submitted and any(map(attrgetter("sent_as"), alike)):  # the report matches receipts by these
+            sent = [event.sent_as or (event.summary.source, event.summary.destination) for event in alike]
+            columns["source"], columns["destination"] = zip(*sent, strict=True)
         yield _batch(kind, origins.take(pa.array(chosen, _SMALL)), columns)
 
 

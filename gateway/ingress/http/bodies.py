@@ -14,6 +14,7 @@ from gateway.model.conversion import MAX_TLV_OCTETS
 from gateway.model.habits import tlv_octets
 from gateway.model.numbers import MAX_TYPED, BadNumber, normalise, recipient
 from gateway.model.records import ANY_OUTCOME, MAX_VALIDITY_MS, Message, Part, TrafficClass
+from gateway.model.routing_keys import MAX_LABEL, MAX_TAGS, requested_routing
 from gateway.smpp import constants as c
 from gateway.smpp.codec import Tlvs
 from gateway.text import alphabets
@@ -64,6 +65,8 @@ class Submit(Struct, forbid_unknown_fields=True, gc=False, kw_only=True):
         | None
     ) = None
     transliterate: Annotated[bool, _field("Replace look-alike characters if that saves segments")] | None = None
+    provider: Annotated[str, _field("The provider to use, if the account may ask", maxLength=MAX_LABEL)] | None = None
+    tags: Annotated[list[str], _field("Words that routes can match", maxItems=MAX_TAGS)] | None = None
 
 
 class SubmitBatch(Struct, forbid_unknown_fields=True):
@@ -194,6 +197,11 @@ def read_submit(submit: Submit, customer: Customer, id_: str, now_ms: int) -> Su
     )
     if submit.validity is not None:
         message.expires_at, message.explicit_validity = now_ms + 1000 * submit.validity, True
+    if submit.provider or submit.tags:
+        try:
+            message.routing = requested_routing(submit.provider or "", submit.tags or ())
+        except ValueError as error:
+            raise Problem(422, "invalid_request", f"`provider` or `tags` is not usable: {error}") from None
     if submit.flash:
         message.message_class = 0
     if submit.tlvs:

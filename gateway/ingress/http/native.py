@@ -51,6 +51,8 @@ REFUSALS = {
     Reason.SENDER_NOT_ALLOWED: (422, "sender_not_allowed", "This account may not use {}"),
     Reason.COUNTRY_NOT_ALLOWED: (422, "country_not_allowed", "This account may not send to {}"),
     Reason.NO_ROUTE: (422, "no_route", "No route matches +{}"),
+    Reason.NUMBER_BARRED: (422, "number_barred", "This account may not send to {}"),
+    Reason.PROVIDER_NOT_ALLOWED: (422, "provider_not_allowed", "This account may not ask for the provider {}"),
     Reason.UNAVAILABLE: (503, "unavailable", "Nothing was stored: {}."),
     Reason.RATE_EXCEEDED: (429, "rate_exceeded", "The limit is {}."),
     Reason.NO_SENDER: (422, "invalid_sender", "`from` is missing, and {} has no default_sender"),

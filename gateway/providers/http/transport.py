@@ -8,6 +8,7 @@ from typing import Any
 from gateway.model.config import Provider
 from gateway.model.ids import new_id
 from gateway.model.records import Message
+from gateway.model.rewriting import as_sent
 from gateway.model.templates import Unfit
 from gateway.providers.http.api import Api, Call, Reading
 from gateway.providers.http.client import Client, Socket
@@ -111,7 +112,7 @@ class HttpTransport(Transport):
 
     async def _call(self, attempt: Attempt[Message], api: Api, started_at: float) -> None:
         now_ms = wall_ms()
-        call = Call(message=attempt.job.item, sms=attempt.payload, reference=new_id(now_ms), now_ms=now_ms)
+        call = Call(message=as_sent(attempt.job.item), sms=attempt.payload, reference=new_id(now_ms), now_ms=now_ms)
         try:
             request = api.request(call)
         except Unfit as error:

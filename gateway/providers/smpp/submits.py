@@ -12,6 +12,7 @@ from gateway.model.conversion import style_of, write_message
 from gateway.model.habits import tlv_octets
 from gateway.model.outcomes import REFUSAL_ERRORS
 from gateway.model.records import Message
+from gateway.model.rewriting import as_sent
 from gateway.providers.transport import Answer, Render, Result
 from gateway.queues.backlog import Job, Progress
 from gateway.smpp.constants import Status, describe
@@ -87,6 +88,8 @@ def submit_writer(provider: Provider) -> Write:
     def write(
         message: Message, style: Style, tables: tuple[str, ...], reference: int, schedule: str, validity: str
     ) -> list[bytes]:
+        if message.routing is not None:
+            message = as_sent(message)
         if not (is_plain and has_usual_addresses(message)):
             message = adapted(message)
         registered = wants_receipt | intermediate if message.intermediate else wants_receipt
