@@ -1,13 +1,85 @@
 """A route's entry in the configuration."""
 
-from typing import Annotated, Any, Literal
+import re
+from datetime import date
+from typing import Annotated, Any, Final, Literal
+from zoneinfo import ZoneInfo
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gateway.model.keys import Country, Entry, Name, Prefix
+from gateway.model.patterns import Pattern
+from gateway.model.routing_keys import AddressRules, Group, Labels, as_list
+
+DAYS: Final = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_DAY_S = 86_400
+_TIME = r"([0-9]{1,2}):([0-5][0-9])(?::([0-5][0-9]))?"
 
 
-class Route(Entry):
+def seconds_of(hours: str) -> tuple[int, int]:
+    """The beginning and the end of `When.hours`, in seconds since midnight. Raises ValueError."""
+    found = re.fullmatch(rf"{_TIME} *[-–] *{_TIME}", hours)
+    h1, m1, s1, h2, m2, s2 = (int(part or 0) for part in found.groups()) if found else [0] * 6
+    start, end = h1 * 3600 + m1 * 60 + s1, h2 * 3600 + m2 * 60 + s2
+    if start == end or start >= _DAY_S or end > _DAY_S:
+        raise ValueError("write two different times on the 24-hour clock, as in 08:00-20:00")
+    return start, end
+
+
+def _hours(value: str) -> str:
+    seconds_of(value)
+    return value
+
+
+def _day(value: str) -> str:
+    for day in DAYS:
+        if len(value) >= 3 and day.startswith(value.lower()):
+            return day
+    raise ValueError(f"{value!r} is no day of the week; list each, as in [sat, sun]")
+
+
+def _timezone(value: str) -> str:
+    try:
+        ZoneInfo(value)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{value!r} is no time zone; write one such as Europe/London") from None
+    return value
+
+
+def _date(value: Any) -> Any:
+    if isinstance(value, str) and not re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", value):
+        raise ValueError("write the year, month and day, as in 2027-01-31")
+    return value
+
+
+class When(Group):
+    """What else a message must fit for a route to take it. Every key that is given must hold."""
+
+    requested: Labels = ()  # it asks for one of these
+    tags: Labels = ()  # it has all of these
+    text: Pattern | None = None
+    number: Pattern | None = None
+    sender: Pattern | None = None
+    hours: Annotated[str, AfterValidator(_hours)] | None = None  # the end is not included; it may pass midnight
+    days: Annotated[tuple[Annotated[str, AfterValidator(_day)], ...], BeforeValidator(as_list)] = ()
+    first_day: Annotated[date, BeforeValidator(_date)] | None = None
+    last_day: Annotated[date, BeforeValidator(_date)] | None = None
+    timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.hours or self.days or self.first_day or self.last_day)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> "When":
+        if not (self.requested or self.tags or self.text or self.number or self.sender or self.is_timed):
+            raise ValueError("it holds no condition; add one, such as tags or hours, or remove it")
+        if self.first_day and self.last_day and self.first_day > self.last_day:
+            raise ValueError("first_day is after last_day")
+        return self
+
+
+class Route(AddressRules, Entry):
     """Which messages go to which providers, and how one of those is chosen."""
 
     providers: Annotated[tuple[Name, ...], Field(min_length=1)]
@@ -15,6 +87,9 @@ class Route(Entry):
     country: Country | None = None
     customer: Name | None = None
     sender: Annotated[str, Field(min_length=1)] | None = None
+    # A route with either of these is tried before those with neither, the highest priority first.
+    when: When | None = None
+    priority: Annotated[int, Field(ge=0, le=1_000_000)] = 0
     strategy: Literal["failover", "weights", "least-cost"] = "failover"
     weights: dict[Name, Annotated[int, Field(ge=0)]] = Field(default_factory=dict)  # {} would be deep-copied
 
