@@ -93,6 +93,10 @@ class Route(AddressRules, Entry):
     strategy: Literal["failover", "weights", "least-cost"] = "failover"
     weights: dict[Name, Annotated[int, Field(ge=0)]] = Field(default_factory=dict)  # {} would be deep-copied
 
+    @property
+    def goes_first(self) -> bool:
+        return self.when is not None or self.priority > 0
+
     @model_validator(mode="before")
     @classmethod
     def _weights_imply_their_strategy(cls, data: Any) -> Any:

@@ -1,18 +1,21 @@
 """The routing keys that routes, providers and customers share. docs/routing.md has each."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Final, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
 
 from gateway.model.keys import Digits
 from gateway.model.patterns import Pattern, compiled
+from gateway.model.records import Routing
 
 ANY: Final = "*"
 MAX_LISTED: Final = 10_000
 MAX_REWRITES: Final = 50
 MAX_LABEL: Final = 64
-LABEL: Final = re.compile(rf"[^\x00-\x1f\x7f]{{1,{MAX_LABEL}}}")
+MAX_TAGS: Final = 16  # of one message
+_LABEL: Final = re.compile(rf"[^\x00-\x1f\x7f]{{1,{MAX_LABEL}}}")
 GROUP_REFERENCE: Final = re.compile(r"\\([0-9])")
 
 _check_digits = TypeAdapter(Digits).validate_python
@@ -23,9 +26,16 @@ def as_list(value: Any) -> Any:
 
 
 def _label(value: str) -> str:
-    if not LABEL.fullmatch(value):
+    if not _LABEL.fullmatch(value):
         raise ValueError(f"write 1 to {MAX_LABEL} printable characters")
     return value
+
+
+def requested_routing(provider: str = "", tags: Sequence[str] = (), *, optional: bool = False) -> Routing:
+    """For `Message.routing`, from what a request gave. Raises ValueError."""
+    if len(tags) > MAX_TAGS:
+        raise ValueError(f"a message has at most {MAX_TAGS} tags")
+    return Routing(provider=provider and _label(provider), tags=tuple(map(_label, tags)), optional=optional)
 
 
 def _listed_prefix(value: str) -> str:

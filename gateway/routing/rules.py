@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
-from gateway.model.config import CANARY, Config, Provider, Route
+from gateway.model.config import Config, Provider, Route
 from gateway.model.records import Message, Routing
 from gateway.model.rewriting import rewritten
 from gateway.routing.conditions import Conditions, Lists, Subject, has_address_rules, has_number_lists, sender_key
@@ -25,19 +25,17 @@ class Trial(NamedTuple):
     objections: tuple[str, ...] = ()  # of the route, or of its other providers
 
 
-def goes_first(route: Route) -> bool:
-    return route.when is not None or route.priority > 0
-
-
 class Rules:
     """One configuration's routes with `when` or `priority`, and its entries' lists. It never changes."""
 
     def __init__(self, config: Config) -> None:
         scopes: dict[tuple[str | None, str | None, str], list[Route]] = {}
-        first = [route for route in config.routes.values() if goes_first(route)]
+        first = [route for route in config.routes.values() if route.goes_first]
         for route in first:
             for requested in dict.fromkeys(route.when.requested if route.when else ()) or ("",):
-                scopes.setdefault((route.customer, route.sender and sender_key(route.sender), requested), []).append(route)
+                scopes.setdefault((route.customer, route.sender and sender_key(route.sender), requested), []).append(
+                    route
+                )
         self._first = {scope: Prefixes(routes) for scope, routes in scopes.items()}
         self._customers_with_first = {customer for customer, _, requested in scopes if not requested}
         self._requested = {requested for _, _, requested in scopes if requested}
@@ -49,7 +47,7 @@ class Rules:
         self.guarded = set(self._route_lists)
         if listed := self._provider_lists.keys():
             self.guarded.update(name for name, route in config.routes.items() if not listed.isdisjoint(route.providers))
-        self.groups = provider_groups(config)
+        self.groups = config.provider_groups()
         self._direct: dict[str, Route] = {}
         has_wishes = any(c.default_provider or c.forced_provider for c in config.customers.values())
         # If not, only a message with `routing` needs any of this.
@@ -73,7 +71,9 @@ class Rules:
         if requested and group is None and not (message.routing and message.routing.optional):
             return
         yield from (self._try(route, subject, group) for route in self._first_routes(customer, subject, ""))
-        yield from (self._try(route, subject, group) for route in ordinary(customer, message.source, message.destination))
+        yield from (
+            self._try(route, subject, group) for route in ordinary(customer, message.source, message.destination)
+        )
         if group is not None:
             yield self._try(self._direct_route(requested, group), subject)
 
@@ -86,7 +86,9 @@ class Rules:
         """For a requested provider that no fitting route lists. No entry can have its name, which is empty."""
         if requested not in self._direct:
             weights = dict.fromkeys(group, 1)
-            self._direct[requested] = Route.model_construct(name="", providers=group, strategy="weights", weights=weights)
+            self._direct[requested] = Route.model_construct(
+                name="", providers=group, strategy="weights", weights=weights
+            )
         return self._direct[requested]
 
     def _try(self, route: Route, subject: Subject, group: tuple[str, ...] | None = None) -> Trial:
@@ -103,16 +105,6 @@ class Rules:
             providers=tuple(name for name in names if name not in refusing) if refusing else names,
             objections=tuple(f"provider {name}: {why}" for name, why in refusing.items()),
         )
-
-
-def provider_groups(config: Config) -> dict[str, tuple[str, ...]]:
-    """The providers that can send, by each name and `smsc_id`."""
-    groups: dict[str, tuple[str, ...]] = {}
-    for name, provider in sorted(config.providers.items()):
-        if provider.bind_type != "receiver" and name != CANARY:
-            for label in {name, provider.smsc_id or name}:
-                groups[label] = (*groups.get(label, ()), name)
-    return groups
 
 
 def set_addresses(message: Message, route: Route, provider: Provider) -> None:
