@@ -117,7 +117,7 @@ class Conditions:
             return "the sender does not fit its pattern"
         if not subject.whole:
             return ""
-        if self._zone and not self._is_open(message.scheduled_at or message.accepted_at):
+        if self._zone and not self._is_open(message.released_at or message.scheduled_at or message.accepted_at):
             return "the message's time is outside its hours or days"
         if when.text and (subject.text is None or not compiled(when.text).search(subject.text)):
             return "the text does not fit its pattern"
