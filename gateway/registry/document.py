@@ -16,7 +16,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from gateway.model.config import SECTIONS, Entry, Provider
+from gateway.model.config import SECTIONS, Provider
 from gateway.model.errors import OperatorError
 from gateway.model.provider import REQUEST_KEYS
 from gateway.registry import profiles
@@ -123,7 +123,7 @@ def _explain_syntax(error: yaml.MarkedYAMLError, source: str) -> str:
     return f"{source}, line {marks[0].line + 1}: {problem}{begun}; {mend}."
 
 
-def explain(error: ErrorDetails, model: type[Entry]) -> str:
+def explain(error: ErrorDetails, model: type[BaseModel]) -> str:
     kind, key = error["type"], str(error["loc"][0]) if error["loc"] else ""
     if kind == "missing":
         return "this key is required; add it"
