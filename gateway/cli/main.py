@@ -8,11 +8,23 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import audit, callbacks, cluster, configure, imports, messages, platform, reports, trace, trials
+from gateway.cli import (
+    audit,
+    callbacks,
+    cluster,
+    configure,
+    credit,
+    imports,
+    messages,
+    platform,
+    reports,
+    trace,
+    trials,
+)
 from gateway.model.errors import OperatorError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (platform, cluster, audit, configure, imports, callbacks, messages, trace, reports, trials):
+for module in (platform, cluster, audit, configure, credit, imports, callbacks, messages, trace, reports, trials):
     module.register(app)
 
 

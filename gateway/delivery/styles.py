@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from gateway.billing.notices import ACCOUNT_STYLE
 from gateway.delivery.calls import Call, Context
 from gateway.model.config import Customer
 from gateway.model.conversion import coding_name, data_coding_of, text_of
@@ -22,6 +23,13 @@ def native_call(item: Delivery, context: Context) -> Call:
     """Our own JSON, signed as Standard Webhooks are."""
     body = body_of(item)
     return Call("POST", context.url, signed_headers(context.secret, event_id(item), context.now_s, body), body)
+
+
+def account_call(item: Delivery, context: Context) -> Call:
+    """A notice about the customer's account, which brings its own body."""
+    assert isinstance(item, CustomerReceipt)
+    body = item.detail.encode()
+    return Call("POST", context.url, signed_headers(context.secret, item.id, context.now_s, body), body)
 
 
 def event_id(item: Delivery) -> str:
@@ -68,6 +76,7 @@ def _keys(secret: str) -> list[bytes]:
 
 
 STYLES: dict[str, Callable[[Delivery, Context], Call]] = {
+    ACCOUNT_STYLE: account_call,
     NATIVE_STYLE: native_call,
 }
 

@@ -9,6 +9,9 @@ from enum import Enum, auto
 
 from msgspec import Struct, structs
 
+from gateway.billing.balances import Balances
+from gateway.billing.records import DAY_MS
+from gateway.billing.terms import Terms
 from gateway.ingress.quotas import Quotas
 from gateway.ingress.rates import Rates
 from gateway.model.config import Customer
@@ -39,6 +42,9 @@ class Reason(Enum):
     NO_ROUTE = auto()  # the destination
     NUMBER_BARRED = auto()  # the destination, which the customer's lists leave out
     PROVIDER_NOT_ALLOWED = auto()  # the name that the request asked for
+    NO_PRICE = auto()  # the destination
+    NO_CREDIT = auto()  # what the message costs, and what is left
+    DAILY_CAP = auto()  # such as "the daily cap of 500 messages to NG is reached"
     UNAVAILABLE = auto()  # why this node takes nothing just now
     RATE_EXCEEDED = auto()  # such as "10 segments a second"
     NO_SENDER = auto()  # the customer's name
@@ -81,6 +87,7 @@ class Known(Struct, frozen=True, gc=False):
     reaches_kafka: bool = True
     unstored: int = 0
     quotas: Quotas | None = None  # None exempts the caller from the customer's quota
+    balances: Balances | None = None  # None leaves credit and caps to the ledger
     overloading: Container[str] = ()  # the customers that are slowed, and send on regardless
     full_disk: str = ""  # says which disk is nearly full, if one is
 
@@ -127,6 +134,9 @@ def take(customer: Customer, messages: Sequence[Message], known: Known, now_s: f
         more = f", and {len(messages):,} more do not fit" if waiting < customer.max_queued else ""
         detail = f"{waiting:,} messages wait for providers{more}; the limit is {customer.max_queued:,}"
         return Refusal(reason=Reason.QUOTA_EXCEEDED, detail=detail, retry_after_s=5)
+    balances = known.balances if messages and messages[0].charge is not None else None
+    if balances and (refusal := _unaffordable(balances, messages, known, now_s)):
+        return refusal
     # Last, so that a batch that is refused for another reason costs nothing.
     if (rate := customer.rate) and messages and known.rates:
         segments = messages[0].segments if len(messages) == 1 else sum([message.segments for message in messages])
@@ -134,7 +144,19 @@ def take(customer: Customer, messages: Sequence[Message], known: Known, now_s: f
             return Refusal(reason=Reason.RATE_EXCEEDED, detail=f"{rate} segments a second", retry_after_s=wait_s)
     if quotas and messages:
         quotas.add(name, len(messages))
+    if balances:
+        balances.count(messages, now_s)
     return None
+
+
+def _unaffordable(balances: Balances, messages: Sequence[Message], known: Known, now_s: float) -> Refusal | None:
+    if (obstacle := balances.obstacle(known.table.config, messages, now_s)) is None:
+        return None
+    if obstacle.error == "no_credit":
+        return Refusal(reason=Reason.NO_CREDIT, detail=obstacle.detail)
+    known.note_limit(messages[0].customer, "daily_cap", f"a message, as {obstacle.detail}")
+    until_midnight_s = (DAY_MS - messages[0].accepted_at % DAY_MS) / 1000
+    return Refusal(reason=Reason.DAILY_CAP, detail=obstacle.detail, retry_after_s=until_midnight_s)
 
 
 def _unavailable(detail: str) -> Refusal:
@@ -190,7 +212,13 @@ def _complete(customer: Customer, submission: Submission, known: Known) -> tuple
         if message.explicit_validity
         else start + known.default_validity_ms
     )
-    return None
+    terms = known.table.terms.get(customer.name)
+    return None if terms is None else _quote(terms, message, segments)
+
+
+def _quote(terms: Terms, message: Message, segments: int) -> tuple[Reason, str] | None:
+    message.charge = terms.quote(message, segments)
+    return (Reason.NO_PRICE, message.destination) if message.charge is None else None
 
 
 def _settle_addresses(customer: Customer, submission: Submission, known: Known) -> tuple[Reason, str] | None:

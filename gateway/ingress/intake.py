@@ -3,6 +3,8 @@
 from collections.abc import Callable, Container, Sequence
 from functools import partial
 
+from gateway.billing.balances import Balances, BalanceView, view_of
+from gateway.billing.terms import limits_of
 from gateway.cluster.agent import Agent
 from gateway.delivery.callback_guard import check_callback
 from gateway.ingress.admission import Known
@@ -16,7 +18,7 @@ from gateway.kafka.writer import Batch, Writer
 from gateway.model.records import Outgoing
 from gateway.routing.live import LiveConfig
 from gateway.runtime import metrics
-from gateway.runtime.clock import monotonic
+from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.settings import Settings
 
 STORE_TIMEOUT_S = 4
@@ -32,6 +34,7 @@ class Intake:
         self.live, self.writer = live, writer
         self.placement, self.rates = Placement(topics, settings), Rates()
         self.quotas, self.governor = Quotas(), Governor()
+        self.balances = Balances(topics.accounts)
         self.slowed: Container[str] = self.governor.throttle.lanes  # customers whose writes must not be shared
         self.full_disk = ""
         self.unstored = 0
@@ -53,9 +56,18 @@ class Intake:
             reaches_kafka=self._agent.connected,
             unstored=self.unstored,
             quotas=self.quotas,
+            balances=self.balances,
             overloading=self.governor.throttle.overloading,
             full_disk=self.full_disk,
         )
+
+    def balance_of(self, customer: str) -> BalanceView | None:
+        """None while a node that has just started is reading the balances."""
+        if not self.balances.is_loaded:
+            return None
+        config = self.live.config
+        account = self.balances.account(config, customer, monotonic())
+        return view_of(account, limits_of(config.customers[customer]), config.currency_of(customer), wall_ms())
 
     def store(self, records: Sequence[Outgoing], done: Callable[[Batch], None], customer: str = "") -> None:
         """Calls `done` later, once Kafka has answered for every record or the writer has given up.

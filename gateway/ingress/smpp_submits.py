@@ -25,6 +25,10 @@ REFUSALS = {
     Reason.NO_ROUTE: (Status.INVALID_DESTINATION, "no route matches the destination"),
     Reason.NUMBER_BARRED: (Status.INVALID_DESTINATION, "the customer's lists leave the destination out"),
     Reason.PROVIDER_NOT_ALLOWED: (Status.SUBMIT_FAILED, "the customer may not ask for the provider {}"),
+    Reason.NO_PRICE: (Status.INVALID_DESTINATION, "the customer has no price for the destination"),
+    # Not a throttle, which a client would try again at once.
+    Reason.NO_CREDIT: (Status.SUBMIT_FAILED, "the customer has too little credit"),
+    Reason.DAILY_CAP: (Status.SUBMIT_FAILED, "{}"),
     Reason.UNAVAILABLE: (Status.QUEUE_FULL, "{}"),
     Reason.RATE_EXCEEDED: (Status.THROTTLED, "the customer's rate is exceeded"),
     Reason.NO_SENDER: (Status.INVALID_SOURCE, "the source is empty, and {} has no default_sender"),

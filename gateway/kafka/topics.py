@@ -100,7 +100,7 @@ class Topics:
         self.scheduled = prefix + "scheduled-messages"
         self.stops = prefix + "message-stops"
         self.dead_letters = prefix + "dead-letters"
-        self.whole = (self.messages, self.keyed_messages, self.replies)
+        self.whole = (self.messages, self.keyed_messages, self.replies, self.accounts)
         self.fragments = (self.parts, self.reply_parts)
 
     def provider(self, name: str, queue_class: str) -> str:
@@ -121,7 +121,7 @@ class Topics:
     def shared(self, partitions: int) -> list[TopicSpec]:
         return [
             *(self._spec(name, partitions, _TRAFFIC) for name in (*self.whole, *self.fragments, self.events)),
-            *(self._spec(name, partitions, _TRAFFIC) for name in (self.deliveries, self.accounts, self.entries)),
+            *(self._spec(name, partitions, _TRAFFIC) for name in (self.deliveries, self.entries)),
             *(self._spec(name, 1, _SIGNALS) for name in (self.relay, self.traces)),
             *(self._spec(name, 1, _SIGNALS) for name in (self.heartbeats, self.deployment, self.spark_heartbeats)),
             *(self._spec(name, 1, _COMPACTED) for name in (self.config, self.checkpoints, self.dead_letters)),
@@ -169,6 +169,12 @@ def ensure(admin: AdminClient, specs: list[TopicSpec], *, grow: bool = True) -> 
         _await(admin.create_partitions([NewPartitions(spec.name, spec.partitions) for spec in batch]))
     if missing or short:
         _await_leaders(admin, missing + short)
+
+
+def ensure_shared(admin: AdminClient, names: Topics, partitions: int) -> None:
+    """Creates the shared topics that are missing. One that a release adds gets as many partitions as the rest have."""
+    existing = admin.list_topics(timeout=30).topics.get(names.messages)
+    ensure(admin, names.shared(max(partitions, len(existing.partitions) if existing else 0)), grow=False)
 
 
 def in_batches(specs: list[TopicSpec]) -> Iterator[list[TopicSpec]]:

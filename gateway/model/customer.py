@@ -81,6 +81,11 @@ class Customer(CustomerRouting, Peer):
             raise ValueError("deliver_by is webhook, so add a webhook address")
         return self
 
+    @property
+    def has_credit(self) -> bool:
+        """Whether its balance limits what it may send."""
+        return self.prepaid or self.credit_limit is not None
+
     @model_validator(mode="after")
     def _has_one_kind_of_credit(self) -> "Customer":
         if self.prepaid and self.credit_limit is not None:

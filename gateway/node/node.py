@@ -12,6 +12,7 @@ from gateway.cluster.agent import Agent
 from gateway.cluster.rebalancer import units_of
 from gateway.cluster.signals import About
 from gateway.database.engine import Database
+from gateway.ingress.http.accounts import AccountApi
 from gateway.ingress.http.gatherer import Gatherer
 from gateway.ingress.http.native import NativeApi
 from gateway.ingress.http.operators import OperatorRoutes
@@ -67,6 +68,7 @@ class Node:
         self._disks = DiskWatch(settings, kafka, agent, intake)
         dialects = (
             native,
+            AccountApi(intake, logins),
             self._stages.provider_callbacks,
             OperatorRoutes(self._health, public=bool(settings.operator_listen)),
         )
@@ -110,6 +112,9 @@ class Node:
         # Listening sooner would turn away customers with a right password.
         while not stop.is_set() and not (self._follower.caught_up and self._agent.connected):
             await asyncio.sleep(0.02)
+        if not stop.is_set():
+            await self._stages.checkpoints.catch_up()
+            self._intake.balances.follow(self._stages.checkpoints.newest)
         # Open to the end, so that a drain can be watched.
         await listen(settings, self._operators.accept, plain="operator_listen")
         smpp = await listen(settings, self._smpp.accept, plain="smpp_listen", secure="smpp_tls_listen")
@@ -219,7 +224,7 @@ class Node:
 async def run_node(settings: Settings) -> None:
     logs.configure(settings.log_level, node=settings.node_id)
     kafka = Kafka(settings, timeout_s=20)
-    topics.ensure(kafka.admin, kafka.topics.shared(settings.partitions), grow=False)
+    topics.ensure_shared(kafka.admin, kafka.topics, settings.partitions)
     node = Node(settings, kafka)
     # Traffic makes few cycles, and a full collection of a deep buffer would stall the loop.
     gc.freeze()

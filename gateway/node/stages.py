@@ -65,7 +65,7 @@ class Stages:
         self.writer = writer = Writer(kafka.settings, None)
         # Providers' queues have their own, so that their messages never wait for a read of deliveries.
         self._queue_rereader = Rereader(kafka.settings, topics.group("connectors"))
-        checkpoints = Checkpoints(topics.checkpoints, readers["state"], writer)
+        self.checkpoints = checkpoints = Checkpoints(topics.checkpoints, readers["state"], writer)
         storage = QueueStorage(topics=topics, writer=writer, checkpoints=checkpoints, rereader=self._queue_rereader)
         self.relay = Relay(topics.relay, readers["customers"], writer, agent, live)
         self._store = StoreProcess()

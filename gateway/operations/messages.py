@@ -17,6 +17,7 @@ from gateway.model.ids import new_id
 from gateway.model.numbers import MAX_TYPED, BadNumber, country_of, recipient
 from gateway.model.prices import PriceIndex
 from gateway.model.records import NO_RECEIPT, Message
+from gateway.operations.credit import Accounts
 from gateway.registry.document import suggest
 from gateway.registry.price_topic import table_prices
 from gateway.registry.store import published_config
@@ -35,6 +36,9 @@ REFUSALS = {
     Reason.NO_ROUTE: "No route matches +{}. Add one with `heliograph apply FILE`.",
     Reason.NUMBER_BARRED: "The customer's allowed and denied prefixes and numbers leave {} out.",
     Reason.PROVIDER_NOT_ALLOWED: "There is no provider {} that the customer's may_request allows.",
+    Reason.NO_PRICE: "The customer has no price for +{}. Add one to its `prices` or its plan.",
+    Reason.NO_CREDIT: "Nothing was stored: {}. Top it up with `heliograph credit add`.",
+    Reason.DAILY_CAP: "Nothing was stored: {}.",
     Reason.UNAVAILABLE: "Nothing was stored: {}.",
     Reason.RATE_EXCEEDED: "The limit is {}.",
     Reason.NO_SENDER: "{} has no default_sender. Give it one, or say who this is from with --from.",
@@ -74,8 +78,10 @@ def send(settings: Settings, kafka: Kafka, customer_name: str | None, submit: Su
     except Problem as problem:
         raise OperatorError(f"{problem.detail}.") from None
     submission.message.receipt = NO_RECEIPT  # the customer never saw this id
+    table = Table(config, table_prices(kafka, settings, config, customer.name))
     known = Known(
-        table=Table(config, table_prices(kafka, settings, config, customer.name)),
+        table=table,
+        balances=Accounts.read(kafka, config).balances() if customer.name in table.terms else None,
         default_validity_ms=int(settings.default_validity_hours * 3_600_000),
         check_callback=partial(check_callback, allowed=settings.callback_networks),
     )

@@ -7,23 +7,32 @@ each upstream writer, the highest stamp seen) as they stood at the frontier.
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from msgspec import Struct, field, msgpack
 
 from gateway.model.records import (
     REWOUND,
     UNREADABLE,
-    CustomerReceipt,
     DeadLetter,
     Incoming,
-    Message,
     Record,
+    Stamp,
 )
 from gateway.queues.effects import Effects
 from gateway.text.rendering import Style
 
-T = TypeVar("T", bound=Message | CustomerReceipt)
+
+class Queued(Protocol):
+    """What a queue needs to know of its records, to drop replays."""
+
+    stamp: Stamp | None
+
+    @property
+    def queued_at(self) -> int: ...
+
+
+T = TypeVar("T", bound=Queued)
 
 # Bounds memory and the size of a checkpoint. A queue that has this many open jobs waits for some to finish.
 MAX_OPEN = 2000

@@ -51,13 +51,17 @@ class StoredCheckpoints:
         return 1 + max((epoch for one in names for epoch in self._saved.get(one, ())), default=-1)
 
     def latest(self, name: str) -> Checkpoint:
-        return decode_checkpoint(value) if (value := self._newest(name)) else Checkpoint()
+        return decode_checkpoint(value) if (value := self.newest(name)) else Checkpoint()
 
     def subqueues(self, name: str) -> dict[str, SubqueueCheckpoint]:
-        values = {subqueue: self._newest(f"{name}{SEPARATOR}{subqueue}") for subqueue in self._subqueues.get(name, ())}
+        values = {subqueue: self.newest(f"{name}{SEPARATOR}{subqueue}") for subqueue in self._subqueues.get(name, ())}
         return {subqueue: decode_subqueue(value) for subqueue, value in values.items() if value}
 
-    def _newest(self, name: str) -> bytes | None:
+    def keys_in(self, name: str) -> set[str]:
+        """What has checkpoints of its own within the partition."""
+        return self._subqueues.get(name, set())
+
+    def newest(self, name: str) -> bytes | None:
         by_epoch = self._saved.get(name)
         return by_epoch[max(by_epoch)] if by_epoch else None
 

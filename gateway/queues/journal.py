@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, NamedTuple, cast
+from typing import Any, Generic, NamedTuple, cast
 
 from gateway.kafka.reader import Feed, Reader
 from gateway.kafka.rereader import Rereader
@@ -51,6 +51,7 @@ class Source(NamedTuple):
     shared: bool = False  # its records' keys name subqueues
     # For a provider's queue, which its customers share: whether it may have subqueues, which older nodes cannot read.
     may_split: Callable[[], bool] | None = None
+    own_queue: Callable[[], PartitionQueue[Any]] | None = None  # makes a queue of a stage's own kind
 
 
 def dead_letter_record(topic: str, letter: DeadLetter) -> Outgoing:
@@ -103,11 +104,13 @@ class Journal(Generic[T]):
         if not self._assignment.leased:
             return  # what we just read may be a successor's, which we must not outrank
         self._epoch = self._assignment.grant.epoch
-        for reader, topic, partition, weight, shared, may_split in sources:
+        for reader, topic, partition, weight, shared, may_split, own_queue in sources:
             name = checkpoint_name(topic, partition)
             checkpoint, self._epoch = saved.latest(name), max(self._epoch, saved.next_epoch(name))
             queue: PartitionQueue[T]
-            if may_split is not None:
+            if own_queue is not None:
+                queue = own_queue()
+            elif may_split is not None:
                 fair = FairPartition(topic, partition, checkpoint, saved.subqueues(name), weight, may_split)
                 queue = cast(PartitionQueue[T], fair)
             elif shared:

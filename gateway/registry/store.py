@@ -153,7 +153,7 @@ class Registry:
     def _provision(self, config: Config) -> Config:
         names = self.kafka.topics
         if not config.partitions:
-            topics.ensure(self.kafka.admin, names.shared(self.settings.partitions), grow=False)
+            topics.ensure_shared(self.kafka.admin, names, self.settings.partitions)
             count = self.kafka.partition_count(names.parts)
             config = config.model_copy(update={"partitions": count, "hashed_partitions": count})
         topics.ensure(self.kafka.admin, names.needed(config))

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
+from gateway.billing.terms import terms_of
 from gateway.model.config import Config, PriceListRef, Provider, Route
 from gateway.model.numbers import digits_of
 from gateway.model.prices import PriceIndex
@@ -35,6 +36,7 @@ class Table:
         self.config = config
         self._prices: PriceBook = PriceBook(config, prices or {}, former._prices if former else None)
         self.tariffs = self._prices.tariffs()  # by customer, for those that have prices or a plan
+        self.terms = terms_of(config, self.tariffs)  # likewise, and for those that have credit or caps
         scopes: dict[tuple[str | None, str | None], list[Route]] = {}
         for route in config.routes.values():
             if not route.goes_first:

@@ -4,6 +4,9 @@ from prometheus_client import Counter, Gauge, Histogram
 
 ACCEPTED = Counter("heliograph_accepted", "Submits and requests stored", ["customer", "protocol"])
 REFUSED = Counter("heliograph_refused", "Submits and requests refused", ["customer", "reason"])
+CHARGED = Counter("heliograph_charged", "Money charged for messages", ["customer", "currency"])
+REFUNDED = Counter("heliograph_refunded", "Money given back for messages that never left", ["customer", "currency"])
+UNPAID = Counter("heliograph_unpaid", "Accepted messages that credit or a cap then stopped", ["customer", "reason"])
 FAILED_LOGINS = Counter("heliograph_failed_logins", "Logins refused")
 LIMIT_REFUSALS = Counter("heliograph_limit_refusals", "Logins and messages that a limit refused", ["customer", "limit"])
 SECOND_PASSWORD_LOGINS = Counter("heliograph_second_password_logins", "Logins by a second_password", ["customer"])

@@ -9,6 +9,7 @@ from typing import Final
 
 from msgspec import field, msgpack
 
+from gateway.billing import refunds
 from gateway.model.records import (
     ANY_OUTCOME,
     DELIVERED,
@@ -62,6 +63,7 @@ class MessageHistory(Record, tag="trail/1"):
     steps: list[tuple[int, str, str]] = field(default_factory=list)  # time, event, detail
     done_at: int = 0
     provider_id: str = ""  # of its first segment. It is kept only for a message with `Reporting`
+    refunded: int = 0  # segments
 
     @property
     def awaits_receipt(self) -> bool:
@@ -103,6 +105,7 @@ class Correlator:
         self.histories = histories
         self.changed_histories: set[str] = set()
         self.receipts: list[OutboxReceipt] = []
+        self.refunds: list[tuple[Ended, int]] = []  # each with the segments that were charged and never left
         self.outcomes: Counter[tuple[str, str]] = Counter()
         self._grace_ms, self._told, self._with_intermediate = grace_ms, told or {}, with_intermediate
 
@@ -220,10 +223,18 @@ class Correlator:
             self._step(history, event.at, "copy ended", f"{event.status}: {event.detail or event.error}")
         elif history.status in OPEN_STATUSES:
             history.provider = event.provider or history.provider
+            self._refund(history, event)
             stage = {"delivered": DELIVERED, "unknown": UNREPORTED}.get(event.status, NOT_TAKEN)
             self._conclude(history, event.at, event.status, event.error, event.detail, stage)
         elif event.status != history.status:  # such as a reply that was replayed from the dead letters
             self._step(history, event.at, f"later {event.status}", event.detail or event.error)
+
+    def _refund(self, history: MessageHistory, event: Ended) -> None:
+        charge = event.summary.charge
+        if charge is not None and (segments := refunds.segments_owed(event, len(history.sent))):
+            history.refunded = segments
+            self.refunds.append((event, segments))
+            self._step(history, event.at, "refunded", refunds.describe(charge, segments))
 
     def _conclude_if_delivered(self, history: MessageHistory, at: int, detail: str, text: str = "") -> None:
         if history.status == "sent" and (

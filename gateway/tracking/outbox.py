@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from gateway.billing.records import account_partition
 from gateway.kafka.topics import Topics
 from gateway.model.config import Config
-from gateway.model.records import Outgoing, Stamp
+from gateway.model.records import Outgoing, Stamp, encode
 from gateway.queues.effects import encode_events
 from gateway.queues.journal import dead_letter_record
 from gateway.routing.return_path import delivery_record, receipt_way
@@ -24,6 +25,8 @@ def records_of(entry: OutboxEntry, row_number: int, slot: int, topics: Topics, c
     for partition in {partition for partition, _ in entry.reworded}:
         for value in encode_events([receipt for at, receipt in entry.reworded if at == partition]):
             yield topics.events, partition, value, None
+    for refund in entry.refunds:
+        yield topics.accounts, account_partition(refund.customer, config), encode(refund), None
     source, number = f"tracker{slot}@{config.version}", row_number
     if entry.origin is not None:
         source, number = f"{source}.{entry.origin.source}", entry.origin.number

@@ -11,12 +11,14 @@ import sqlalchemy as sa
 from confluent_kafka import KafkaException
 from msgspec import Struct, field
 
+from gateway.billing.refunds import describe
 from gateway.database.engine import Database, DatabaseDown, time_limit
 from gateway.database.rows import storable
 from gateway.database.schema import aliases, messages, outcomes, positions
 from gateway.kafka.blocking import Kafka
 from gateway.model.errors import OperatorError
 from gateway.model.ids import KEYED, short_id_range
+from gateway.model.money import format_amount
 from gateway.runtime.clock import iso_time, monotonic
 from gateway.tracking.correlation import MessageHistory, decode_history
 from gateway.tracking.row_keys import Owner, id_of
@@ -61,6 +63,8 @@ class MessageView(Struct, kw_only=True):
     accepted_at: str
     done_at: str | None
     timeline: list[Step]
+    price: str | None = None  # what it was charged, less its refund
+    currency: str | None = None
 
 
 class Page(Struct):
@@ -98,6 +102,10 @@ def _owner(row: Any) -> Owner:
 def _view(row: Any, id_: str) -> MessageView:
     history = _history(row)
     steps = [(row.accepted_at, "accepted", ""), *(history.steps if history else ())]
+    price = currency = None
+    if history and (charge := history.summary.charge) and charge.number:
+        price, currency = format_amount((charge.price or 0) * (charge.segments - history.refunded)), charge.currency
+        steps.insert(1, (row.accepted_at, "charged", describe(charge, charge.segments)))
     if history and history.done_at:
         steps.append((history.done_at, history.status, history.error))
     return MessageView(
@@ -114,6 +122,8 @@ def _view(row: Any, id_: str) -> MessageView:
         detail=(history.detail or None) if history else None,
         accepted_at=iso_time(row.accepted_at),
         done_at=iso_time(history.done_at) if history and history.done_at else None,
+        price=price,
+        currency=currency or None,
         # Acceptance stays first, whatever the nodes' clocks say.
         timeline=[Step(iso_time(at), *rest) for at, *rest in (steps[0], *sorted(steps[1:], key=lambda s: s[0]))],
     )

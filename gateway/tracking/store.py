@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from gateway.billing.records import decode_account_record
 from gateway.database import rows, schema
 from gateway.database.engine import Database
 from gateway.database.rows import storable
@@ -32,6 +33,7 @@ from gateway.runtime.settings import Settings
 from gateway.tracking import keyed, restores
 from gateway.tracking.correlation import Correlator, Fact, MessageHistory, decode_history
 from gateway.tracking.matching import REMEMBERED_MS, Match
+from gateway.tracking.refunding import stamped_refunds
 from gateway.tracking.row_keys import Owner
 from gateway.tracking.store_requests import OutboxEntry, RecordRange, StoreRequest, StoreResult
 from gateway.tracking.stored_ids import REVIEW_AFTER_MS, StoredIds
@@ -78,6 +80,7 @@ class _Transaction:
         self._result = StoreResult()
         self._grace_ms = int(settings.receipt_grace_seconds * 1000)
         self._events: list[tuple[Event, int]] = []
+        self._event_records: list[tuple[int, int, list[Event]]] = []  # with their partitions and offsets
         self._keyed: list[tuple[int, Message]] = []  # with their offsets
         self._accepted: list[tuple[Any, ...]] = []
         self._replacing: dict[str, tuple[Any, ...]] = {}
@@ -102,7 +105,8 @@ class _Transaction:
         self._save(correlator)
         if request.sweep:
             self._delete_old()
-        self._update_outbox(OutboxEntry(correlator.receipts, self._dead_letters, request.origin, ids.reworded))
+        refunds = stamped_refunds(correlator.refunds, self._event_records)
+        self._update_outbox(OutboxEntry(correlator.receipts, self._dead_letters, request.origin, ids.reworded, refunds))
         result.outcomes = [(provider, status, count) for (provider, status), count in correlator.outcomes.items()]
         result.ambiguous = [receipt.account for receipt in ids.matcher.ambiguous]
         return result
@@ -122,7 +126,13 @@ class _Transaction:
         for offset, value in span.records:
             try:
                 if span.topic == self._topics.events:
-                    self._events += [(event, span.partition) for event in decode_events(value).events]
+                    events = decode_events(value).events
+                    self._event_records.append((span.partition, offset, events))
+                    self._events += [(event, span.partition) for event in events]
+                elif span.topic == self._topics.accounts:
+                    # One with a stamp was forwarded by the router, and is listed from the topic that it came by.
+                    if isinstance(record := decode_account_record(value), Message) and record.stamp is None:
+                        self._accept(record)
                 elif span.topic == self._topics.keyed_messages:
                     self._keyed.append((offset, decode_message(value)))
                 elif span.topic not in self._topics.fragments:
@@ -265,7 +275,7 @@ class _Transaction:
             self._sql.execute(
                 outbox.delete().filter_by(tracker=tracker).where(outbox.c.number <= self._request.published)
             )
-        if entry.receipts or entry.dead_letters or entry.reworded:
+        if entry.receipts or entry.dead_letters or entry.reworded or entry.refunds:
             self._sql.execute(outbox.insert().values(tracker=tracker, parcel=encode(entry)))
         waiting = sa.select(outbox.c.number, outbox.c.parcel).filter_by(tracker=tracker).order_by(outbox.c.number)
         self._result.outbox = [(number, parcel) for number, parcel in self._sql.execute(waiting)]

@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field, msgpack
 
+from gateway.billing.records import Refund
 from gateway.model.config import CONFIG_FORMAT
 from gateway.model.records import DeadLetter, Record, Reported, Stamp
 from gateway.tracking.correlation import OutboxReceipt
@@ -42,6 +43,7 @@ class OutboxEntry(Record, tag="parcel/1"):
     dead_letters: list[DeadLetter]
     origin: Stamp | None = None
     reworded: list[tuple[int, Reported]] = field(default_factory=list)  # by partition; see `Matcher.review`
+    refunds: list[Refund] = field(default_factory=list)
 
 
 class StoreResult(Struct):

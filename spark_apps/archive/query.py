@@ -37,7 +37,7 @@ def archived_topics(settings: Settings) -> list[str]:
     If their end offsets are taken in this order, the range never holds an event without its message.
     """
     topics = Topics(settings.topic_prefix)
-    return [topics.events, *topics.whole, *topics.fragments]
+    return [topics.events, topics.entries, *topics.whole, *topics.fragments]
 
 
 def start(spark: SparkSession, settings: Settings, checkpoint: str) -> StreamingQuery:

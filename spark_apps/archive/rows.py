@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gateway.billing.records import decode_account_record, decode_entries
 from gateway.kafka.topics import Topics
 from gateway.model.conversion import text_of
 from gateway.model.records import (
@@ -56,6 +57,12 @@ COLUMNS = pa.schema(
         "error": _TEXT,
         "detail": _TEXT,
         "submitted_at": _BIG,
+        "generation": _SMALL,
+        "number": _BIG,
+        "amount": _BIG,
+        "balance": _BIG,
+        "currency": _TEXT,
+        "author": _TEXT,
         "topic": _TEXT,
         "partition": _SMALL,
         "offset": _BIG,
@@ -79,6 +86,14 @@ _EVENTS: dict[type, tuple[str, dict[str, str]]] = {
     ),
     Ended: ("ended", {name: name for name in ("at", "provider", "status", "error", "detail")}),
     Noted: ("noted", {"at": "at", "status": "event", "detail": "detail"}),
+}
+# Likewise for the entries of accounts.
+_OF_ENTRY = {name: name for name in ("number", "at", "amount", "balance", "currency")}
+_OF_CHARGE = _OF_ENTRY | {"id": "message_id"} | {name: name for name in ("accepted_at", "destination", "segments")}
+_ENTRIES = {
+    "charge": _OF_CHARGE,
+    "refund": _OF_CHARGE | {"detail": "reference"},
+    "top-up": _OF_ENTRY | {"detail": "reference", "author": "author"},
 }
 _YEAR_10000_MS = 253_402_300_800_000
 
@@ -115,6 +130,13 @@ class Decoder:
             values = [value or b"" for value in records["value"].to_pylist()]
             if topic == self._topics.events:
                 return list(_events(records, values))
+            if topic == self._topics.entries:
+                return list(_entries(records, values))
+            if topic == self._topics.accounts:
+                # A message with a stamp is archived from the topic that it came by, and the rest as entries.
+                logged = enumerate(map(decode_account_record, values))
+                direct = {n: record for n, record in logged if type(record) is Message and record.stamp is None}
+                return self._messages("accepted", records.take(pa.array(direct, _SMALL)), list(direct.values()))
             if topic in self._topics.fragments:
                 fragments = {n: f.message for n, f in enumerate(map(decode_fragment, values)) if type(f) is Fragment}
                 return self._messages("part", records.take(pa.array(fragments, _SMALL)), list(fragments.values()))
@@ -154,6 +176,19 @@ def _events(records: pa.RecordBatch, values: list[bytes]) -> Iterator[pa.RecordB
         yield _batch(kind, origins.take(pa.array(chosen, _SMALL)), columns)
 
 
+def _entries(records: pa.RecordBatch, values: list[bytes]) -> Iterator[pa.RecordBatch]:
+    batches = list(map(decode_entries, values))
+    origins = records.drop_columns("value")
+    for kind, attributes in _ENTRIES.items():
+        found = [(n, entry) for n, batch in enumerate(batches) for entry in batch.entries if entry.kind == kind]
+        if found:
+            numbers, entries = zip(*found, strict=True)
+            owners = [batches[n] for n in numbers]
+            columns = {name: map(attrgetter(name), owners) for name in ("customer", "generation")}
+            columns |= {name: map(attrgetter(attribute), entries) for name, attribute in attributes.items()}
+            yield _batch(kind, origins.take(pa.array(numbers, _SMALL)), columns)
+
+
 def _of_summaries(summaries: Sequence[MessageSummary | Message]) -> dict[str, Iterable[Any]]:
     columns: dict[str, Iterable[Any]] = {name: map(attrgetter(name), summaries) for name in _OF_SUMMARY}
     columns["other_ids"] = [
@@ -165,7 +200,8 @@ def _of_summaries(summaries: Sequence[MessageSummary | Message]) -> dict[str, It
 def _batch(kind: str, origins: pa.RecordBatch, columns: Mapping[str, Iterable[Any]]) -> pa.RecordBatch:
     arrays = {name: pa.array(list(values), COLUMNS.field(name).type) for name, values in columns.items()}
     arrays |= {name: origins[name] for name in origins.column_names} | {"kind": pa.repeat(kind, len(origins))}
-    moment = next(arrays[name] for name in ("accepted_at", "at", "logged_at") if name in arrays)
+    times = ("at",) if kind in _ENTRIES else ("accepted_at", "at", "logged_at")
+    moment = next(arrays[name] for name in times if name in arrays)
     if not 0 <= pc.min(moment).as_py() <= pc.max(moment).as_py() < _YEAR_10000_MS:
         raise ValueError("its time is on no calendar")
     arrays["day"] = pc.divide(moment, DAY_MS).cast(_SMALL).cast(pa.date32())

@@ -45,7 +45,7 @@ class Driver:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._kafka = Kafka(settings, 60)
-        topics.ensure(self._kafka.admin, self._kafka.topics.shared(settings.partitions), grow=False)
+        topics.ensure_shared(self._kafka.admin, self._kafka.topics, settings.partitions)
         self._topic = self._kafka.topics.spark_heartbeats
         self._producer = clients.producer(self._kafka.settings, SPARK_BEAT_S)
         self._jvm, self._instance = os.getppid(), secrets.token_hex(6)

@@ -5,15 +5,17 @@ from typing import Any
 
 import msgspec
 
+from gateway.ingress.http.account_bodies import Balance, Price
 from gateway.ingress.http.bodies import Accepted, AcceptedBatch, Submit, SubmitBatch
 from gateway.ingress.http.problems import ProblemBody
 from gateway.model.outcomes import STATUSES
 from gateway.tracking.search import MAX_PAGE, MessageView, Page
 
-_TYPES = (Submit, SubmitBatch, Accepted, AcceptedBatch, MessageView, Page, ProblemBody)
+_TYPES = (Submit, SubmitBatch, Accepted, AcceptedBatch, MessageView, Page, Balance, Price, ProblemBody)
 _PROBLEMS = {
     400: "The request is not HTTP/1.1, or its body is not JSON",
     401: "The name or password is wrong",
+    402: "There is too little credit; nothing was stored",
     404: "The customer has no such message",
     408: "The request came too slowly",
     413: "The body is too large",
@@ -46,6 +48,7 @@ def document() -> Json:
     filters = [one | {"allowEmptyValue": True} for one in filters]  # an empty one is as if it were left out
     search = _operation("Search messages, newest first", 200, Page, 422, filters)
     look_up = _operation("A message and its timeline", 200, MessageView, 404, [_parameter("id", "path")])
+    question = [_parameter("to") | {"required": True}, _parameter("text")]
     return {
         "openapi": "3.1.0",
         "info": {"title": "Heliograph", "version": version("heliograph")},
@@ -58,6 +61,8 @@ def document() -> Json:
             "/v1/messages": {"post": _post("Send a message", Submit, Accepted, _EXAMPLE), "get": search},
             "/v1/messages/batch": {"post": _post("Send several messages", SubmitBatch, AcceptedBatch, _BATCH_EXAMPLE)},
             "/v1/messages/{id}": {"get": look_up},
+            "/v1/balance": {"get": _operation("The balance, and today's use", 200, Balance, 422, [])},
+            "/v1/price": {"get": _operation("What a message would cost", 200, Price, 422, question)},
             "/healthz": {"get": _public("Liveness", "application/json", _HEALTHY)},
             "/readyz": {"get": _public("Readiness", "application/json", _HEALTHY)},
             "/metrics": {
@@ -71,7 +76,8 @@ def document() -> Json:
 def _post(summary: str, body: type, answer: type, example: Json) -> Json:
     key = _parameter("Idempotency-Key", "header", minLength=1, maxLength=255)
     request = {"required": True, **_content(body, example=example)}
-    return _operation(summary, 202, answer, 422, [key]) | {"requestBody": request}
+    operation = _operation(summary, 202, answer, 422, [key])
+    return operation | {"requestBody": request, "responses": operation["responses"] | _problems(402)}
 
 
 def _operation(summary: str, success: int, answer: type, refusal: int, parameters: list[Json]) -> Json:

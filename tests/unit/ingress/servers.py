@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 from gateway.database.engine import Database
+from gateway.ingress.http.accounts import AccountApi
 from gateway.ingress.http.gatherer import Gatherer
 from gateway.ingress.http.native import NativeApi
 from gateway.ingress.http.operators import OperatorRoutes
@@ -119,7 +120,9 @@ class Servers:
         # No receivers: these tests bind as transmitters.
         self.smpp = SmppServer(self.intake, logins, self.lookups, self.agent, None)
         native = NativeApi(self.intake, Gatherer(self.intake), logins, self.lookups)
-        self.http = HttpServer([native, OperatorRoutes(lambda: (self.broken, self.unready))])
+        self.http = HttpServer(
+            [native, AccountApi(self.intake, logins), OperatorRoutes(lambda: (self.broken, self.unready))]
+        )
         self._listeners, self._clients = {}, []
         self.configure()
 

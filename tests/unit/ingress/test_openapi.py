@@ -39,6 +39,11 @@ async def test_the_documented_answers_are_exactly_the_real_ones(servers, documen
     with servers.database.transaction(write=True) as connection:
         connection.execute(schema.messages.insert().values(**row, segments=1, inbound=False))
     await try_all()
+    servers.intake.balances.follow({}.get)
+    servers.configure(prepaid=True, prices={"44": "0.07"})
+    await try_all(query=f"?to={HANDSET}")
+    servers.configure()
+    await try_all()
     await try_all(id_="0" * 32, query="?limit=0", body={"unknown": 1})
     await try_all(body=b"{not json")
     await try_all(body=bytes(dialect.MAX_BODY_BYTES + 1))
