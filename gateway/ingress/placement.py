@@ -3,6 +3,7 @@
 import random
 import zlib
 
+from gateway.billing.records import account_partition
 from gateway.kafka.topics import Topics
 from gateway.model.config import Config
 from gateway.model.records import Message, Outgoing, encode
@@ -28,6 +29,9 @@ class Placement:
             # Repeats meet in one partition, whose router drops all but the first.
             partition = zlib.crc32(message.id.encode()) % config.hashed_partitions
             return self._topics.keyed_messages, partition, encode(message), None
+        if message.charge is not None:
+            # Keyed messages and parts get there through the router, once repeats are dropped and parts are joined.
+            return self._topics.accounts, account_partition(message.customer, config), encode(message), None
         # One partition for 32 ms on end, so that a burst travels as one Kafka batch.
         partition = ((message.accepted_at >> 5) + self._shift) % config.partitions
         return self._topics.messages, partition, encode(message), None
