@@ -12,7 +12,6 @@ from msgspec import Struct
 from gateway.billing import rules
 from gateway.billing.account_log import stored_name
 from gateway.billing.records import DAY_MS, Account, Usage, account_key, account_partition, decode_account
-from gateway.billing.terms import Terms
 from gateway.model.charges import Limits
 from gateway.model.config import Config
 from gateway.model.ids import KEYED
@@ -33,8 +32,8 @@ class BalanceView(Struct, frozen=True):
     money_left_today: int | None
 
 
-def view_of(account: Account, terms: Terms | None, currency: str, now_ms: int) -> BalanceView:
-    limits, balance = terms.limits if terms else Limits(), account.purse(currency).balance
+def view_of(account: Account, limits: Limits, currency: str, now_ms: int) -> BalanceView:
+    balance = account.purse(currency).balance
     today, cap = account.today if account.at // DAY_MS >= now_ms // DAY_MS else Usage(), limits.cap
     return BalanceView(
         balance=balance,
@@ -62,16 +61,21 @@ class _Copy(Struct):
 
 
 class Balances:
-    """The accounts as this node knows them. `newest` gives a checkpoint's bytes by its name.
+    """The accounts as this node knows them.
 
     It errs only towards accepting: what the node has accepted counts until the next checkpoint, which may not have it
     all. A message that it lets through in error is rejected by the ledger.
     """
 
-    def __init__(self, topic: str, newest: Callable[[str], bytes | None]) -> None:
+    def __init__(self, topic: str) -> None:
         self.is_loaded = False  # until then a missing checkpoint says nothing
-        self._topic, self._newest = topic, newest
+        self._topic = topic
+        self._newest: Callable[[str], bytes | None] = lambda name: None
         self._copies: dict[str, _Copy] = {}
+
+    def follow(self, newest: Callable[[str], bytes | None]) -> None:
+        """`newest` gives a checkpoint's bytes by its name. It must already have all that were stored until now."""
+        self._newest, self.is_loaded = newest, True
 
     def account(self, config: Config, customer: str, now_s: float) -> Account:
         return self._copy(config, customer, now_s).account

@@ -24,12 +24,7 @@ class Terms:
 
     def __init__(self, customer: Customer, tariff: Tariff | None, currency: str) -> None:
         self.tariff, self.currency, self._home = tariff, currency, customer.country
-        limit = Decimal(0) if customer.prepaid else customer.credit_limit
-        self.limits = Limits(
-            floor=None if limit is None else -to_units(limit),
-            low=None if customer.low_balance is None else to_units(customer.low_balance),
-            cap=customer.daily_cap and _cap(customer.daily_cap),
-        )
+        self.limits = limits_of(customer)
         self._country_caps = {country: _cap(cap) for country, cap in customer.daily_cap_by_country.items()}
 
     @property
@@ -54,6 +49,16 @@ class Terms:
         return self.limits if cap is None else replace(self.limits, country=country, country_cap=cap)
 
 
+def limits_of(customer: Customer) -> Limits:
+    """Those that hold for every destination."""
+    limit = Decimal(0) if customer.prepaid else customer.credit_limit
+    return Limits(
+        floor=None if limit is None else -to_units(limit),
+        low=None if customer.low_balance is None else to_units(customer.low_balance),
+        cap=_cap(customer.daily_cap) if customer.daily_cap else None,
+    )
+
+
 def _cap(cap: DailyCap) -> Cap:
     return Cap(messages=cap.messages, money=None if cap.money is None else to_units(cap.money))
 
@@ -63,5 +68,5 @@ def terms_of(config: Config, tariffs: Mapping[str, Tariff]) -> dict[str, Terms]:
     return {
         name: Terms(c, tariffs.get(name), config.currency_of(name))
         for name, c in config.customers.items()
-        if name in tariffs or c.prepaid or c.credit_limit is not None or c.daily_cap or c.daily_cap_by_country
+        if name in tariffs or c.has_credit or c.daily_cap or c.daily_cap_by_country
     }

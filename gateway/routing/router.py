@@ -2,21 +2,32 @@
 
 Each output is stamped with its input's offset and the configuration's version. One batch is stored before
 the next is begun, so within a version a queue gets them in order and without gaps, and can drop a replay.
+
+A message with a price is routed from the account log, once the ledger has charged it.
 """
 
+from functools import partial
+from typing import Any
+
+from gateway.billing.account_log import AccountLog
+from gateway.billing.ledger import Ledger
+from gateway.billing.records import account_partition
 from gateway.cluster.signals import UnitState
 from gateway.kafka.reader import Reader
 from gateway.kafka.topics import Topics
-from gateway.model.records import Ended, Message, MessageSummary, Stamp, decode_message, encode
+from gateway.model.config import Config
+from gateway.model.records import CustomerReceipt, Ended, Message, MessageSummary, Stamp, decode_message, encode
 from gateway.model.transliterating import transliterated_event
 from gateway.queues.assignment import Assignment
 from gateway.queues.backlog import Backlog, Job, PartitionQueue
+from gateway.queues.effects import Effects
 from gateway.queues.fair import customer_key
 from gateway.queues.journal import QueueStorage, Source
 from gateway.queues.runner import Runner, Worker, open_runner
 from gateway.routing.live import LiveConfig
+from gateway.routing.postponing import schedule_record
 from gateway.routing.repeats import RecentKeys
-from gateway.routing.return_path import delivery_record, reply_way
+from gateway.routing.return_path import Way, delivery_record, reply_way
 from gateway.routing.table import Table
 from gateway.runtime import metrics
 from gateway.runtime.clock import wall_ms
@@ -24,53 +35,78 @@ from gateway.runtime.clock import wall_ms
 _BATCH = 2000
 
 
+def route_message(message: Message, offset: int, table: Table, topics: Topics, effects: Effects, now_ms: int) -> None:
+    """Writes a message that has its stamp to its provider's queue, or ends it. `offset` decides the connection."""
+    if providers := table.providers(message):
+        topic = topics.provider(providers[0].name, message.traffic_class)
+        # A hash of the offset: the offset itself would load one bind alone if the provider got every nth message.
+        slot = (offset * 0x9E3779B1 & 0xFFFFFFFF) * providers[0].binds >> 32
+        effects.writes.append((topic, slot, encode(message), customer_key(message).encode()))
+    else:
+        summary = MessageSummary.of(message)
+        effects.events.append(
+            Ended(summary, at=now_ms, status="rejected", error="no_route", detail="its route was removed")
+        )
+
+
 class Router:
     """Routes the messages of one partition number, into the backlog's writes and events. No I/O, no clock."""
 
-    def __init__(self, topics: Topics, backlog: Backlog[Message]) -> None:
+    def __init__(self, topics: Topics, backlog: Backlog[Any]) -> None:
         self._topics, self._backlog = topics, backlog
         self._keys = RecentKeys()
+        self._ledger: Ledger | None = None
         for queue in backlog.queues:
             if queue.topic == topics.keyed_messages:
                 queue.remember = self._keys.is_repeat
+            elif isinstance(queue, AccountLog):
+                self._ledger = Ledger(queue, backlog, topics.entries)
 
     def route_batch(self, table: Table, now_ms: int) -> int:
         """Returns how many records it finished."""
         return sum(self._route_queue(queue, table, now_ms) for queue in self._backlog.queues if queue.records)
 
-    def _route_queue(self, queue: PartitionQueue[Message], table: Table, now_ms: int) -> int:
+    def _route_queue(self, queue: PartitionQueue[Any], table: Table, now_ms: int) -> int:
         topics = self._topics
-        keyed = queue.topic == topics.keyed_messages
-        forward = self._to_customer if queue.topic == topics.replies else self._to_provider
-        source = f"router{topics.whole.index(queue.topic)}.{queue.partition}@{table.config.version}"
+        writer = f"router{topics.whole.index(queue.topic)}.{queue.partition}"
+        source = f"{writer}@{table.config.version}"
+        if self._ledger and queue.topic == topics.accounts:
+            send_on = partial(self._to_provider, source, table, now_ms)
+            return self._ledger.apply_batch(_BATCH, send_on, partial(self._notify, table.config))
+        keyed, is_replies = queue.topic == topics.keyed_messages, queue.topic == topics.replies
         count = 0
         while count < _BATCH and (job := queue.take()) is not None:
             count += 1
-            if keyed and self._keys.is_repeat(job.offset, job.item):
+            message: Message = job.item
+            if keyed and self._keys.is_repeat(job.offset, message):
                 queue.repeats += 1
+            elif is_replies:
+                message.stamp = Stamp(source, job.offset)
+                self._to_customer(job, table, now_ms)
+            elif message.charge is None:
+                self._to_provider(source, table, now_ms, job.offset, message)
             else:
-                job.item.stamp = Stamp(source, job.offset)
-                forward(job, table, now_ms)
+                # No version in this stamp: a replay under another configuration must not be charged again.
+                message.stamp = Stamp(f"{writer}/unpaid", job.offset)
+                partition = account_partition(message.customer, table.config)
+                self._backlog.writes.append((topics.accounts, partition, encode(message), None))
             queue.finish(job)
         if keyed and count:
             queue.rewind = self._keys.oldest_offset
         return count
 
-    def _to_provider(self, job: Job[Message], table: Table, now_ms: int) -> None:
-        message = job.item
+    def _to_provider(self, source: str, table: Table, now_ms: int, offset: int, message: Message) -> None:
+        message.stamp = Stamp(source, offset)
         if message.replaced:
             self._backlog.events.append(transliterated_event(message))
             metrics.TRANSLITERATED.labels(message.customer).inc()
-        if providers := table.providers(message):
-            topic = self._topics.provider(providers[0].name, message.traffic_class)
-            # A hash of the offset: the offset itself would load one bind alone if the provider got every nth message.
-            slot = (job.offset * 0x9E3779B1 & 0xFFFFFFFF) * providers[0].binds >> 32
-            self._backlog.writes.append((topic, slot, encode(message), customer_key(message).encode()))
+        if message.scheduled_at and table.config.format > 1:
+            self._backlog.writes.append(schedule_record(self._topics, table.config, message))
         else:
-            summary = MessageSummary.of(message)
-            self._backlog.events.append(
-                Ended(summary, at=now_ms, status="rejected", error="no_route", detail="its route was removed")
-            )
+            route_message(message, offset, table, self._topics, self._backlog, now_ms)
+
+    def _notify(self, config: Config, customer: str, notice: CustomerReceipt) -> None:
+        self._backlog.writes.append(delivery_record(self._topics, config, customer, Way.WEBHOOK, notice))
 
     def _to_customer(self, job: Job[Message], table: Table, now_ms: int) -> None:
         message, config = job.item, table.config
@@ -110,8 +146,12 @@ class _RouterWorker(Worker[int]):
 
 
 async def run_router(storage: QueueStorage, reader: Reader, live: LiveConfig, assignment: Assignment) -> None:
-    partition = assignment.unit.slot
-    sources = [Source(reader, topic, partition) for topic in storage.topics.whole]
+    partition, topics = assignment.unit.slot, storage.topics
+    account_log = partial(AccountLog, topics.accounts, partition, storage.checkpoints)
+    sources = [
+        Source(reader, topic, partition, own_queue=account_log if topic == topics.accounts else None)
+        for topic in topics.whole
+    ]
     async with open_runner(storage, assignment, sources, decode_message, checkpoint_s=0.08) as runner:
         runner.backlog.events_partition = partition
         assignment.report(UnitState.RUNNING)

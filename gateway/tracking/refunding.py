@@ -8,9 +8,7 @@ from gateway.model.records import Ended, Event
 from gateway.tracking.row_keys import id_of
 
 
-def stamped_refunds(
-    due: Sequence[tuple[Ended, int]], records: Sequence[tuple[int, int, list[Event]]]
-) -> list[Refund]:
+def stamped_refunds(due: Sequence[tuple[Ended, int]], records: Sequence[tuple[int, int, list[Event]]]) -> list[Refund]:
     """In the order of their stamps. `records` has the batch's events as they were read, with partition and offset."""
     segments = {id(event): count for event, count in due}
     refunds = []
