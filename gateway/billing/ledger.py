@@ -32,7 +32,7 @@ class Ledger:
     ) -> int:
         """Returns how many records it finished.
 
-        `send_on` gets each message that was paid for, with its offset, and `notify` each customer whose balance got low.
+        `send_on` gets each message that was paid for, with its offset, and `notify` each notice of a low balance.
         """
         log, batch, count = self._log, self._batch, 0
         while count < limit and (job := log.take()) is not None:

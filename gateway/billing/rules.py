@@ -38,7 +38,7 @@ def open_purse(account: Account, currency: str) -> tuple[str, Purse]:
     purses = account.purses
     if currency not in purses:
         if currency:
-            purses[currency] = purses.pop("", None) or Purse()
+            purses[currency] = purses.pop("", Purse())
         elif purses:
             currency = next(iter(purses))
         else:

@@ -37,7 +37,7 @@ _BATCH = 2000
 
 def route_message(message: Message, offset: int, table: Table, topics: Topics, effects: Effects, now_ms: int) -> None:
     """Writes a message that has its stamp to its provider's queue, or ends it. `offset` decides the connection."""
-    if providers := table.providers(message):
+    if providers := table.assign(message):
         topic = topics.provider(providers[0].name, message.traffic_class)
         # A hash of the offset: the offset itself would load one bind alone if the provider got every nth message.
         slot = (offset * 0x9E3779B1 & 0xFFFFFFFF) * providers[0].binds >> 32
@@ -45,7 +45,7 @@ def route_message(message: Message, offset: int, table: Table, topics: Topics, e
     else:
         summary = MessageSummary.of(message)
         effects.events.append(
-            Ended(summary, at=now_ms, status="rejected", error="no_route", detail="its route was removed")
+            Ended(summary, at=now_ms, status="rejected", error="no_route", detail="no route takes it")
         )
 
 
