@@ -49,10 +49,12 @@ class AccountApi:
             reply(wrong_method(b"GET"))
             return
         customer = confirm_login(self._logins, request)
-        found = self._balance(customer) if request.path == _BALANCE else self._price(customer, request.query)
-        reply(Answer(status=200, body=msgspec.json.encode(found)))
+        find = self._balance if request.path == _BALANCE else self._price
+        reply(Answer(status=200, body=msgspec.json.encode(find(customer, request.query))))
 
-    def _balance(self, customer: Customer) -> Balance:
+    def _balance(self, customer: Customer, query: bytes) -> Balance:
+        if query:
+            raise Problem(422, "invalid_request", "This route takes no parameters.")
         if (view := self._intake.balance_of(customer.name)) is None:
             raise Problem(503, "unavailable", "This node is still reading the balances.", retry_after_s=1)
         return Balance.of(view)
