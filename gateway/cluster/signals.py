@@ -105,6 +105,7 @@ class About(Struct):
     disks: list[Disk] = []
     operators: str = ""  # the address that has /metrics, if that is not `http`
     stalls: list[Stall] = []  # the latest long ones
+    traffic: dict[str, tuple[int, int, int, int]] = {}  # for /status, by provider: see `kannel_figures.Traffic`
 
 
 class Heartbeat(Struct, tag="heartbeat/1"):

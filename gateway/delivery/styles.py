@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from gateway.billing.notices import ACCOUNT_STYLE
+from gateway.delivery import kannel_reports
 from gateway.delivery.calls import Call, Context
 from gateway.model.config import Customer
 from gateway.model.conversion import coding_name, data_coding_of, text_of
@@ -77,6 +78,7 @@ def _keys(secret: str) -> list[bytes]:
 
 STYLES: dict[str, Callable[[Delivery, Context], Call]] = {
     ACCOUNT_STYLE: account_call,
+    kannel_reports.STYLE: kannel_reports.kannel_call,
     NATIVE_STYLE: native_call,
 }
 

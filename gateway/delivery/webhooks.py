@@ -13,10 +13,11 @@ from gateway.delivery.call_limits import FAILURES_OF_THE_DEAD, SLOW_S, CallLimit
 from gateway.delivery.callback_guard import REFUSAL, Networks
 from gateway.delivery.calls import Call, Context, Result
 from gateway.delivery.http_client import HttpClient
+from gateway.delivery.in_order import InOrder
 from gateway.delivery.senders import JOBS_A_TURN, Sender, SenderParts
 from gateway.delivery.styles import STYLES, style_of
 from gateway.model.config import Customer
-from gateway.model.records import Delivery
+from gateway.model.records import CustomerReceipt, Delivery
 from gateway.queues.backlog import Job
 from gateway.queues.window import Attempt
 from gateway.routing.return_path import endpoint_of
@@ -106,7 +107,7 @@ class WebhookSender(Sender):
         self._caller: Caller | None = None
         self._began: dict[Attempt[Delivery], _Begun] = {}
         self._look_at: float | None = None
-        self._held = False
+        self._held, self._in_order = False, InOrder()
         self._failures = 0  # in a row
         # A queue of callbacks holds many addresses, so it looks past those that are slow.
         self._looks_ahead = self.key.callbacks is not None and not self.key.retry
@@ -172,6 +173,11 @@ class WebhookSender(Sender):
             return self._give_up(attempt, f"this release has no callback style {style}")
         if not url:
             return self._give_up(attempt, "the webhook failed: the customer has no webhook")
+        has_stages = isinstance(job.item, CustomerReceipt) and job.item.report is not None
+        if has_stages and (wait_s := self._in_order.wait_s(job, now)):
+            self.window.release(attempt)
+            self.retry(attempt, now + wait_s, hopeful=True)
+            return _Step.PASSED
         target = Target(url=url, endpoint=None if url == customer.webhook else endpoint_of(url))
         if hold := caller.limits.hold_on(url, now):
             if hold.gone and job.item.callback:  # unlike a webhook, nobody can correct it

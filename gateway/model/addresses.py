@@ -43,6 +43,7 @@ def source_for(provider: Habits, message: Message) -> Address:
         text = re.sub(r"[ ().-]", "", text.replace("(0)", ""))
     if text.isdecimal() or _DIALLED.fullmatch(text) or _SPACED_NUMBER.fullmatch(text):
         text, ton, npi = _in_format((text, ton, npi), provider.source_format, provider.country)
+        ton = ton or provider.source_unknown_ton or UNKNOWN
         return text, _either(provider.source_ton, ton), _either(provider.source_npi, npi)
     ton, npi = (
         _either(provider.source_ton, ALPHANUMERIC),
@@ -55,6 +56,7 @@ def destination_for(provider: Habits, message: Message) -> Address:
     """The recipient as this provider wants it. A technical prefix goes after a plus, and before all digits."""
     address = message.destination, message.destination_ton, message.destination_npi
     text, ton, npi = _in_format(address, provider.destination_format, provider.country)
+    ton = ton or provider.destination_unknown_ton or UNKNOWN
     if prefix := provider.destination_prefix:
         text = f"+{prefix}{text[1:]}" if text[:1] == "+" else prefix + text
     return text, _either(provider.destination_ton, ton), _either(provider.destination_npi, npi)

@@ -114,6 +114,8 @@ class Habits(Peer):
     source_npi: Npi | None = None
     destination_ton: Ton | None = None
     destination_npi: Npi | None = None
+    source_unknown_ton: Ton | None = None  # in place of TON 0, unless `source_ton` is set
+    destination_unknown_ton: Ton | None = None
     alphanumeric_ton: Ton | None = None  # for a sender that is a name, before `source_ton`
     alphanumeric_npi: Npi | None = None
 

@@ -83,7 +83,7 @@ class StageReport(Record):
 
     stage: int
     echo: tuple[str, ...] = ()
-    provider: str = ""
+    provider: str = ""  # its `smsc_id`, or else its name
     provider_id: str = ""  # of the first segment, as the provider's answer spelt it
     text: str = ""  # of the provider's receipt, if its entry has `keep_receipt_text`
 

@@ -151,7 +151,7 @@ async def listen(settings: Settings, accept: Accept, *, plain: str, secure: str 
         if address := getattr(settings, setting):
             tls = _server_tls(settings) if setting == secure else None
             try:
-                sockets = await _bind(*split_address(address))
+                sockets = await bind_sockets(*split_address(address))
             except OSError as error:
                 reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error
                 mend = f"Stop what has that port, or change HELIOGRAPH_{setting.upper()}."
@@ -160,13 +160,16 @@ async def listen(settings: Settings, accept: Accept, *, plain: str, secure: str 
     return listeners
 
 
-async def _bind(host: str, port: int) -> list[socket.socket]:
-    """A socket for each of the host's addresses, leaving out a family that this machine lacks."""
+async def bind_sockets(host: str, port: int, *, shared: bool = False) -> list[socket.socket]:
+    """A socket for each of the host's addresses, leaving out a family that this machine lacks.
+
+    With `shared`, other nodes may listen there too, and the kernel deals out the connections.
+    """
     found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
     sockets, lacking = [], OSError(f"{host} has no address")
     for family, address in dict.fromkeys((family, address) for family, *_, address in found):
         try:
-            sockets.append(socket.create_server(address, family=family, backlog=1024))
+            sockets.append(socket.create_server(address, family=family, backlog=1024, reuse_port=shared))
         except OSError as error:
             if error.errno not in (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL):
                 raise

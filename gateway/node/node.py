@@ -14,8 +14,10 @@ from gateway.cluster.signals import About
 from gateway.database.engine import Database
 from gateway.ingress.http.accounts import AccountApi
 from gateway.ingress.http.gatherer import Gatherer
+from gateway.ingress.http.kannel_status import Figures, KannelStatus
 from gateway.ingress.http.native import NativeApi
 from gateway.ingress.http.operators import OperatorRoutes
+from gateway.ingress.http.sendsms import Sendsms
 from gateway.ingress.http.server import HttpServer
 from gateway.ingress.intake import STORE_TIMEOUT_S, Intake
 from gateway.ingress.logins import Logins
@@ -29,6 +31,8 @@ from gateway.model.errors import OperatorError
 from gateway.node import periodic
 from gateway.node.config_follower import ConfigFollower
 from gateway.node.disks import DiskWatch
+from gateway.node.extra_listeners import ExtraListeners
+from gateway.node.kannel_figures import StatusWatch
 from gateway.node.listeners import listen
 from gateway.node.load import LoadWatch
 from gateway.node.stages import Stages, start_readers
@@ -61,18 +65,26 @@ class Node:
         self._intake = intake = Intake(live, settings, kafka.topics, agent, Writer(kafka.settings, STORE_TIMEOUT_S))
         logins, self._lookups = Logins(live), Lookups(self._database, kafka, live)
         self._smpp = SmppServer(intake, logins, self._lookups, agent, self._stages.relay.receivers)
-        native = NativeApi(intake, Gatherer(intake), logins, self._lookups)
+        gatherer = Gatherer(intake)
+        native = NativeApi(intake, gatherer, logins, self._lookups)
         self._load = LoadWatch(
             intake, agent, self._supervisor, readers, kafka.topics.deliveries, self._stages.favour_sending
         )
         self._disks = DiskWatch(settings, kafka, agent, intake)
+        self._status = StatusWatch(monotonic())
+        status_password = settings.status_password and settings.status_password.get_secret_value()
+        sendsms = Sendsms(intake, gatherer, logins, agent.open_slots, settings.sendsms_paths)
         dialects = (
             native,
+            sendsms,
+            KannelStatus(status_password or None, self._status_figures),
             AccountApi(intake, logins),
             self._stages.provider_callbacks,
             OperatorRoutes(self._health, public=bool(settings.operator_listen)),
         )
         self._http = HttpServer(dialects, settings.forwarded_for_from)
+        # Such a port may be open to more than the node's own, so it has no /metrics.
+        self._extra = ExtraListeners(settings, (sendsms, *dialects[:-1], OperatorRoutes(self._health, public=True)))
         self._operators = HttpServer([OperatorRoutes(self._health)])
         self._rates: dict[str, int] = {}
         self._depth_topics: set[str] = set()
@@ -119,12 +131,14 @@ class Node:
         await listen(settings, self._operators.accept, plain="operator_listen")
         smpp = await listen(settings, self._smpp.accept, plain="smpp_listen", secure="smpp_tls_listen")
         http = await listen(settings, self._http.accept, plain="http_listen", secure="https_listen")
+        await self._extra.open()
         log.info("listening", smpp=settings.smpp_listen, http=settings.http_listen)
         await stop.wait()
 
         log.info("draining")
         self._agent.member.draining = True
         self._agent.announce()
+        self._extra.close()  # another node of this host may share the port, and takes its new connections
         for server in smpp:
             server.close()
         deadline = monotonic() + _DRAIN_S
@@ -135,7 +149,8 @@ class Node:
         for server in http:
             server.close()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(self._smpp.close(), self._http.close()), STORE_TIMEOUT_S + 2)
+            servers = self._smpp.close(), self._http.close(), self._extra.server.close()
+            await asyncio.wait_for(asyncio.gather(*servers), STORE_TIMEOUT_S + 2)
         log.info("drained", abandoned=[str(unit) for unit in self._supervisor.running])
 
     async def _shut_down(self) -> None:
@@ -190,6 +205,13 @@ class Node:
             unready.append("this node is joining the cluster")
         return broken, unready
 
+    def _status_figures(self) -> Figures:
+        member = self._agent.member
+        state = "going down" if member.draining else "suspended" if self._health()[1] else "running"
+        return self._status.figures(
+            "full" if self._intake.full_disk else state, self._live.config, member.live(), monotonic()
+        )
+
     def _about(self) -> About:
         """For the next heartbeat. It also brings the gauges up to date."""
         by_unit, by_topic = {}, Counter[str]()
@@ -218,6 +240,9 @@ class Node:
             depths=by_unit,
             load=self._load.report(),
             disks=self._disks.disks,
+            traffic=self._status.report(self._agent.member.live(), monotonic())
+            if self._settings.status_password
+            else {},
         )
 
 

@@ -11,6 +11,7 @@ from gateway.queues.effects import Effects
 from gateway.routing.live import LiveConfig
 from gateway.routing.parts import fragment_record
 from gateway.routing.return_path import events_partition
+from gateway.runtime import metrics
 from gateway.runtime.settings import Settings
 
 
@@ -49,6 +50,7 @@ class Inbound:
 
     def _add_reply(self, provider: Provider, reply: Reply, effects: Effects) -> None:
         message, topics, table = reply.message, self._topics, self._live.table
+        metrics.REPLIES_RECEIVED.labels(provider.name).inc()
         if provider.country is not None:
             m = message
             m.source, m.source_ton, m.source_npi = reply_address(provider, m.source, m.source_ton, m.source_npi)

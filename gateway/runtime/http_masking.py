@@ -61,8 +61,8 @@ class Masker:
     def _pairs(self, query: str) -> str:
         def mask(pair: re.Match[str]) -> str:
             name = pair[1] or ""
-            # An address, such as Kannel's dlr-url, has a query of its own.
-            shown = self._shows(unquote_plus(name)) and "?" not in unquote_plus(pair[0])
+            # An address, such as Kannel's dlr-url, may have a query or a login of its own.
+            shown = self._shows(unquote_plus(name)) and {"?", "@"}.isdisjoint(unquote_plus(pair[0]))
             return pair[0] if shown else f"{name}={MASK}".removeprefix("=")
 
         return _PAIR.sub(mask, query)

@@ -21,6 +21,7 @@ WAITED_FOR_RECIPIENT = Counter(
 )
 PROVIDER_BOUND = Gauge("heliograph_provider_binds", "Open binds to providers on this node", ["provider"])
 RECEIVED = Counter("heliograph_received", "Receipts and replies stored from providers", ["provider"])
+REPLIES_RECEIVED = Counter("heliograph_replies_received", "Replies and parts of replies from providers", ["provider"])
 UNMAPPED_STATES = Counter("heliograph_unmapped_states", "Receipts whose state nothing maps", ["provider", "state"])
 MALFORMED = Counter("heliograph_malformed_pdus", "Faulty receipts and replies from providers", ["provider", "fault"])
 CALLBACKS_REFUSED = Counter("heliograph_callbacks_refused", "HTTP providers' calls refused", ["provider", "reason"])

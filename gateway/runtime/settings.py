@@ -42,6 +42,7 @@ def client_settings(prefix: str) -> dict[str, str]:
 
 
 Address = Annotated[str, AfterValidator(_address)]
+UrlPath = Annotated[str, Field(pattern=r"^/[A-Za-z0-9._~/-]{2,200}$")]
 Networks = Annotated[tuple[IPv4Network | IPv6Network, ...], NoDecode, BeforeValidator(_comma_list)]
 # By a Kafka topic setting's name: the value to use instead of ours, or None to leave the setting to the brokers.
 TopicSettings = dict[str, StrictBool | int | float | str | None]
@@ -67,6 +68,9 @@ class Settings(BaseSettings):
     smpp_tls_listen: Address | None = None
     http_listen: Address = "127.0.0.1:2776"
     https_listen: Address | None = None
+    extra_http_listen: Annotated[tuple[Address, ...], NoDecode, BeforeValidator(_comma_list)] = ()
+    sendsms_paths: Annotated[tuple[UrlPath, ...], NoDecode, BeforeValidator(_comma_list)] = ()
+    status_password: SecretStr | None = None
     operator_listen: Address | None = None
     proxy_protocol_from: Networks = ()
     forwarded_for_from: Networks = ()

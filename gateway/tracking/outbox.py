@@ -34,5 +34,7 @@ def records_of(entry: OutboxEntry, row_number: int, slot: int, topics: Topics, c
         customer = config.customers.get(item.customer)
         if customer and item.receipt.generation >= config.generation(item.customer):
             item.receipt.stamp = Stamp(source, number * _ENTRY_SPAN + place)
+            if (report := item.receipt.report) is not None and (provider := config.providers.get(report.provider)):
+                report.provider = provider.smsc_id or provider.name
             way = receipt_way(customer, item.receipt, over_http=item.over_http)
             yield delivery_record(topics, config, customer.name, way, item.receipt)
