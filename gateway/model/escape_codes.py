@@ -1,9 +1,9 @@
 """Kannel's escape codes, such as %p and %a, in the address of a callback or the text of an answer. No I/O, no clock."""
 
 import re
-import time
 import uuid
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Annotated
 from urllib.parse import quote_plus, unquote_plus, urlsplit
@@ -99,8 +99,8 @@ _SIMPLE: dict[str, Callable[[Values], str | bytes | int]] = {
     "%d": lambda v: v.report,
     "%R": lambda v: v.report_url,
     "%f": lambda _: "",  # the service centre's number, which only a modem knows
-    "%v": lambda _: UNSET,
-    "%V": lambda _: UNSET,
+    "%v": lambda _: "",
+    "%V": lambda _: "",
 }
 
 
@@ -125,7 +125,7 @@ def _fill(pattern: str, values: Values, spell: Callable[[str | bytes], str]) -> 
             word, next_word = b"".join(words[next_word : next_word + 1]), next_word + 1
             filled = spell(word if code == "%s" else word.replace(b"*", b"~"))
         elif code == "%t":
-            filled = spell(time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(values.at_ms // 1000))).replace("%3A", ":")
+            filled = spell(f"{datetime.fromtimestamp(values.at_ms // 1000, UTC):%Y-%m-%d %H:%M:%S}").replace("%3A", ":")
         elif len(code) > 2:
             _, group, name, _ = code.split("#")
             filled = spell(meta_data_group(values.meta_data, group).get(name, b""))
