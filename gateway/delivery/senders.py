@@ -6,10 +6,10 @@ import math
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from gateway.model.config import Customer
-from gateway.model.records import Delivery, Ended, Message, MessageSummary, Noted, encode
+from gateway.model.records import ANSWER_STYLE, Delivery, Ended, Message, MessageSummary, Noted, encode
 from gateway.queues.backlog import Job, PartitionQueue
 from gateway.queues.effects import Effects, Stamper
 from gateway.queues.runner import Runner, Worker
@@ -25,6 +25,10 @@ JOBS_A_TURN = 50  # that one sender moves or discards
 MAX_FAILING = 200  # deliveries that wait in memory for another try, before further ones move to the retry queue
 MAX_RETRYING = 1000  # the same in a retry queue, which then reads no further
 TRIES_A_TURN = 8  # in a full retry queue; then a delivery goes to its end, and the next one is read
+
+
+def _is_reply(item: Delivery) -> TypeGuard[Message]:
+    return isinstance(item, Message) and item.callback_style != ANSWER_STYLE
 
 
 class SenderParts(NamedTuple):
@@ -94,7 +98,7 @@ class Sender(ABC):
         """The customer took this payload. A reply is delivered once it has taken all."""
         if not self.window.is_settled(attempt):
             self.window.accept(attempt)
-            if attempt.job.finished and isinstance(item := attempt.job.item, Message):
+            if attempt.job.finished and _is_reply(item := attempt.job.item):
                 self._effects.events.append(Ended(MessageSummary.of(item), at=wall_ms(), status="delivered"))
 
     def retry(self, attempt: Attempt[Delivery], at: float, *, hopeful: bool = False) -> None:
@@ -138,7 +142,7 @@ class Sender(ABC):
             jobs.append(job)
         for job in jobs:
             self.queue.finish(job)
-            if isinstance(job.item, Message):
+            if _is_reply(job.item):
                 summary, detail = MessageSummary.of(job.item), "its customer was removed"
                 self._effects.events.append(
                     Ended(summary, at=wall_ms(), status="undelivered", error="other", detail=detail)

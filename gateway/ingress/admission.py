@@ -7,7 +7,7 @@ and spells a `Refusal` from a table of its own. A rule that holds for all of the
 from collections.abc import Callable, Container, Iterable, Sequence
 from enum import Enum, auto
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from gateway.billing.balances import Balances
 from gateway.billing.records import DAY_MS
@@ -16,11 +16,13 @@ from gateway.ingress.quotas import Quotas
 from gateway.ingress.rates import Rates
 from gateway.model.config import Customer
 from gateway.model.destinations import settle_destination
+from gateway.model.opt_outs import OptOuts
 from gateway.model.records import MAX_VALIDITY_MS, NO_RECEIPT, Message, Routing, TrafficClass
 from gateway.model.routing_keys import ANY
 from gateway.model.senders import is_among, source_address
 from gateway.model.transliterating import transliterate_message
 from gateway.routing.conditions import Subject
+from gateway.routing.opt_outs import opt_out_refusal
 from gateway.routing.table import Table
 from gateway.text import alphabets, splitting
 from gateway.text.udh import Concatenation
@@ -36,6 +38,7 @@ class Reason(Enum):
     DISABLED = auto()  # the customer's name
     TOO_LONG = auto()  # why SMS cannot carry the message
     TOO_MANY_SEGMENTS = auto()  # such as "7 segments; the limit is 5"
+    OPTED_OUT = auto()  # such as "+447700900123 has opted out"
     BAD_CALLBACK = auto()  # what is wrong with the address
     SENDER_NOT_ALLOWED = auto()  # such as "the sender 'Bank'"
     COUNTRY_NOT_ALLOWED = auto()  # such as "the country FR"
@@ -83,6 +86,7 @@ class Known(Struct, frozen=True, gc=False):
     check_callback: Callable[[str], None]  # raises ValueError for an address that may not be called
     note_limit: Callable[[str, str, str], None] = lambda customer, limit, refused: None  # told of each refusal by one
     rates: Rates | None = None  # None exempts the caller from the customer's rate
+    opt_outs: OptOuts = field(default_factory=OptOuts)
     closing: bool = False
     reaches_kafka: bool = True
     unstored: int = 0
@@ -206,6 +210,10 @@ def _complete(customer: Customer, submission: Submission, known: Known) -> tuple
         message.priority = 0  # else the provider would still be asked for it
         if message.traffic_class == "priority":
             message.traffic_class = customer.traffic_class
+    if (customer.opt_out or known.opt_outs.for_all) and (
+        why := opt_out_refusal(known.opt_outs, known.table, customer, message)
+    ):
+        return Reason.OPTED_OUT, why
     start = message.scheduled_at or message.accepted_at
     message.expires_at = (
         min(message.expires_at, start + MAX_VALIDITY_MS)

@@ -52,6 +52,7 @@ class Intake:
             check_callback=self._check_callback,
             note_limit=self._note_limit,
             rates=self.rates,
+            opt_outs=self.live.opt_outs,
             closing=self.closing,
             reaches_kafka=self._agent.connected,
             unstored=self.unstored,

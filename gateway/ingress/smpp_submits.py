@@ -19,6 +19,7 @@ REFUSALS = {
     Reason.DISABLED: (Status.QUEUE_FULL, "{} is disabled"),  # temporary, as for any bind that is being ended
     Reason.TOO_LONG: (Status.INVALID_MESSAGE_LENGTH, "{}"),
     Reason.TOO_MANY_SEGMENTS: (Status.INVALID_MESSAGE_LENGTH, "the message needs {}"),
+    Reason.OPTED_OUT: (Status.INVALID_DESTINATION, "the recipient has opted out"),
     Reason.BAD_CALLBACK: (Status.SUBMIT_FAILED, "the callback is not usable: {}"),
     Reason.SENDER_NOT_ALLOWED: (Status.INVALID_SOURCE, "the customer may not use {}"),
     Reason.COUNTRY_NOT_ALLOWED: (Status.INVALID_DESTINATION, "the customer may not send to {}"),

@@ -95,25 +95,32 @@ class Kafka:
         A key whose latest record is a tombstone is left out, as is a record with no key. A missing topic is empty.
         """
         latest: dict[bytes, bytes] = {}
-        if not self.partition_count(topic):
-            return latest
+        for batch in self.read_batches(topic):
+            for record in batch:
+                if (key := record.key()) is not None:
+                    latest.pop(key, None)
+                    if (value := record.value()) is not None:
+                        latest[key] = value
+        return latest
+
+    def read_batches(self, topic: str) -> Iterator[list[Message]]:
+        """All records of partition 0, up to its present end. No batch is empty, and a missing topic has none."""
+        if not self.partition_count(topic) or not self.end_offsets([(topic, 0)], _TIMEOUT_S)[topic, 0]:
+            return
         with closing(self._consumer()) as consumer:
             consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
             deadline = monotonic() + _TIMEOUT_S
             while monotonic() < deadline:
                 # `consume` waits out its timeout unless the batch fills, so the timeout is short.
                 batch = consumer.consume(_BATCH, 0.02)
-                for record in batch:
-                    if (error := record.error()) is not None:
-                        if error.code() == KafkaError._PARTITION_EOF:
-                            return latest
-                        raise KafkaException(error)
-                    if (key := record.key()) is not None:
-                        latest.pop(key, None)
-                        if (value := record.value()) is not None:
-                            latest[key] = value
-                if batch:
+                end, error = next(((at, e) for at, r in enumerate(batch) if (e := r.error()) is not None), (None, None))
+                if error is not None and error.code() != KafkaError._PARTITION_EOF:
+                    raise KafkaException(error)
+                if records := batch[:end]:
+                    yield records
                     deadline = monotonic() + _TIMEOUT_S
+                if error is not None:
+                    return
         raise _unanswered(topic)
 
     def follow(self, topic: str, last: int | None, follow_s: float) -> Iterator[Message | None]:

@@ -99,6 +99,7 @@ class Topics:
         self.checkpoints = prefix + "queue-checkpoints"
         self.scheduled = prefix + "scheduled-messages"
         self.stops = prefix + "message-stops"
+        self.opt_outs = prefix + "opt-outs"
         self.dead_letters = prefix + "dead-letters"
         self.whole = (self.messages, self.keyed_messages, self.replies, self.accounts)
         self.fragments = (self.parts, self.reply_parts)
@@ -125,6 +126,8 @@ class Topics:
             *(self._spec(name, 1, _SIGNALS) for name in (self.relay, self.traces)),
             *(self._spec(name, 1, _SIGNALS) for name in (self.heartbeats, self.deployment, self.spark_heartbeats)),
             *(self._spec(name, 1, _COMPACTED) for name in (self.config, self.checkpoints, self.dead_letters)),
+            # A node that was cut off for hours must still find the tombstone of each START.
+            self._spec(self.opt_outs, 1, _COMPACTED | {"delete.retention.ms": RETENTION_MS}),
             self.prices_spec(),
             self._spec(self.scheduled, partitions, _SCHEDULE),
             self._spec(self.stops, 1, _COMPACTED),

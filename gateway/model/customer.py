@@ -13,6 +13,8 @@ from gateway.model.records import TrafficClass
 from gateway.model.routing_keys import CustomerRouting
 from gateway.model.senders import Sender, Senders, is_among
 from gateway.model.sendsms import SendsmsOptions
+from gateway.model.services import Services
+from gateway.model.stop_words import Languages, OwnWords
 
 
 class Customer(CustomerRouting, Peer):
@@ -43,6 +45,15 @@ class Customer(CustomerRouting, Peer):
     currency: Currency | None = None  # by default, its plan's
     country: Country | None = None
     numbers: tuple[Digits, ...] = ()
+    services: Services = ()
+    max_answers: Positive = 50  # automatic ones to one handset, with no pause of an hour between them
+    opt_out: bool = False
+    opt_out_languages: Languages = ("en",)
+    opt_out_words: OwnWords = ()
+    opt_in_words: OwnWords = ()
+    opt_out_confirmation: Annotated[str, Field(max_length=500)] = ""
+    opt_in_confirmation: Annotated[str, Field(max_length=500)] = ""
+    opt_out_exempt: tuple[TrafficClass, ...] = ()  # such as priority, for one-time passwords
     webhook: Url | None = None
     webhook_secret: str | None = Field(default=None, min_length=1, repr=False)
     reply_style: Literal["native", "jasmin", "twilio"] = "native"  # how the webhook is called with a reply
@@ -98,6 +109,8 @@ class Customer(CustomerRouting, Peer):
     def _is_consistent(self) -> "Customer":
         if self.traffic_class == "priority" and not self.allow_priority:
             raise ValueError("traffic_class is priority, which allow_priority: false withholds; change one of them")
+        if not self.opt_out and (self.opt_out_confirmation or self.opt_out_words or self.opt_out_exempt):
+            raise ValueError("the keys about opt-out have no effect by themselves; add opt_out: true")
         if self.default_sender and self.forced_sender:
             raise ValueError("forced_sender also serves messages that name no sender, so leave default_sender out")
         return self

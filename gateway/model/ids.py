@@ -29,6 +29,20 @@ def keyed_id(customer: str, idempotency_key: bytes, place_in_batch: int | None, 
     return KEYED + hashlib.sha256(f"{owner}\0{place_in_batch}\0".encode() + idempotency_key).hexdigest()[:31]
 
 
+def answer_id(reply_id: str, number: int, *, to_opt_out: bool) -> str:
+    """The id of one of the automatic answers to a reply. It is keyed, so the router drops the answer's repeats.
+
+    No other keyed id has a second letter beyond "f", so a customer cannot make one that `answers_opt_out`.
+    """
+    digest = hashlib.sha256(f"{reply_id}\0{number}".encode()).hexdigest()
+    return f"{KEYED}{'s' if to_opt_out else 'r'}{digest[:30]}"
+
+
+def answers_opt_out(id_: str) -> bool:
+    """Whether the message answers a STOP or a START, and so may go to a handset that has opted out."""
+    return id_.startswith(KEYED + "s")
+
+
 def submit_ids(now_ms: int, count: int, *, short: bool) -> list[str]:
     """The ids of one PDU's messages, one for each of up to 256 recipients. `smpp_id` gives the same for all."""
     serial = f"{next(_short_counter) & 0xFFFFFFFF:08x}"

@@ -26,6 +26,7 @@ ErrorName = Literal[
     "no_credit",
     "daily_cap",
     "cancelled",
+    "opted_out",
 ]
 ERROR_NUMBERS: Final[dict[str, int]] = {name: n for n, name in enumerate(("", *get_args(ErrorName)))}
 

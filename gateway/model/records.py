@@ -36,6 +36,8 @@ UNREPORTED: Final = 32  # it ended as unknown, for want of an answer or of a rec
 
 # Message.callback_style of the native API. `gateway.delivery.styles` has one entry for each style.
 NATIVE_STYLE: Final = ""
+# That of a reply's copy which only asks for an automatic answer. Its outcome is not the reply's.
+ANSWER_STYLE: Final = "answer"
 
 # Below the topics' retention, so that a message expires, with a report, before Kafka deletes it.
 MAX_VALIDITY_MS: Final = 72 * 3_600_000

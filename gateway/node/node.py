@@ -39,6 +39,7 @@ from gateway.node.stages import Stages, start_readers
 from gateway.node.supervisor import Supervisor
 from gateway.node.tracing import Tracer
 from gateway.routing.live import LiveConfig
+from gateway.routing.opt_out_topic import OptOutFollower
 from gateway.runtime import logs, metrics
 from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
@@ -60,6 +61,7 @@ class Node:
         agent.on_trace_request = tracer.request
         self._follower = ConfigFollower(kafka, readers["state"], live)
         self._stages = Stages(settings, kafka, readers, agent, live)
+        self._opt_outs = OptOutFollower(kafka, readers["customers"], live, self._stages.last_check)
         self._supervisor = Supervisor(agent, self._stages.work)
         self._database = Database(settings.database)
         self._intake = intake = Intake(live, settings, kafka.topics, agent, Writer(kafka.settings, STORE_TIMEOUT_S))
@@ -100,6 +102,7 @@ class Node:
         services = [
             agent.run(ends[heartbeats], self._about, self._stepped),
             self._follower.run(self._config_changed),
+            self._opt_outs.run(),
             agent.stalls.run(),
             self._http.reap_forever(),
             self._operators.reap_forever(),
@@ -121,8 +124,9 @@ class Node:
 
     async def _serve(self) -> None:
         stop, settings = self._agent.drain_requested, self._settings
-        # Listening sooner would turn away customers with a right password.
-        while not stop.is_set() and not (self._follower.caught_up and self._agent.connected):
+        # Listening sooner would turn away customers with a right password, or take messages for those who opted out.
+        last_check = self._stages.last_check
+        while not stop.is_set() and not (self._follower.caught_up and last_check.is_ready and self._agent.connected):
             await asyncio.sleep(0.02)
         if not stop.is_set():
             await self._stages.checkpoints.catch_up()

@@ -21,6 +21,7 @@ from gateway.operations.credit import Accounts
 from gateway.registry.document import suggest
 from gateway.registry.price_topic import table_prices
 from gateway.registry.store import published_config
+from gateway.routing import opt_out_topic
 from gateway.routing.table import Table
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.settings import Settings
@@ -30,6 +31,7 @@ REFUSALS = {
     Reason.DISABLED: "{} is disabled. Set `enabled: true` for it, or choose another --customer.",
     Reason.TOO_LONG: "`text` is too long: {}.",
     Reason.TOO_MANY_SEGMENTS: "`text` needs {}.",
+    Reason.OPTED_OUT: "{}. See `heliograph opt-outs show`.",
     Reason.BAD_CALLBACK: "`callback` is not usable: {}.",
     Reason.SENDER_NOT_ALLOWED: "The customer's `senders` do not allow {}.",
     Reason.COUNTRY_NOT_ALLOWED: "The customer's `countries` do not allow {}.",
@@ -84,6 +86,7 @@ def send(settings: Settings, kafka: Kafka, customer_name: str | None, submit: Su
         balances=Accounts.read(kafka, config).balances() if customer.name in table.terms else None,
         default_validity_ms=int(settings.default_validity_hours * 3_600_000),
         check_callback=partial(check_callback, allowed=settings.callback_networks),
+        opt_outs=opt_out_topic.load(kafka, numbers={submission.message.destination}).opt_outs,
     )
     admitted = admit(customer, (submission,), known, monotonic())
     if isinstance(admitted, Refusal):

@@ -14,6 +14,7 @@ from gateway.registry.passwords import PasswordSealer
 from gateway.registry.price_rules import keep_prices, kept_lists, price_problems
 from gateway.registry.routing_checks import routing_problems, rule_keys
 from gateway.registry.secrets import HASH_LENGTH, Vault
+from gateway.registry.services import service_problems, with_sealed_services
 
 _PASSWORD_KEYS = ("password", "second_password")  # of a customer, in the order of `Customer.passwords`
 _LIMIT_LISTS = ("allow_from", "deny_from", "senders")  # which may be too long to show
@@ -65,6 +66,7 @@ def settle(old: Config, new: Config, document: Document, now_ms: int) -> Config:
     new = new.model_copy(update={"price_lists": kept_lists(new, document)})
     refuse(price_problems(old, new, document))
     refuse(_route_problems(new, document) + _peer_problems(new, document) + routing_problems(new, document))
+    refuse(service_problems(new, document))
     retired = {name: r for name, r in old.retired.items() if now_ms - r.at < RETENTION_MS}
     retired |= {name: Retired(binds=provider.binds, at=now_ms) for name, provider in old.providers.items()}
     partitions = {name: max(p.binds, old.queue_partitions.get(name, 1)) for name, p in new.providers.items()}
@@ -108,7 +110,7 @@ def _digest(config: Config, name: str) -> str | None:
 def _details(before: Entry, after: Entry) -> tuple[str, ...]:
     old, new = before.model_dump(mode="json"), after.model_dump(mode="json")
     # A webhook's address often holds a token, and a price list would fill the screen.
-    unshown = (*SECRET_KEYS, "webhook", "prices", "sealed_request")
+    unshown = (*SECRET_KEYS, "webhook", "services", "prices", "sealed_request")
     return tuple(
         f"{key.removeprefix('sealed_')} changed"
         if key in unshown or (key in _LIMIT_LISTS and max(len(old[key] or ()), len(new[key] or ())) > 10)
@@ -123,6 +125,10 @@ def _seal(entry: Entry, stored: Entry | None, vault: Vault) -> Entry:
 
     A customer's password is not hashed yet: it gets the stored hash, or a placeholder of a hash's size.
     """
+
+    def encrypted(clear: str, before: str | None) -> str:
+        return before if before and _opens_to(vault.decrypt, before, clear) else vault.encrypt(clear)
+
     sealed = {}
     for key in SECRET_KEYS:
         clear, before = getattr(entry, key, None), getattr(stored, key, None)
@@ -131,7 +137,9 @@ def _seal(entry: Entry, stored: Entry | None, vault: Vault) -> Entry:
         if isinstance(entry, Customer) and key in _PASSWORD_KEYS:
             sealed[key] = before or "?" * HASH_LENGTH
         else:
-            sealed[key] = before if before and _opens_to(vault.decrypt, before, clear) else vault.encrypt(clear)
+            sealed[key] = encrypted(clear, before)
+    if isinstance(entry, Customer):
+        entry = with_sealed_services(entry, stored, encrypted)
     if isinstance(entry, Provider):
         entry = vault.seal_request(entry, stored if isinstance(stored, Provider) else None)
     return entry.model_copy(update=sealed)

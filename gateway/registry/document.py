@@ -140,7 +140,8 @@ def explain(error: ErrorDetails, model: type[BaseModel]) -> str:
     if kind == "too_short":
         return "list at least one"
     said = error["msg"].removeprefix("Value error, ").replace("Input should", "it should").partition(", unable")[0]
-    shown = kind != "value_error" and key not in (*SECRET_KEYS, *REQUEST_KEYS) and isinstance(error["input"], str)
+    shown = kind != "value_error" and isinstance(error["input"], str)
+    shown = shown and key not in (*SECRET_KEYS, *REQUEST_KEYS) and error["loc"][-1:] != ("password",)
     return f"{said}, not {error['input']!r}" if shown else said
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from gateway.registry.changes import Change
 from gateway.registry.document import Document
+from gateway.registry.services import service_warnings
 
 # The longest that SMPP 3.4 allows (4.1.1). We take longer ones, but many clients cut them without a word.
 _PASSWORD_CHARACTERS = 8
@@ -23,7 +24,7 @@ def warnings_for(document: Document, changes: Iterable[Change]) -> list[str]:
         f"passwords to {_PASSWORD_CHARACTERS}": [c.name for c in touched if len(c.password) > _PASSWORD_CHARACTERS],
         f"names to {_NAME_CHARACTERS}": [c.name for c in touched if len(c.name) > _NAME_CHARACTERS],
     }
-    return [
+    return service_warnings(document) + [
         f"Some SMPP clients cut {what} characters, and then cannot bind. Longer here: {_listed(names)}. "
         "HTTP is not affected."
         for what, names in too_long.items()

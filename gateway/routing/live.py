@@ -1,6 +1,7 @@
 """The configuration that a node runs on at this moment."""
 
 from gateway.model.config import Config
+from gateway.model.opt_outs import OptOuts
 from gateway.routing.table import Table
 
 
@@ -11,6 +12,7 @@ class LiveConfig:
     """
 
     def __init__(self, table: Table | None = None) -> None:
+        self.opt_outs = OptOuts()  # always this object
         self.adopt(table or Table(Config()))
 
     def adopt(self, table: Table) -> None:

@@ -12,6 +12,7 @@ from gateway.model.prices import PriceIndex
 from gateway.model.records import Message
 from gateway.model.tariffs import PriceBook, lists_for_selling
 from gateway.routing.conditions import Subject, sender_key
+from gateway.routing.keywords import keywords_by_customer
 from gateway.routing.prefixes import Prefixes
 from gateway.routing.rules import Rules, Trial, set_addresses
 
@@ -49,6 +50,7 @@ class Table:
         self._general = self._scopes.get((None, None)) if len(self._scopes) == 1 else None
         self._owners = {number: c.name for c in config.customers.values() for number in c.numbers}
         self.usernames = {c.username: c.name for c in config.customers.values() if c.username}
+        self.keywords = keywords_by_customer(config)
         self._catch_alls = {
             p.account or name: p.replies_to
             for name, p in sorted(config.providers.items(), reverse=True)

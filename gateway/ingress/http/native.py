@@ -47,6 +47,7 @@ REFUSALS = {
     Reason.DISABLED: (401, "unauthorized", WRONG_LOGIN),
     Reason.TOO_LONG: (422, "too_long", "`text` is too long: {}"),
     Reason.TOO_MANY_SEGMENTS: (422, "too_long", "`text` needs {}"),
+    Reason.OPTED_OUT: (422, "opted_out", "{}"),
     Reason.BAD_CALLBACK: (422, "invalid_callback", "`callback` is not usable: {}"),
     Reason.SENDER_NOT_ALLOWED: (422, "sender_not_allowed", "This account may not use {}"),
     Reason.COUNTRY_NOT_ALLOWED: (422, "country_not_allowed", "This account may not send to {}"),
