@@ -28,6 +28,14 @@ def _keyword(value: str) -> str:
     return value.strip()
 
 
+def _charset(value: str) -> str:
+    try:
+        b"abcd".decode(value, "replace")
+    except (LookupError, ValueError):
+        raise ValueError(f"{value!r} is not a known character set; write one such as utf-8 or iso-8859-1") from None
+    return value
+
+
 Keyword = Annotated[str, Field(max_length=MAX_KEYWORD), AfterValidator(_keyword)]
 Prefixes = Annotated[tuple[Digits, ...], Field(max_length=MAX_LISTED)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
@@ -72,8 +80,9 @@ class Service(BaseModel):
     concatenation: bool = True  # if not, a long answer goes as separate messages
     omit_empty: bool = True
     empty_text: Text = "<Empty reply from service provider>"  # what goes instead, unless `omit_empty`
-    sender: Sender | None = None  # by default, the number that the reply was sent to
-    assume_plain_text: bool = False  # a response of an unknown type is text
+    sender: Sender | None = None  # by default the number that the reply was sent to. As in Kannel, it is also %P
+    charset: Annotated[str, Field(max_length=40), AfterValidator(_charset)] = "utf-8"  # of a response that names none
+    assume_plain_text: bool = False  # a response that names no type is text, even with `accept_kannel_headers`
     accept_kannel_headers: bool = False  # X-Kannel-* in the response may set the answer's fields
 
     @property

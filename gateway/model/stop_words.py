@@ -87,13 +87,15 @@ _OBJECTS = re.compile(
 )
 _SURE_OBJECTS = {"texting", "txting", "messaging", "sending", "contacting", "spamming"}  # whatever follows them
 _SENTENCE_END = re.compile(r"[\n\r!]|[.,;](?=\s)")
-_LOOK_ALIKES = str.maketrans("ı", "i")
+_ASCII_WORD = re.compile(r"[a-z0-9]+")
 
 
 def words_of(text: str) -> list[str]:
     """Without letter case, accents, width, punctuation or emoji."""
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
     kept = []
-    for character in unicodedata.normalize("NFKD", text).casefold().translate(_LOOK_ALIKES):
+    for character in unicodedata.normalize("NFKD", text).casefold().replace("ı", "i"):
         category = unicodedata.category(character)
         if category[0] in "LN" or category == "Mc":
             kept.append(character)

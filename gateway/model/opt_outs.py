@@ -1,0 +1,167 @@
+"""Opt-outs: their records, the compact lists that a node holds, and the check of a message. No I/O, no clock.
+
+A list belongs to one customer of one generation, or to the operator, whose list holds for all customers.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from typing import Final, Literal, NamedTuple, get_args
+
+from msgspec import msgpack
+
+from gateway.model.customer import Customer
+from gateway.model.handsets import spellings
+from gateway.model.ids import answers_opt_out
+from gateway.model.records import Message, Outgoing, Record, encode
+
+OPERATORS_LIST: Final = "*"
+MAX_LISTED: Final = 5_000_000  # an import may fill one list up to here. A handset's own STOP is always recorded
+
+Origin = Literal["reply", "customer", "operator"]
+_ORIGINS: Final[dict[str, Origin]] = {origin[0]: origin for origin in get_args(Origin)}
+_KEY = re.compile(rb"([^:]{1,100}):([0-9]{1,20})")
+_CHUNK_CHARACTERS = 600  # about 25 entries. Longer chunks take longer to search, and shorter ones more memory
+
+
+class OptOut(Record, tag="opt-out/1"):
+    """A record on `opt-outs`, under the key `list:number`. A tombstone takes the number off the list."""
+
+    at: int
+    origin: Origin
+    reply_id: str = ""  # of the STOP, if there was one
+
+
+class Listed(NamedTuple):
+    """One number on a list."""
+
+    number: str
+    at_ms: int  # to the second
+    origin: Origin
+
+
+# A number, and its record, or None if it leaves the list.
+Change = tuple[str, OptOut | None]
+
+_decode = msgpack.Decoder(OptOut).decode
+
+
+def list_name(customer: str, generation: int) -> str:
+    return f"{customer}/{generation}" if generation else customer
+
+
+def opt_out_record(topic: str, name: str, number: str, entry: OptOut | None) -> Outgoing:
+    return topic, 0, None if entry is None else encode(entry), f"{name}:{number}".encode()
+
+
+def read_record(key: bytes | None, value: bytes | None) -> tuple[str, Change]:
+    """The list's name, and the change. Raises one of `records.UNREADABLE`."""
+    if (found := _KEY.fullmatch(key or b"")) is None:
+        raise ValueError("the key is not list:number")
+    return found[1].decode(), (found[2].decode(), _decode(value) if value else None)
+
+
+class NumberList:
+    """An immutable set of numbers, each with its time and origin, in about 32 bytes for each.
+
+    The numbers are divided by their order into chunks. A chunk is one string of entries such as ",447700900123:r6955"
+    in no order: the number, its origin's first letter, and its time as seconds in hexadecimal. A changed list shares
+    all other chunks with the former one, so a thread can make it while the event loop reads the former.
+    """
+
+    __slots__ = ("_chunks", "_lowest", "count")
+
+    def __init__(self) -> None:
+        self._lowest = [""]  # for each chunk: no number in it sorts before this
+        self._chunks = [""]
+        self.count = 0
+
+    def __contains__(self, number: str) -> bool:
+        return f",{number}:" in self._chunks[bisect_right(self._lowest, number) - 1]
+
+    def get(self, number: str) -> Listed | None:
+        _, found, rest = self._chunks[bisect_right(self._lowest, number) - 1].partition(f",{number}:")
+        return _listed(f"{number}:{rest.partition(',')[0]}") if found else None
+
+    def after(self, number: str = "") -> Iterator[Listed]:
+        """Those that sort after this number, in the order of their digits as text."""
+        for at in range(bisect_right(self._lowest, number) - 1, len(self._chunks)):
+            yield from sorted(one for one in map(_listed, self._chunks[at].split(",")[1:]) if one.number > number)
+
+    def changed(self, changes: Iterable[Change]) -> "NumberList":
+        lowest, chunks, count = self._lowest.copy(), self._chunks.copy(), self.count
+        for number, entry in changes:
+            at, mark = bisect_right(lowest, number) - 1, f",{number}:"
+            chunk = chunks[at]
+            if (start := chunk.find(mark)) >= 0:
+                end = chunk.find(",", start + 1)
+                chunk, count = chunk[:start] + (chunk[end:] if end >= 0 else ""), count - 1
+            if entry is not None:
+                chunk, count = f"{chunk}{mark}{entry.origin[0]}{entry.at // 1000:x}", count + 1
+            if len(chunk) > _CHUNK_CHARACTERS:
+                # With "!" in place of ":", entries sort as their numbers do, also where one begins with another.
+                entries = sorted(chunk.replace(":", "!").split(",")[1:])
+                half = len(entries) // 2
+                lowest.insert(at + 1, entries[half].partition("!")[0])
+                chunks.insert(at + 1, ",".join(["", *entries[half:]]).replace("!", ":"))
+                chunk = ",".join(["", *entries[:half]]).replace("!", ":")
+            chunks[at] = chunk
+        made = NumberList()
+        made._lowest, made._chunks, made.count = lowest, chunks, count
+        return made
+
+
+def _listed(entry: str) -> Listed:
+    number, _, rest = entry.partition(":")
+    return Listed(number=number, at_ms=int(rest[1:], 16) * 1000, origin=_ORIGINS[rest[0]])
+
+
+EMPTY: Final = NumberList()
+
+
+class OptOuts:
+    """Every list, as one process knows it.
+
+    On a hot path, call `refusal` only if `customer.opt_out or opt_outs.for_all`.
+    """
+
+    __slots__ = ("for_all", "lists")
+
+    def __init__(self) -> None:
+        self.lists: dict[str, NumberList] = {}  # by `list_name`; none is empty
+        self.for_all: NumberList | None = None  # the operator's
+
+    def named(self, name: str) -> NumberList:
+        return self.lists.get(name, EMPTY)
+
+    def adopt(self, lists: dict[str, NumberList]) -> None:
+        """Replaces these lists, and keeps the others."""
+        for name, numbers in lists.items():
+            if numbers.count:
+                self.lists[name] = numbers
+            else:
+                self.lists.pop(name, None)
+        self.for_all = self.lists.get(OPERATORS_LIST)
+
+    def refusal(self, customer: Customer | None, message: Message, country: str | None = None) -> str:
+        """Why the message may not be sent, or "" if it may. It must have its class and generation.
+
+        `customer` is None for one that was removed. `country` is that of the provider, once that is known.
+        """
+        own = None
+        if customer is not None and customer.opt_out and message.traffic_class not in customer.opt_out_exempt:
+            own = self.lists.get(list_name(message.customer, message.generation))
+        for_all = self.for_all
+        if own is None and for_all is None:
+            return ""
+        for number in spellings(message.destination, message.destination_ton, customer, country):
+            if for_all is not None and number in for_all:
+                return f"{shown(number)} is on the operator's opt-out list"
+            if own is not None and number in own and not answers_opt_out(message.id):
+                return f"{shown(number)} has opted out"
+        return ""
+
+
+def shown(number: str) -> str:
+    """With its plus, unless a provider gave it in national form and no country was known."""
+    return number if number.startswith("0") else "+" + number
