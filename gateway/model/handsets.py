@@ -43,21 +43,16 @@ def home_country(customer: Customer) -> str | None:
     return whole and country_of(whole)
 
 
-def spellings(address: str, ton: int, customer: Customer | None, country: str | None = None) -> tuple[str, ...]:
-    """Every number under which a recipient could be listed. `country` is a second one in which it may be national."""
-    if len(address) > _LONGEST_NATIONAL and address[0] != "0" and "0" not in address[2:4] and ton != NATIONAL:
-        if address.isdecimal():
-            return (address,)  # most traffic
-    digits = _NOT_DIGITS.sub("", address) if not address.isdecimal() else address
-    if address[:1] == "+" or (digits[:2] == "00" and digits[2:3] != "0"):
+def spellings(address: str, ton: int, country: str | None) -> tuple[str, ...]:
+    """Every number under which a recipient could be listed. `country` is the one in which it may be national."""
+    digits = address if address.isdecimal() else _NOT_DIGITS.sub("", address)
+    is_marked = address[:1] == "+" or digits[:2] == "00"
+    if is_marked:
         digits = digits_of(digits)
-    elif digits[:1] == "0" or ton == NATIONAL or len(digits) <= _LONGEST_NATIONAL:
-        found = [digits, _without_trunk_zero(digits)] if "0" in digits[2:4] else [digits]
-        for region in (home_country(customer) if customer else None, country):
-            if region and (national := _national_reading(digits, ton, region)):
-                found.append(national)
-        return tuple(found)
-    return (digits,) if (mended := _without_trunk_zero(digits)) == digits else (digits, mended)
+    found = (digits, _without_trunk_zero(digits)) if "0" in digits[2:4] else (digits,)
+    if country and not is_marked and (national := _national_reading(digits, ton, country)):
+        return (*found, national)
+    return found
 
 
 @cache
@@ -66,7 +61,8 @@ def _calling_code(country: str) -> str:
 
 
 def _national_reading(digits: str, ton: int, country: str) -> str | None:
-    if len(digits) == _LONGEST_NATIONAL and ton != NATIONAL and digits.startswith(_calling_code(country)):
+    longest = _LONGEST_NATIONAL - digits.startswith(_calling_code(country))
+    if ton != NATIONAL and digits[:1] != "0" and len(digits) > longest:
         return None
     return from_national(digits, country, surely_national=True)
 
@@ -80,8 +76,8 @@ def sender_numbers(address: str, ton: int, customer: Customer) -> tuple[str, ...
     if digits == address and country and (national := _national_reading(digits, ton, country)):
         if digits[0] == "0" or ton == NATIONAL:
             found = (national,)
-        elif len(digits) <= _LONGEST_NATIONAL and (sure := from_national(digits, country, surely_national=False)):
+        elif sure := from_national(digits, country, surely_national=False):
             found = (sure,)
-        elif len(digits) <= _LONGEST_NATIONAL and ton != INTERNATIONAL:
+        elif ton != INTERNATIONAL:
             found = (digits, national)
     return tuple(number for number in found if len(number) >= _SHORTEST)

@@ -1,4 +1,4 @@
-"""Opt-outs: their records, the compact lists that a node holds, and the check of a message. No I/O, no clock.
+"""Opt-outs: their records, and the compact lists that a node holds. No I/O, no clock.
 
 A list belongs to one customer of one generation, or to the operator, whose list holds for all customers.
 """
@@ -10,10 +10,7 @@ from typing import Final, Literal, NamedTuple, get_args
 
 from msgspec import msgpack
 
-from gateway.model.customer import Customer
-from gateway.model.handsets import spellings
-from gateway.model.ids import answers_opt_out
-from gateway.model.records import Message, Outgoing, Record, encode
+from gateway.model.records import Outgoing, Record, encode
 
 OPERATORS_LIST: Final = "*"
 MAX_LISTED: Final = 5_000_000  # an import may fill one list up to here. A handset's own STOP is always recorded
@@ -46,7 +43,7 @@ Change = tuple[str, OptOut | None]
 _decode = msgpack.Decoder(OptOut).decode
 
 
-def list_name(customer: str, generation: int) -> str:
+def list_of(customer: str, generation: int) -> str:
     return f"{customer}/{generation}" if generation else customer
 
 
@@ -120,16 +117,14 @@ EMPTY: Final = NumberList()
 
 
 class OptOuts:
-    """Every list, as one process knows it.
+    """Every list, as one process knows it."""
 
-    On a hot path, call `refusal` only if `customer.opt_out or opt_outs.for_all`.
-    """
-
-    __slots__ = ("for_all", "lists")
+    __slots__ = ("count", "for_all", "lists")
 
     def __init__(self) -> None:
-        self.lists: dict[str, NumberList] = {}  # by `list_name`; none is empty
+        self.lists: dict[str, NumberList] = {}  # by `list_of`; none is empty
         self.for_all: NumberList | None = None  # the operator's
+        self.count = 0  # of the entries in all of them
 
     def named(self, name: str) -> NumberList:
         return self.lists.get(name, EMPTY)
@@ -137,29 +132,12 @@ class OptOuts:
     def adopt(self, lists: dict[str, NumberList]) -> None:
         """Replaces these lists, and keeps the others."""
         for name, numbers in lists.items():
+            self.count += numbers.count - self.named(name).count
             if numbers.count:
                 self.lists[name] = numbers
             else:
                 self.lists.pop(name, None)
         self.for_all = self.lists.get(OPERATORS_LIST)
-
-    def refusal(self, customer: Customer | None, message: Message, country: str | None = None) -> str:
-        """Why the message may not be sent, or "" if it may. It must have its class and generation.
-
-        `customer` is None for one that was removed. `country` is that of the provider, once that is known.
-        """
-        own = None
-        if customer is not None and customer.opt_out and message.traffic_class not in customer.opt_out_exempt:
-            own = self.lists.get(list_name(message.customer, message.generation))
-        for_all = self.for_all
-        if own is None and for_all is None:
-            return ""
-        for number in spellings(message.destination, message.destination_ton, customer, country):
-            if for_all is not None and number in for_all:
-                return f"{shown(number)} is on the operator's opt-out list"
-            if own is not None and number in own and not answers_opt_out(message.id):
-                return f"{shown(number)} has opted out"
-        return ""
 
 
 def shown(number: str) -> str:

@@ -13,7 +13,7 @@ from msgspec import structs
 from gateway.kafka.topics import Topics
 from gateway.model.config import Customer
 from gateway.model.handsets import sender_numbers
-from gateway.model.opt_outs import OptOut, list_name, opt_out_record
+from gateway.model.opt_outs import OptOut, list_of, opt_out_record
 from gateway.model.records import ANSWER_STYLE, Ended, Message, MessageSummary, Noted, Stamp, encode
 from gateway.model.services import Service
 from gateway.model.stop_words import Wish, vocabulary
@@ -130,7 +130,7 @@ def route_reply(job: Job[Message], table: Table, topics: Topics, effects: Effect
 def _change_lists(reply: Message, fate: Fate, table: Table, topics: Topics, effects: Effects, now_ms: int) -> None:
     stop = OptOut(at=reply.accepted_at, origin="reply", reply_id=reply.id)
     for customer, wish in fate.wishes:
-        name = list_name(customer.name, table.config.generation(customer.name))
+        name = list_of(customer.name, table.config.generation(customer.name))
         numbers = sender_numbers(reply.source, reply.source_ton, customer)
         entry, event = (stop, "opted out") if wish is Wish.STOP else (None, "opted in")
         effects.writes += [opt_out_record(topics.opt_outs, name, number, entry) for number in numbers]
