@@ -5,7 +5,7 @@ import math
 import msgspec
 
 from gateway.ingress.admission import Reason, Refusal, Submission, admit, check, take
-from gateway.ingress.http import openapi
+from gateway.ingress.http import openapi, retries
 from gateway.ingress.http.authentication import WRONG_LOGIN, confirm_login, is_logged_in, log_in_by_basic
 from gateway.ingress.http.bodies import (
     NO_SHORT_CODE,
@@ -34,6 +34,7 @@ from gateway.ingress.lookups import Lookups, TooManyLookups
 from gateway.ingress.sharing import Slices, Steps
 from gateway.model.errors import OperatorError
 from gateway.model.ids import keyed_id, new_id
+from gateway.model.records import Message
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.tracking.search import MessageView, Page, SearchTooSlow
@@ -109,10 +110,16 @@ class NativeApi:
 
     def handle(self, request: Request, reply: Reply) -> Pending | None:
         path = request.path
-        if request.method == b"POST" and path == _MESSAGES:
-            self._submit(request, reply)
-        elif request.method == b"POST" and path == _BATCH:
-            return self._slices.run(request.customer.name, self._submit_batch(request, reply), request.charge)
+        if request.method == b"POST" and path in (_MESSAGES, _BATCH):
+            try:
+                if path == _MESSAGES:
+                    self._submit(request, reply)
+                elif rest := self._slices.run(
+                    request.customer.name, self._submit_batch(request, reply), request.charge
+                ):
+                    return retries.settle_after(rest, self._lookups, reply)
+            except retries.PossibleRetry as retry:
+                return retries.settle(self._lookups, retry, reply)
         elif request.method not in (b"GET", b"HEAD"):
             reply(wrong_method(_METHODS.get(path, b"GET")))
         elif path == _OPENAPI:
@@ -131,6 +138,9 @@ class NativeApi:
             submission = read_submit(submit, customer, id_, now_ms)
             admitted = admit(customer, (submission,), known, monotonic())
             if isinstance(admitted, Refusal):
+                if key is not None and retries.is_about_spending(admitted):
+                    again = Answer(202, _json(accepted(submission.message)))
+                    raise retries.PossibleRetry(_problem(admitted), [submission.message], again)
                 raise _problem(admitted, submission)
         except Problem as problem:
             metrics.REFUSED.labels(customer.name, problem.code).inc()
@@ -159,12 +169,13 @@ class NativeApi:
                     raise
                 messages.append(submission.message)
             if refusal := take(confirm_login(self._logins, request), messages, self._intake.known(), monotonic()):
+                if key is not None and retries.is_about_spending(refusal):
+                    raise retries.PossibleRetry(_problem(refusal), messages, _batch_answer(messages))
                 raise _problem(refusal)
         except Problem as problem:
             metrics.REFUSED.labels(customer.name, problem.code).inc()
             raise
-        answer = Answer(202, _json(AcceptedBatch(messages=[accepted(message) for message in messages])))
-        self._gatherer.store(messages, key is not None, reply, answer, _UNCONFIRMED)
+        self._gatherer.store(messages, key is not None, reply, _batch_answer(messages), _UNCONFIRMED)
 
     async def _read(self, request: Request, reply: Reply) -> None:
         customer, path = confirm_login(self._logins, request), request.path
@@ -189,6 +200,10 @@ class NativeApi:
             reply(Answer(status=200, body=_json(found)))
         elif rest := self._slices.run(customer.name, _answer_page(found, reply), request.charge):
             await rest
+
+
+def _batch_answer(messages: list[Message]) -> Answer:
+    return Answer(202, _json(AcceptedBatch(messages=[accepted(message) for message in messages])))
 
 
 def _answer_page(page: Page, reply: Reply) -> Steps:
