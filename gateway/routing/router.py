@@ -19,7 +19,7 @@ from gateway.model.config import Config
 from gateway.model.records import CustomerReceipt, Ended, Message, MessageSummary, Stamp, decode_message, encode
 from gateway.model.transliterating import transliterated_event
 from gateway.queues.assignment import Assignment
-from gateway.queues.backlog import Backlog, Job, PartitionQueue
+from gateway.queues.backlog import Backlog, PartitionQueue
 from gateway.queues.effects import Effects
 from gateway.queues.fair import customer_key
 from gateway.queues.journal import QueueStorage, Source
@@ -27,7 +27,8 @@ from gateway.queues.runner import Runner, Worker, open_runner
 from gateway.routing.live import LiveConfig
 from gateway.routing.postponing import schedule_record
 from gateway.routing.repeats import RecentKeys
-from gateway.routing.return_path import Way, delivery_record, reply_way
+from gateway.routing.replies import REPLIES_A_BATCH, route_reply
+from gateway.routing.return_path import Way, delivery_record
 from gateway.routing.table import Table
 from gateway.runtime import metrics
 from gateway.runtime.clock import wall_ms
@@ -74,15 +75,15 @@ class Router:
             send_on = partial(self._to_provider, source, table, now_ms)
             return self._ledger.apply_batch(_BATCH, send_on, partial(self._notify, table.config))
         keyed, is_replies = queue.topic == topics.keyed_messages, queue.topic == topics.replies
-        count = 0
-        while count < _BATCH and (job := queue.take()) is not None:
+        count, limit = 0, REPLIES_A_BATCH if is_replies else _BATCH
+        while count < limit and (job := queue.take()) is not None:
             count += 1
             message: Message = job.item
             if keyed and self._keys.is_repeat(job.offset, message):
                 queue.repeats += 1
             elif is_replies:
                 message.stamp = Stamp(source, job.offset)
-                self._to_customer(job, table, now_ms)
+                route_reply(job, table, topics, self._backlog, now_ms)
             elif message.charge is None:
                 self._to_provider(source, table, now_ms, job.offset, message)
             else:
@@ -107,21 +108,6 @@ class Router:
 
     def _notify(self, config: Config, customer: str, notice: CustomerReceipt) -> None:
         self._backlog.writes.append(delivery_record(self._topics, config, customer, Way.WEBHOOK, notice))
-
-    def _to_customer(self, job: Job[Message], table: Table, now_ms: int) -> None:
-        message, config = job.item, table.config
-        if message.missing_parts:
-            metrics.PARTIAL_REPLIES.labels(message.provider).inc()
-        if owner := table.reply_owner(message):
-            message.customer, way = owner, reply_way(config.customers[owner])
-            message.generation = config.generation(owner)
-            self._backlog.writes.append(delivery_record(self._topics, config, owner, way, message))
-        else:
-            reason = f"no customer has the number {message.destination}"
-            job.queue.set_aside(job.offset, encode(message), reason)
-            self._backlog.events.append(
-                Ended(MessageSummary.of(message), at=now_ms, status="rejected", error="no_route", detail=reason)
-            )
 
 
 class _RouterWorker(Worker[int]):
