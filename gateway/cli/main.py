@@ -17,6 +17,7 @@ from gateway.cli import (
     imports,
     messages,
     platform,
+    prices,
     reports,
     trace,
     trials,
@@ -24,7 +25,20 @@ from gateway.cli import (
 from gateway.model.errors import OperatorError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (platform, cluster, audit, configure, credit, imports, callbacks, messages, trace, reports, trials):
+for module in (
+    platform,
+    cluster,
+    audit,
+    configure,
+    credit,
+    imports,
+    callbacks,
+    messages,
+    trace,
+    prices,
+    reports,
+    trials,
+):
     module.register(app)
 
 

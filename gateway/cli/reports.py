@@ -1,9 +1,8 @@
-"""`heliograph report` and `heliograph prices import`."""
+"""`heliograph report`."""
 
 import json
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,17 +14,7 @@ if TYPE_CHECKING:
     from gateway.reports.figures import Report
 
 
-class DecimalMark(StrEnum):
-    """The choices of `--decimal`."""
-
-    POINT = "point"
-    COMMA = "comma"
-
-
 def register(app: typer.Typer) -> None:
-    prices = typer.Typer(help="Providers' price lists.", no_args_is_help=True)
-    prices.command("import")(import_prices)
-    app.add_typer(prices, name="prices")
     app.command()(report)
 
 
@@ -59,33 +48,6 @@ def report(
     require_reconciled(result)
 
 
-def import_prices(
-    provider: Annotated[str, typer.Argument(help="The provider's name.")],
-    file: Annotated[Path, typer.Argument(help="A CSV file with the columns prefix and price (of a segment).")],
-    prefix_column: Annotated[str | None, typer.Option(metavar="HEADING", help="Where the prefixes are.")] = None,
-    price_column: Annotated[str | None, typer.Option(metavar="HEADING", help="Where the prices are.")] = None,
-    decimal: Annotated[DecimalMark | None, typer.Option(help="The decimal mark, if 1.234 leaves it open.")] = None,
-    encoding: Annotated[str, typer.Option(help="Such as utf-16 or cp1252.")] = "utf-8",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the file, and change nothing.")] = False,
-) -> None:
-    """Replace a provider's prices from now on."""
-    from gateway.registry.store import Registry
-    from gateway.reports.price_files import Reading, read_price_file
-    from gateway.reports.pricing import replace_prices
-    from gateway.runtime.settings import load_settings
-
-    mark = {None: None, DecimalMark.POINT: ".", DecimalMark.COMMA: ","}[decimal]
-    found = read_price_file(file, Reading(encoding, mark, prefix_column, price_column))
-    new = found.prices
-    old = replace_prices(Registry(load_settings()), provider, new, dry_run=dry_run)
-    changed = sum(old[prefix] != new[prefix] for prefix in old.keys() & new.keys())
-    typer.echo(
-        f"{provider} {'would have' if dry_run else 'has'} {len(new)} price{'s' * (len(new) != 1)}, "
-        f"from the columns {found.prefix_column!r} and {found.price_column!r}: "
-        f"{len(new.keys() - old.keys())} added, {changed} changed, {len(old.keys() - new.keys())} removed."
-    )
-
-
 def _day(option: str, text: str) -> date:
     if text in ("today", "yesterday"):
         return datetime.now(UTC).date() - timedelta(days=text == "yesterday")
@@ -97,13 +59,13 @@ def _day(option: str, text: str) -> date:
 
 def _show(result: "Report") -> None:
     from gateway.reports.export import list_counts
-    from gateway.reports.figures import total_cost
+    from gateway.reports.figures import show_costs
 
     usage, found = result.usage, result.reconciliation
     typer.echo(f"Messages accepted from {result.first_day} to {result.last_day}, UTC")
     _table(
         ("Customer", "Provider", "Country", "Messages", "Segments", "Cost"),
-        [(u.customer, u.provider, u.country, u.messages, u.segments, f"{u.cost:f}") for u in usage]
+        [(u.customer, u.provider, u.country, u.messages, u.segments, show_costs([u])) for u in usage]
         + [
             (
                 "Total",
@@ -111,7 +73,7 @@ def _show(result: "Report") -> None:
                 " ",
                 found.accepted,
                 sum(u.segments for u in usage),
-                f"{total_cost(u.cost for u in usage):f}",
+                show_costs(usage),
             )
         ],
     )

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from gateway.audit.facts import CANARY
 from gateway.database.engine import Database
 from gateway.reports.export import write_csv
-from gateway.reports.figures import Day, Usage, summarise, total_cost
+from gateway.reports.figures import Day, Usage, costs_by_currency, summarise
 from gateway.reports.stored import load_days
 
 _ROWS = 100  # of a table on the page; the CSV has all
@@ -29,11 +29,13 @@ def _days_without_canary(database: Database, first: date, last: date) -> list[Da
 
 
 def _totals(rows: Sequence[Usage]) -> dict[str, Any]:
+    costs = {currency: f"{cost:f}" for currency, cost in costs_by_currency(rows).items()}
     return {
         "messages": sum(row.messages for row in rows),
         "segments": sum(row.segments for row in rows),
         "unpriced_segments": sum(row.unpriced_segments for row in rows),
-        "cost": f"{total_cost(row.cost for row in rows):f}",
+        "cost": next(iter(costs.values())) if len(costs) == 1 else None,
+        "costs": costs,
     }
 
 

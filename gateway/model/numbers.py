@@ -13,6 +13,9 @@ NumberFormat = Literal["international", "plus", "00", "national", "as-sent"]
 # Of a number with its spaces, brackets and invisible marks. Unicode normalisation takes quadratic time.
 MAX_TYPED: Final = 64
 
+# Stands for each digit that erasure has taken from a number. `country_of` and price lists still place such a number.
+ERASED_DIGIT: Final = "x"
+
 _PUNCTUATION = re.compile(r"[\s().\-/‐-―−]")
 
 
@@ -183,7 +186,7 @@ def country_of(digits: str) -> str | None:
 
 @lru_cache(maxsize=50_000)
 def _country_of(digits: str) -> str | None:
-    number = _parse("+" + digits)
+    number = _parse("+" + digits.replace(ERASED_DIGIT, "5"))
     if number is None or number.country_code is None:
         return None
     region = phonenumbers.region_code_for_number(number)

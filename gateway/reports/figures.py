@@ -47,6 +47,7 @@ class Usage(Struct, frozen=True):
     cost: Decimal = Decimal(0)
     resent_segments: int = 0
     unpriced_segments: int = 0
+    currency: str = ""  # of the cost; empty if the provider's list named none
 
 
 class Quality(Struct, frozen=True):
@@ -121,6 +122,7 @@ class Day(Struct, tag="report-day/1"):
     results: list[Results] = field(default_factory=list)
     exception_count: int = 0
     exceptions: list[Discrepancy] = field(default_factory=list)
+    currencies: dict[str, str] = field(default_factory=dict)  # by provider: of its rows in `report_usage`
 
     def note_behind(self) -> None:
         """Warns that Kafka could not be read, unless the figures were taken after the day's messages had all ended."""
@@ -175,13 +177,30 @@ def total_cost(costs: Iterable[Decimal]) -> Decimal:
         return Decimal(f"{sum(costs, Decimal(0)).normalize():f}")
 
 
-def add_usage(rows: Iterable[Usage]) -> list[Usage]:
-    groups: dict[tuple[str, str, str], list[Usage]] = {}
+def costs_by_currency(rows: Iterable[Usage]) -> dict[str, Decimal]:
+    """Never adds two currencies. Costs that name none count with the only one that is named, or else apart."""
+    groups: dict[str, list[Decimal]] = {}
     for row in rows:
-        groups.setdefault((row.customer, row.provider, row.country), []).append(row)
+        if row.cost:
+            groups.setdefault(row.currency, []).append(row.cost)
+    if len(groups) == 2 and "" in groups:
+        groups[max(groups)] += groups.pop("")
+    return {currency: total_cost(costs) for currency, costs in sorted(groups.items())} or {"": Decimal(0)}
+
+
+def show_costs(rows: Iterable[Usage]) -> str:
+    """As in `12.5 EUR + 3 USD`."""
+    return " + ".join(f"{cost:f} {currency}".strip() for currency, cost in costs_by_currency(rows).items())
+
+
+def add_usage(rows: Iterable[Usage]) -> list[Usage]:
+    groups: dict[tuple[str, str, str, str], list[Usage]] = {}
+    for row in rows:
+        groups.setdefault((row.customer, row.provider, row.country, row.currency), []).append(row)
     return [
         Usage(
-            *key,
+            *key[:3],
+            currency=key[3],
             messages=sum(row.messages for row in group),
             segments=sum(row.segments for row in group),
             cost=total_cost(row.cost for row in group),

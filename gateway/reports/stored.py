@@ -5,6 +5,7 @@ from datetime import date
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from gateway.database.engine import Database
 from gateway.database.schema import report_days, report_usage
@@ -24,10 +25,20 @@ def save_days(database: Database, days: Sequence[Day]) -> None:
                 continue
             for table in (report_days, report_usage):
                 connection.execute(table.delete().filter_by(day=day.day))
-            figures = msgspec.to_builtins(msgspec.structs.replace(day, usage=[]), str_keys=True)
+            # The table has one row for a provider and country. If a currency changed, the figures keep the other row.
+            currencies = {row.provider: row.currency for row in day.usage}
+            others = [row for row in day.usage if row.currency != currencies[row.provider]]
+            rest = replace(day, usage=others, currencies={p: c for p, c in currencies.items() if c})
+            figures = msgspec.to_builtins(rest, str_keys=True)
             connection.execute(report_days.insert().values(day=day.day, as_of=day.as_of, figures=figures))
-            if rows := [msgspec.structs.asdict(row) | {"day": day.day, "cost": f"{row.cost:f}"} for row in day.usage]:
+            if rows := [_usage_row(day.day, row) for row in day.usage if row.currency == currencies[row.provider]]:
                 connection.execute(report_usage.insert(), rows)
+
+
+def _usage_row(day: date, usage: Usage) -> dict[str, object]:
+    row = msgspec.structs.asdict(usage) | {"day": day, "cost": f"{usage.cost:f}"}
+    del row["currency"]
+    return row
 
 
 def stored_report(database: Database, first_day: date, last_day: date) -> Report:
@@ -49,5 +60,7 @@ def load_days(database: Database, first_day: date, last_day: date) -> list[Day]:
         )
         days = {row.day: msgspec.convert(row.figures, Day, str_keys=True) for row in stored}
         for row in connection.execute(sa.select(report_usage).where(report_usage.c.day.between(first_day, last_day))):
-            days[row.day].usage.append(msgspec.convert(row, Usage, from_attributes=True))
+            fields = {str(name): value for name, value in row._mapping.items()}
+            fields["currency"] = days[row.day].currencies.get(row.provider, "")
+            days[row.day].usage.append(msgspec.convert(fields, Usage))
     return list(days.values())

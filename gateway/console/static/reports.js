@@ -36,12 +36,14 @@ function sections(report) {
   ];
 }
 
+const costs = (row) => Object.entries(row.costs).map(([currency, cost]) => `${money(cost)} ${currency}`.trim()).join(" + ");
+
 function tiles({ totals, days, reconciliation: { outcomes, in_flight, exception_count } }) {
   const unpriced = totals.unpriced_segments;
   return [
     tile("Messages", whole(totals.messages), `on ${count(days.length, "reported day")}`),
     tile("Segments", whole(totals.segments), "accepted by providers"),
-    tile("Cost", money(totals.cost), unpriced ? `${count(unpriced, "segment")} without a price` : "at the prices in force"),
+    tile("Cost", costs(totals), unpriced ? `${count(unpriced, "segment")} without a price` : "at the prices in force"),
     tile("Delivered", percent(share(outcomes.delivered ?? 0, sum(Object.values(outcomes)))), `${whole(in_flight)} in flight`),
     exception_count
       ? tile("Reconciliation", count(exception_count, "exception"), "listed below", "bad")
@@ -49,7 +51,7 @@ function tiles({ totals, days, reconciliation: { outcomes, in_flight, exception_
   ];
 }
 
-function dailyCharts({ first, last, days }) {
+function dailyCharts({ first, last, days, totals }) {
   const reported = new Map(days.map((row) => [row.day, row]));
   const length = (Date.parse(last) - Date.parse(first)) / DAY_MS + 1;
   const dates = Array.from({ length }, (_, index) => day(Date.parse(first) + index * DAY_MS));
@@ -58,10 +60,15 @@ function dailyCharts({ first, last, days }) {
   const delivery = (d) => share(d.delivered, d.delivered + d.failed);
   const outcomes = Object.fromEntries(["delivered", "pending", "failed"].map((kind) => [kind, each((d) => d[kind])]));
   const counted = tips((d) => `${whole(d.delivered)} delivered\n${whole(d.pending)} pending\n${whole(d.failed)} failed`);
+  const currencies = Object.keys(totals.costs);
   const options = { ends: [first, last] };
   return [
     card("Messages a day", stackedBars(outcomes, counted, "Messages a day", options)),
-    card("Cost a day", stackedBars({ cost: each((d) => Number(d.cost)) }, tips((d) => money(d.cost)), "Cost a day", options)),
+    ...currencies.map((currency) => {
+      const title = currency ? `Cost a day, ${currency}` : "Cost a day";
+      const cost = (d) => d.costs[currency] ?? (currencies.length === 1 ? d.costs[""] : "0");
+      return card(title, stackedBars({ cost: each((d) => Number(cost(d))) }, tips((d) => money(cost(d))), title, options));
+    }),
     card("Delivery rate", shareLine(each(delivery, null), tips((d) => percent(delivery(d))), "Delivery rate", options)),
   ];
 }
@@ -70,7 +77,7 @@ function ranking(rows) {
   const cells = rows.slice(0, RANKED).map((row) => [
     [row.name || "none", meter(row.messages, rows[0].messages)],
     whole(row.messages),
-    money(row.cost),
+    costs(row),
   ]);
   return [
     table(["Name", "#Messages", "#Cost"], cells),

@@ -9,7 +9,7 @@ from airflow.sdk import Context
 from gateway.database.engine import Database
 from gateway.local.spark import STREAMING, submission
 from gateway.operations.drivers import DriverSupervisor
-from gateway.reports.figures import require_reconciled, total_cost
+from gateway.reports.figures import require_reconciled, show_costs
 from gateway.reports.running import report_submission
 from gateway.reports.stored import stored_report
 from gateway.runtime.settings import Settings, load_settings
@@ -63,6 +63,6 @@ class ReconcileOperator(HeliographOperator):
         for warning in report.warnings:
             say(f"Incomplete: {warning}")
         require_reconciled(report)
-        totals = {"messages": report.reconciliation.accepted, "cost": f"{total_cost(u.cost for u in report.usage):f}"}
+        totals = {"messages": report.reconciliation.accepted, "cost": show_costs(report.usage)}
         say(f"{totals['messages']} messages reconcile from {report.first_day} to {report.last_day}.")
         return totals

@@ -6,7 +6,17 @@ import pytest
 
 from gateway.database.engine import Database
 from gateway.reports.export import as_plain, write_csv
-from gateway.reports.figures import Day, Discrepancy, Results, Usage, percentile, start_of, summarise, time_bucket
+from gateway.reports.figures import (
+    Day,
+    Discrepancy,
+    Results,
+    Usage,
+    percentile,
+    show_costs,
+    start_of,
+    summarise,
+    time_bucket,
+)
 from gateway.reports.stored import daily_reports, save_days, stored_report
 
 FIRST, SECOND = date(2026, 1, 1), date(2026, 1, 2)
@@ -71,3 +81,12 @@ def test_text_stays_text_in_a_spreadsheet(text, tmp_path):
     usage, _, exceptions = (list(csv.reader(path.read_text().splitlines())) for path in files)
     assert usage[1][:6] == [f"'{text}", "acme", "GB", "1", "2", "0.00000001"]
     assert exceptions[1] == [f"'{text}", "no_outcome", 'a, "b"']
+
+
+def test_costs_in_two_currencies_are_stored_and_never_added(tmp_path):
+    database = Database(f"sqlite:///{tmp_path}/test.db")
+    rows = [Usage("clinic", "acme", "GB", 1, 1, Decimal(cost), currency=c) for c, cost in (("EUR", 1), ("USD", 2))]
+    save_days(database, [Day(FIRST, 1, usage=rows)])
+    assert stored_report(database, FIRST, FIRST).usage == rows
+    unnamed = Usage("clinic", "bolt", "GB", cost=Decimal(4))
+    assert (show_costs([*rows, unnamed]), show_costs([rows[0], unnamed])) == ("4 + 1 EUR + 2 USD", "5 EUR")

@@ -35,7 +35,7 @@ def test_a_file_as_providers_send_it_equals_the_clean_one(text):
     [
         ("44,n/a", "line 3: 'n/a' is not a price"),
         ("44,NaN", "line 3: 'NaN' is not a price"),
-        ("44,", "line 3: the price is missing"),
+        ("44", "line 3: the price is missing"),
         (",0.04", "line 3: the prefix is missing"),
         ("44,-0.04", "line 3: the price '-0.04' is negative"),
         ("44,0,04", "line 3: a comma splits the price"),
