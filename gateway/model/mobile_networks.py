@@ -5,14 +5,14 @@ import re
 # An MCC, then its countries. A territory that has no MCC of its own is listed under the one that its networks use.
 _MOBILE_COUNTRY_CODES = """
 202 GR 204 NL 206 BE 208 FR 212 MC 213 AD 214 ES 216 HU 218 BA 219 HR 220 RS 221 XK 222 IT VA 225 VA 226 RO 228 CH
-230 CZ 231 SK 232 AT 234 GB GG IM JE 235 GB 238 DK 240 SE 242 NO SJ 244 FI AX 246 LT 247 LV 248 EE 250 RU 255 UA
+230 CZ 231 SK 232 AT 234 GB 235 GB 238 DK 240 SE 242 NO SJ 244 FI AX 246 LT 247 LV 248 EE 250 RU 255 UA
 257 BY 259 MD 260 PL 262 DE 266 GI 268 PT 270 LU 272 IE 274 IS 276 AL 278 MT 280 CY 282 GE 283 AM 284 BG 286 TR
 288 FO 289 GE 290 GL 292 SM 293 SI 294 MK 295 LI 297 ME
-302 CA 308 PM 310 US GU MP PR VI 311 US GU 312 US 313 US 314 US 315 US 316 US 330 PR 332 VI 334 MX 338 JM
+302 CA 308 PM 310 US VI 311 US 312 US 313 US 314 US 315 US 316 US 330 PR 332 VI 334 MX 338 JM
 340 GP MQ GF BL MF 342 BB 344 AG 346 KY 348 VG 350 BM 352 GD 354 MS 356 KN 358 LC 360 VC 362 CW BQ SX 363 AW 364 BS
 365 AI 366 DM 368 CU 370 DO 372 HT 374 TT 376 TC
 400 AZ 401 KZ 402 BT 404 IN 405 IN 406 IN 410 PK 412 AF 413 LK 414 MM 415 LB 416 JO 417 SY 418 IQ 419 KW 420 SA
-421 YE 422 OM 424 AE 425 IL PS 426 BH 427 QA 428 MN 429 NP 430 AE 431 AE 432 IR 434 UZ 436 TJ 437 KG 438 TM 440 JP
+421 YE 422 OM 424 AE 425 IL 426 BH 427 QA 428 MN 429 NP 430 AE 431 AE 432 IR 434 UZ 436 TJ 437 KG 438 TM 440 JP
 441 JP 450 KR 452 VN 454 HK 455 MO 456 KH 457 LA 460 CN 461 CN 466 TW 467 KP 470 BD 472 MV
 502 MY 505 AU CC CX NF 510 ID 514 TL 515 PH 520 TH 525 SG 528 BN 530 NZ 534 MP 535 GU 536 NR 537 PG 539 TO 540 SB
 541 VU 542 FJ 543 WF 544 AS 545 KI 546 NC 547 PF 548 CK 549 WS 550 FM 551 MH 552 PW 553 TV 554 TK 555 NU
@@ -24,6 +24,16 @@ _MOBILE_COUNTRY_CODES = """
 742 GF 744 PY 746 SR 748 UY 750 FK 995 IO
 """
 _COUNTRIES = {mcc: tuple(codes.split()) for mcc, codes in re.findall(r"(\d+)(\D+)", _MOBILE_COUNTRY_CODES)}
+# The networks of a territory that shares an MCC, whose prices say nothing about the larger country.
+_TERRITORIES = {
+    "GG": "234/55",
+    "IM": "234/18 234/36 234/58 234/73",
+    "JE": "234/03 234/28 234/50",
+    "GU": "310/32 310/33 310/140 310/370 310/400 310/470 311/120 311/250",
+    "MP": "310/110",
+    "PS": "425/05 425/06",
+}
+_COUNTRIES |= {network: (country,) for country, networks in _TERRITORIES.items() for network in networks.split()}
 
 
 def network_name(mcc: int, mnc: int) -> str:
@@ -33,7 +43,7 @@ def network_name(mcc: int, mnc: int) -> str:
 
 def countries_of(network: str) -> tuple[str, ...]:
     """Empty for an MCC that belongs to no country, such as the satellites' 901."""
-    return _COUNTRIES.get(network[:3], ())
+    return _COUNTRIES.get(network) or _COUNTRIES.get(network[:3], ())
 
 
 def network_number(network: str) -> int:

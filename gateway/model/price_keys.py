@@ -1,7 +1,7 @@
 """The keys of a price list, and the types of the configuration's keys that hold prices.
 
-A key names a destination: a prefix (44), a country (GB) or a network (234/10). If the price holds only from a certain
-time, `@` and that time in epoch milliseconds follow.
+A key names a destination: a prefix (44), a country (GB), a network (234/10) or all others (*). If the price holds only
+from a certain time, `@` and that time in epoch milliseconds follow.
 """
 
 import re
@@ -15,6 +15,7 @@ from gateway.model.keys import check_country, check_digits
 from gateway.model.mobile_networks import network_name
 from gateway.model.money import to_units
 
+ANYWHERE: Final = "*"
 # In place of a price: this destination has none, although a wider one has.
 NO_COVERAGE: Final = Decimal("Infinity")
 # In place of a dated price: from then on, the list is as if it had never named this destination.
@@ -49,7 +50,7 @@ def _price_key(typed: str) -> str:
         destination = check_country(destination)
     elif re.fullmatch(r"[0-9\s().+-]+", destination):
         destination = check_digits(destination)
-    else:
+    elif destination != ANYWHERE:
         raise ValueError(f"{destination!r} is not a number or prefix, a country or a network; write 44, GB or 234/10")
     return dated(destination, read_time(since) if since else 0)
 

@@ -4,7 +4,7 @@ import hashlib
 import zlib
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from itertools import accumulate, groupby
 
@@ -12,8 +12,8 @@ import phonenumbers
 from msgspec import MsgspecError, Struct, msgpack
 
 from gateway.model.mobile_networks import countries_of, numbered_network
-from gateway.model.numbers import country_of
-from gateway.model.price_keys import NO_COVERAGE, WITHDRAWN, dated, split_key
+from gateway.model.numbers import ERASED_DIGIT, country_of
+from gateway.model.price_keys import ANYWHERE, NO_COVERAGE, WITHDRAWN, dated, split_key
 
 Prices = dict[str, Decimal]  # a key, as `gateway.model.price_keys` describes it -> the price of one segment
 
@@ -23,6 +23,14 @@ _DIGITS_IN_64_BITS = 19
 _DIGITS_OF_A_COUNTRY = 7  # that `country_of` looks at
 _CODE_LENGTHS = {
     country: len(str(code)) for code, regions in phonenumbers.COUNTRY_CODE_TO_REGION_CODE.items() for country in regions
+}
+# A territory that a list leaves out is priced as the country whose calling code it uses: Jersey as the United Kingdom.
+# Those who share +1 or +7 are countries of their own.
+_MAINLANDS = {
+    territory: regions[0]
+    for code, regions in phonenumbers.COUNTRY_CODE_TO_REGION_CODE.items()
+    for territory in regions[1:]
+    if code not in (1, 7)
 }
 _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
@@ -101,7 +109,7 @@ class PriceIndex:
     """One whole price list, for look-up by number and time. It never changes.
 
     The narrowest destination wins: a prefix that is longer than its country's calling code, then the network, then the
-    country, then a shorter prefix. Where the number's network is not known, the country's dearest price counts.
+    country, a shorter prefix, and `*`. Where the number's network is not known, the country's dearest price counts.
     """
 
     def __init__(self, chunks: Iterable[PackedChunk]) -> None:
@@ -141,20 +149,31 @@ class PriceIndex:
 
     def find(self, digits: str, at_ms: int = 0, networks: "PriceIndex | None" = None) -> Decimal | None:
         """Like `price`, but NO_COVERAGE where the list says so, and None only where it is silent."""
-        if not digits.isdecimal():
+        known = digits if digits.isdecimal() else digits.rstrip(ERASED_DIGIT)
+        if not known.isdecimal():
             return None
-        length, by_prefix = self._by_prefix(digits, at_ms)
+        length, by_prefix = self._by_prefix(known, at_ms)
         if not self._areas:
             return by_prefix
         country = country_of(digits) or ""
         if length > _CODE_LENGTHS.get(country, 0):
             return by_prefix
-        by_area = None
+        return next(
+            (price for price in self._wider(digits, country, by_prefix, at_ms, networks) if price is not None), None
+        )
+
+    def _wider(
+        self, digits: str, country: str, by_prefix: Decimal | None, at_ms: int, networks: "PriceIndex | None"
+    ) -> Iterator[Decimal | None]:
+        """What the list says of ever wider destinations that hold the number."""
         if networks and self._has_networks and (number := networks.find(digits)) is not None:
-            by_area = self._of_area(numbered_network(int(number)), at_ms)
-            by_area = self._of_area(country, at_ms) if by_area is None else by_area
-        by_area = self._dearest_in(country, at_ms) if by_area is None else by_area
-        return by_prefix if by_area is None else by_area
+            yield self._of_area(numbered_network(int(number)), at_ms)
+            yield self._of_area(country, at_ms)
+        yield self._dearest_in(country, at_ms)
+        if country in _MAINLANDS:
+            yield self._dearest_in(_MAINLANDS[country], at_ms)
+        yield by_prefix
+        yield self._of_area(ANYWHERE, at_ms)
 
     def as_dict(self) -> Prices:
         return {key: price for chunk in self._chunks for key, price in chunk.items()}

@@ -1,210 +1,274 @@
-"""Reads a provider's price list from CSV: all of it, or none, with the line and cause of each mistake."""
+"""Reads a price list from CSV or a workbook: all of it, or none, with the line and cause of each mistake."""
 
-import csv
-import io
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable
 from decimal import Decimal
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import phonenumbers
+
 from gateway.model.errors import OperatorError
+from gateway.model.mobile_networks import countries_of, network_name
+from gateway.model.price_keys import ANYWHERE, NO_COVERAGE, dated, split_key
+from gateway.model.prices import Prices
 from gateway.registry.document import refuse
-from gateway.reports.price_cells import currency_code, evident_mark, read_prefix, read_price, tidy
+from gateway.reports import price_cells as cells
+from gateway.reports.country_names import country_named
+from gateway.reports.price_headers import OTHER_SERVICE, Destinations, Header, find_header
+from gateway.reports.price_headers import Reading as Reading
+from gateway.reports.sheets import SEPARATORS, Row, Sheet, csv_sheets, open_sheets, words
 
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 100  # rows
-
-# Matched against a heading's words. The first pattern that matches any heading decides.
-_PREFIX_HEADINGS = (r"(.* )?prefix(es)?( .*)?", r"(dial|diall?ing|calling) ?codes?|e ?164", r"(country ?)?code|cc")
-_PRICE_HEADING = r"(?!.*\b(old|previous|change|date|type|status|currency|valid)\b).*(price|\brate|\bcost|tariff)s?\b.*"
 _TOTALS = ("total", "totals", "grand total", "sum", "average")
-_OTHER_UNIT = r".*\b(cents?|eurocents?|ct|pence|thousand|hundred|10(0| 0)+|1k)\b.*"
-
-
-@dataclass(frozen=True)
-class Reading:
-    """The operator's options for reading a price file, for what the file itself leaves open."""
-
-    encoding: str = "utf-8"
-    decimal_mark: str | None = None
-    prefix_column: str | None = None
-    price_column: str | None = None
+_EVERYWHERE_ELSE = ("rest of world", "rest of the world", "all other countries", "other countries", "default")
+_BLANK = ("", "-", "–", "—")
+_CALLING_CODES = {str(code) for code in phonenumbers.COUNTRY_CODE_TO_REGION_CODE}
 
 
 class PriceFile(NamedTuple):
-    """A price list as read, by prefix, with the headings of the two columns that were used."""
+    """A price list as read, and what its reader should know about that reading."""
 
-    prices: dict[str, Decimal]
-    prefix_column: str
-    price_column: str
-
-
-class _Row(NamedTuple):
-    """One CSV row, with the line on which it begins."""
-
-    line: int
-    cells: list[str]
-
-    def cell(self, column: int | None) -> str:
-        return self.cells[column] if column is not None and column < len(self.cells) else ""
+    prices: Prices
+    currency: str  # empty if neither the file nor the operator names one
+    columns: list[str]  # the headings of those that were used: the destination's, and last the price's
+    sheet: str
+    dearest_of_several: list[str]  # destinations with several rows, such as one for each network's name
+    left_out: list[str]  # rows that fit nowhere or are for another service, each with its line
 
 
-class _Header(NamedTuple):
-    """The header row, the file's separator, and the indexes of the columns that matter."""
+class _Entry(NamedTuple):
+    """One row's price for one destination."""
 
-    row: _Row
-    separator: str
-    prefix: int
-    price: int
-    currency: int | None
+    destination: str
+    since: int
+    price: Decimal
+    row: Row
+    is_alias: bool = False
 
 
 def read_price_file(path: Path, reading: Reading) -> PriceFile:
-    try:
-        # Only digits are read, so a country's name in another encoding does no harm.
-        text = path.read_text(reading.encoding, errors="replace")
-    except OSError as error:
-        raise OperatorError(f"{path} cannot be read: {error.strerror}.") from None
-    except (LookupError, UnicodeError):
-        raise OperatorError(f"{path} cannot be read as {reading.encoding}. Give another --encoding.") from None
-    return parse_prices(text, str(path), reading)
+    return _read(open_sheets(path, reading.encoding), str(path), reading)
 
 
 def parse_prices(text: str, source: str, reading: Reading) -> PriceFile:
-    if (nul := text.find("\0")) >= 0:
-        line = text.count("\n", 0, nul) + 1
-        raise OperatorError(
-            f"{source}, line {line}: a zero byte, so this is not UTF-8 text. "
-            "Save it as CSV in UTF-8, or give --encoding, such as utf-16."
-        )
-    text = text.removeprefix("\ufeff")
-    header = _find_header(text, source, reading)
-    rows = [row for row in _rows(text, header.separator, source) if _is_entry(row, header)]
-    marks = {evident_mark(row.cell(header.price)) for row in rows} - {None}
-    if not marks and header.separator == ",":
-        marks = {"."}
-    presumed = marks.pop() if len(marks) == 1 else None
+    return _read(csv_sheets(text, source), source, reading)
 
-    entries: dict[str, tuple[Decimal, int]] = {}
-    currencies: dict[str, int] = {}
-    problems = []
+
+def _read(sheets: list[Sheet], source: str, reading: Reading) -> PriceFile:
+    header = find_header(sheets, source, reading)
+    rows = [row for row in header.sheet.rows() if _is_entry(row, header)]
+    _ask_about_delivery(header, rows)
+    reader = _RowReader(header, reading, rows)
     for row in rows:
+        reader.read(row)
+    return reader.result()
+
+
+def networks_in(row: Row, where: Destinations) -> list[str]:
+    mcc = cells.read_codes(row.cell(where.mcc))
+    apart = [network_name(mcc[0], mnc) for mnc in cells.read_codes(row.cell(where.mnc))] if len(mcc) == 1 else []
+    return apart or cells.read_networks(row.cell(where.network))
+
+
+class _RowReader:
+    """Turns the rows under one header into prices, and collects what is wrong with them."""
+
+    def __init__(self, header: Header, reading: Reading, rows: list[Row]) -> None:
+        self._header, self._where, self._reading = header, header.where, reading
+        self._prefix = header.where.prefixes[0] if header.where.prefixes else None
+        self._has_networks = (header.where.network, header.where.mnc) != (None, None)
+        marks = {cells.evident_mark(row.cell(header.price)) for row in rows} - {None}
+        if not marks and header.sheet.separator in (",", ""):
+            marks = {"."}
+        self._presumed_mark = marks.pop() if len(marks) == 1 else None
+        orders = {cells.evident_order(date) for date in {row.cell(header.date) for row in rows}} - {None}
+        self._day_first = orders.pop() if reading.day_first is None and len(orders) == 1 else reading.day_first
+        # Each currency, and where it was first named.
+        named = (reading.currency, "--currency"), (cells.currency_in(header.row.cell(header.price)), "the heading")
+        self._currencies = {currency: place for currency, place in named if currency}
+        self._entries: list[_Entry] = []
+        self._used: set[int] = set()
+        self._problems: list[str] = []
+        self._left_out: list[str] = []
+        if len(self._currencies) > 1:
+            self._complain(header.row, f"the heading says {named[1][0]}, but --currency says {reading.currency}")
+
+    def read(self, row: Row) -> None:
+        header = self._header
         try:
             _check_shape(row, header)
-            prefix = read_prefix(row.cell(header.prefix))
-            price, currency = read_price(row.cell(header.price), reading.decimal_mark, presumed)
-            earlier, line = entries.setdefault(prefix, (price, row.line))
-            if earlier != price:
-                raise ValueError(f"prefix {prefix} costs {price:f} here and {earlier:f} on line {line}; remove one")
-            _check_currency(currency_code(row.cell(header.currency)) or currency, row.line, currencies)
+            if _is_other_service(row, header):
+                self._leave_out(row, "it is not for outbound SMS")
+            elif destinations := self._destinations(row):
+                price = self._price(row)
+                since = cells.read_date(f"{row.cell(header.date)} {row.cell(header.time)}".strip(), self._day_first)
+                self._entries += [_Entry(destination, since, price, row) for destination in destinations]
+                if header.aliases is not None:
+                    aliases = cells.read_networks(row.cell(header.aliases))
+                    self._entries += [_Entry(alias, since, price, row, is_alias=True) for alias in aliases]
+            else:
+                self._leave_out(row, "it names no prefix, network or country that is known")
         except ValueError as error:
-            problems.append(f"{source}, line {row.line}: {error}.")
-    if not rows:
-        problems.append(f"{source}, line {header.row.line}: no prices follow the header; add some.")
-    refuse(problems)
-    prices = {prefix: price for prefix, (price, _) in sorted(entries.items())}
-    return PriceFile(prices, header.row.cell(header.prefix), header.row.cell(header.price))
+            self._complain(row, str(error))
 
-
-def _rows(text: str, separator: str, source: str) -> Iterator[_Row]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    line = 1
-    try:
-        for cells in reader:
-            yield _Row(line, [tidy(cell) for cell in cells])
-            line = reader.line_num + 1
-    except csv.Error:
-        raise OperatorError(f"{source}, line {line}: a cell never ends; look for a lone quotation mark.") from None
-
-
-def _words(heading: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z][a-z])", " ", heading).casefold()))
-
-
-def _columns(row: _Row, chosen: str | None, patterns: tuple[str, ...]) -> list[int]:
-    headings = [_words(cell) if len(cell) < 80 else "" for cell in row.cells]
-    for pattern in patterns if chosen is None else (re.escape(_words(chosen)),):
-        if found := [column for column, heading in enumerate(headings) if re.fullmatch(pattern, heading)]:
-            return found
-    return []
-
-
-def _find_header(text: str, source: str, reading: Reading) -> _Header:
-    candidates = []
-    for separator in _SEPARATORS:
-        for row in islice(_rows(text[:100_000], separator, source), _HEADER_WITHIN):
-            prefixes = _columns(row, reading.prefix_column, _PREFIX_HEADINGS)
-            prices = [c for c in _columns(row, reading.price_column, (_PRICE_HEADING,)) if [c] != prefixes]
-            if prefixes and prices:
-                candidates.append((row, separator, prefixes, prices))
-            elif candidates and candidates[-1][1] == separator and _has_prefix(row, candidates[-1][2]):
-                break
-    if not candidates:
-        first = next((n for n, line in enumerate(text.split("\n"), 1) if line.strip()), None)
-        if first is None:
-            raise OperatorError(f"{source}, line 1: the file is empty. It needs the columns prefix and price.")
-        raise OperatorError(
-            f"{source}, line {first}: no header here or below has the columns {reading.prefix_column or 'prefix'} "
-            f"and {reading.price_column or 'price'}. Add one, or name the file's own with --prefix-column and "
-            "--price-column. Cells are separated by commas, semicolons, tabs or bars."
+    def result(self) -> PriceFile:
+        header = self._header
+        prices, several = self._one_price_each(self._countries_apart())
+        if not self._problems and not any(price.is_finite() for price in prices.values()):
+            self._complain(header.row, "no prices follow the header; add some")
+            self._problems += [f"{header.sheet.source}, {row}" for row in self._left_out]
+        refuse(self._problems)
+        return PriceFile(
+            prices=dict(sorted(prices.items())),
+            currency=next(iter(self._currencies), ""),
+            columns=[header.row.cell(column) for column in (*sorted(self._used), header.price)],
+            sheet=header.sheet.name,
+            dearest_of_several=several,
+            left_out=self._left_out,
         )
-    # A title can hold the same words as the header, but it stands further from the first price.
-    row, separator, prefixes, prices = max(candidates, key=lambda found: (found[0].line, len(found[0].cells)))
-    for what, columns in (("prefix", prefixes), ("price", prices)):
-        if len(columns) > 1:
-            names = " or ".join(repr(row.cells[column]) for column in columns)
-            raise OperatorError(f"{source}, line {row.line}: the {what} could be {names}. Choose with --{what}-column.")
-    if re.fullmatch(_OTHER_UNIT, _words(row.cells[prices[0]])):
-        raise OperatorError(
-            f"{source}, line {row.line}: {row.cells[prices[0]]!r} is in another unit. "
-            "Give the price of one segment, in whole units of the currency."
-        )
-    currency = next(iter(_columns(row, None, ("currency|curr|ccy",))), None)
-    return _Header(row=row, separator=separator, prefix=prefixes[0], price=prices[0], currency=currency)
+
+    def _destinations(self, row: Row) -> list[str]:
+        """The narrowest that the row names."""
+        where, typed = self._where, row.cell(self._prefix)
+        networks = networks_in(row, where) if self._has_networks else []
+        has_other = self._has_networks or (not typed and (where.countries or where.mcc is not None))
+        if self._prefix is not None and (typed or not has_other):
+            prefix = cells.read_prefix(typed)
+            # Beside a column of networks, a prefix that is only the country's says less than the rest of the row.
+            is_whole_country = prefix in _CALLING_CODES or (len(prefix) == 4 and prefix[0] == "1")
+            if not (self._has_networks and is_whole_country and (networks or self._country(row))):
+                self._used.add(self._prefix)
+                return [prefix]
+        if networks:
+            self._used.update(c for c in (where.network, where.mcc, where.mnc) if c is not None)
+            return networks
+        if country := self._country(row):
+            self._used.update(where.countries[:1] or ([] if where.mcc is None else [where.mcc]))
+            return [country]
+        names = [row.cell(column) for column in where.countries]
+        return [ANYWHERE] if any(name == ANYWHERE or words(name) in _EVERYWHERE_ELSE for name in names) else []
+
+    def _country(self, row: Row) -> str | None:
+        names = sorted((row.cell(column) for column in self._where.countries), key=len)  # a code before a name
+        mcc = cells.read_codes(row.cell(self._where.mcc) or row.cell(self._where.network))
+        by_mcc = countries_of(str(mcc[0])) if len(mcc) == 1 else ()
+        return next(filter(None, (*map(country_named, names), *by_mcc)), None)
+
+    def _price(self, row: Row) -> Decimal:
+        typed = row.cell(self._header.price)
+        if len(row.cells) == 1:
+            raise ValueError("the price is missing; give one, or remove the row")
+        if typed in _BLANK:
+            return NO_COVERAGE
+        price, in_cell = cells.read_price(typed, self._reading.decimal_mark, self._presumed_mark)
+        for currency in filter(None, (cells.currency_code(row.cell(self._header.currency)), in_cell)):
+            if currency not in self._currencies:
+                self._note_currency(currency, row)
+        return price
+
+    def _note_currency(self, currency: str, row: Row) -> None:
+        if not re.fullmatch("[A-Z]{3}", currency):
+            # A sign such as ¥ is several currencies'.
+            if not self._currencies:
+                raise ValueError(f"{currency!r} is not one currency; write its three letters, or give --currency")
+            return
+        self._currencies[currency] = f"line {row.line}"
+        if (first := next(iter(self._currencies))) != currency:
+            raise ValueError(
+                f"this price is in {currency}, but {self._currencies[first]} is in {first}; use one currency"
+            )
+
+    def _countries_apart(self) -> Iterable[_Entry]:
+        """The entries, but by country where a calling code stands for several, as 1 does for the US and Canada."""
+        sharing: defaultdict[str, set[str | None]] = defaultdict(set)
+        for entry in self._entries:
+            if entry.destination in _CALLING_CODES:
+                sharing[entry.destination].add(self._country(entry.row))
+        for entry in self._entries:
+            if len(sharing.get(entry.destination, ())) > 1 and (country := self._country(entry.row)):
+                yield entry._replace(destination=country)
+            else:
+                yield entry
+
+    def _one_price_each(self, entries: Iterable[_Entry]) -> tuple[Prices, list[str]]:
+        """Rows for one destination may differ if they describe different things. The dearest then counts."""
+        chosen: dict[str, _Entry] = {}
+        several = set()
+        for entry in sorted(entries, key=lambda entry: entry.is_alias):
+            earlier = chosen.setdefault(key := dated(entry.destination, entry.since), entry)
+            if earlier.price == entry.price or entry.price == NO_COVERAGE or entry.is_alias > earlier.is_alias:
+                continue
+            if earlier.price != NO_COVERAGE:
+                if self._description(entry.row) == self._description(earlier.row):
+                    kind = "prefix " * entry.destination.isdecimal()
+                    costs = f"costs {entry.price:f} here and {earlier.price:f} on line {earlier.row.line}"
+                    self._complain(entry.row, f"{kind}{entry.destination} {costs}; remove one")
+                several.add(split_key(key)[0])
+            if earlier.price == NO_COVERAGE or entry.price > earlier.price:
+                chosen[key] = entry
+        return {key: entry.price for key, entry in chosen.items()}, sorted(several)
+
+    def _description(self, row: Row) -> list[str]:
+        where = self._where
+        return [row.cell(column) for column in (*self._header.descriptions, *where.countries, where.network, where.mnc)]
+
+    def _leave_out(self, row: Row, why: str) -> None:
+        self._left_out.append(f"line {row.line}: {why}: {', '.join(filter(None, row.cells))[:100]}")
+
+    def _complain(self, row: Row, problem: str) -> None:
+        self._problems.append(f"{self._header.sheet.source}, line {row.line}: {problem}.")
 
 
-def _has_prefix(row: _Row, columns: list[int]) -> bool:
-    return any(_looks_numeric(row.cell(column)) for column in columns)
+def _ask_about_delivery(header: Header, rows: list[Row]) -> None:
+    for column in header.on_delivery:
+        if charged := next((row for row in rows if re.search("[1-9]", row.cell(column))), None):
+            raise OperatorError(
+                f"{header.sheet.source}, line {charged.line}: {header.row.cell(column)!r} is not 0, so the price could "
+                f"be that or {header.row.cell(header.price)!r}. A segment has one price: choose with --price-column."
+            )
 
 
-def _looks_numeric(cell: str) -> bool:
-    return re.match(r"[+(]*\s*\d", cell) is not None
-
-
-def _is_entry(row: _Row, header: _Header) -> bool:
-    """Whether a row might hold a price. Blank rows, repeated headers, totals and notes in words do not."""
-    if row.line <= header.row.line or row.cells == header.row.cells:
-        return False
-    if not _looks_numeric(row.cell(header.prefix)) and any(_words(cell) in _TOTALS for cell in row.cells):
-        return False
-    if any("\n" in cell and re.search(rf"\n.*\d.*[{_SEPARATORS}].*\d", cell) for cell in row.cells):
-        return True
-    has_amount = re.search(r"\d", row.cell(header.price)) and not re.search(r"[^\W\d]{4}", row.cell(header.price))
-    in_one_cell = re.match(rf"(.*[{_SEPARATORS}])?[+\s]*\d+\s*[{_SEPARATORS}].*\d", " ".join(row.cells))
-    return bool(_looks_numeric(row.cell(header.prefix)) or has_amount or in_one_cell) and not row.cell(0).startswith(
-        "#"
+def _is_other_service(row: Row, header: Header) -> bool:
+    """As in `Inbound SMS` or `Outbound MMS - Orange`. What follows the dash is a name, which may hold any word."""
+    names = r".*\b(network|operator|carrier|destination)\b.*"
+    return any(
+        re.fullmatch(OTHER_SERVICE, words(row.cell(column)[:200].partition(" - ")[0]))
+        and not re.fullmatch(names, words(header.row.cell(column)))
+        for column in header.descriptions
     )
 
 
-def _check_shape(row: _Row, header: _Header) -> None:
-    if any(re.search(rf"\n.*\d.*{re.escape(header.separator)}.*\d", cell) for cell in row.cells):
+def _is_entry(row: Row, header: Header) -> bool:
+    """Whether a row might hold a price. Blank rows, repeated headers, totals and notes in words do not."""
+    filled = [cell for cell in row.cells if cell]
+    if row.line <= header.row.line or not filled or row.cells == header.row.cells or row.cells[0].startswith("#"):
+        return False
+    where, price = header.where, row.cell(header.price)
+    if any(re.match(r"[+(]*\s*\d", row.cell(c)) for c in (*where.prefixes, where.network, where.mcc)):
+        return True
+    if any(words(cell) in _TOTALS for cell in (row.cells if where.prefixes else filled[:1])):
+        return False
+    if any("\n" in cell and re.search(rf"\n.*[{SEPARATORS}].*\d", cell) for cell in filled):
+        return True
+    has_amount = re.search(r"\d", price) and not re.search(r"[^\W\d]{4}", price)
+    has_country = len(filled) > 1 and any(country_named(row.cell(column)) for column in where.countries)
+    in_one_cell = re.match(rf"(.*[{SEPARATORS}])?([+\s]*\d+\s*|[A-Z]{{2}})[{SEPARATORS}].*\d", " ".join(filled)[:500])
+    return bool(has_amount or has_country or in_one_cell)
+
+
+def _check_shape(row: Row, header: Header) -> None:
+    if not (separator := header.sheet.separator):
+        return
+    if any("\n" in cell and re.search(rf"\n.*{re.escape(separator)}.*\d", cell) for cell in row.cells):
         raise ValueError("a quoted cell runs on into the next rows; look for a lone quotation mark")
     width, price, following = len(header.row.cells), row.cell(header.price), row.cell(header.price + 1)
-    spills = len(row.cells) > width or not header.row.cell(header.price + 1) or price == "0"
-    if header.separator == "," and price.isdecimal() and following.isdecimal() and spills:
+    spills = (
+        len(row.cells) > width or not header.row.cell(header.price + 1) or (price == "0" and not header.on_delivery)
+    )
+    if separator == "," and price.isdecimal() and following.isdecimal() and spills:
         raise ValueError(
             f"a comma splits the price {price},{following}; write {price}.{following}, or put it in quotes"
         )
     if any(row.cells[width:]):
-        raise ValueError(f"the row has more cells than the header; quote any cell that holds {header.separator!r}")
-
-
-def _check_currency(currency: str, line: int, seen: dict[str, int]) -> None:
-    if currency and currency not in seen:
-        seen[currency] = line
-        first = next(iter(seen))
-        if first != currency:
-            raise ValueError(f"this price is in {currency}, but line {seen[first]} is in {first}; use one currency")
+        raise ValueError(f"the row has more cells than the header; quote any cell that holds {separator!r}")
