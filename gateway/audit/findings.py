@@ -7,7 +7,7 @@ from msgspec import Struct, field
 Severity = Literal["critical", "warning", "info"]
 CheckName = Literal[
     "kafka", "database", "nodes", "rebalancer", "connections", "spark", "topics", "partitions", "racks", "balance",
-    "leaders", "exporter", "lag", "retention", "dead-letters", "providers", "canary", "overload", "disk",
+    "leaders", "exporter", "lag", "retention", "dead-letters", "providers", "canary", "overload", "disk", "credit",
 ]  # fmt: skip
 Verdict = Literal["passed", "warning", "critical", "skipped"]
 

@@ -6,10 +6,11 @@ from contextlib import closing, contextmanager
 from confluent_kafka import KafkaException
 
 from gateway.audit import lag
+from gateway.audit.accounts import recent_entries, stored_accounts
 from gateway.audit.addresses import exporter_urls, is_embedded
 from gateway.audit.brokers import describe_brokers, leader_epochs
 from gateway.audit.canary import send_canary
-from gateway.audit.checks import brokers, callbacks, canary, capacity, cluster, providers, queues
+from gateway.audit.checks import brokers, callbacks, canary, capacity, cluster, credit, providers, queues
 from gateway.audit.drift import topic_drift
 from gateway.audit.facts import Brokers, CanaryResult, Cluster, Position, Scrape
 from gateway.audit.findings import Audit, CheckName, Counters, Figures, Finding, gravest_first, verdicts
@@ -110,6 +111,9 @@ class _AuditRun:
             self._note(brokers.check_drift(topic_drift(kafka, config)))
         found = describe_brokers(kafka, config)
         self._judge_brokers(kafka, found)
+        entries = []
+        with self.checking("credit"):
+            entries = recent_entries(kafka, config)
         with closing(Listener(kafka)) as listener:
             earlier = listener.look()
             self._judge_database(earlier.config)
@@ -127,6 +131,10 @@ class _AuditRun:
             self._judge_queues(kafka, later, found, positions, began)
         self._judge_traffic(scrapes, found)
         self._judge_providers(later)
+        with self.checking("credit"):
+            accounts = stored_accounts(kafka, config)
+            self._note(credit.check_entries(config, entries, accounts))
+            self._note(credit.check_limits(config, accounts, later.now_ms))
         with self.checking("dead-letters"):
             self._note(queues.check_dead_letters(len(dead_letters(kafka))))
 

@@ -85,9 +85,9 @@ class Kafka:
         if error := next(filter(None, errors), None):
             raise OperatorError(f"Kafka did not confirm a write to {records[0][0]}: {error.str()}.")
 
-    def read(self, topic: str, *, last: int | None = None) -> Iterator[Message]:
-        """The records of partition 0 up to its present end, or only the `last` so many."""
-        return (record for record in self.follow(topic, last, 0) if record is not None)
+    def read(self, topic: str, *, last: int | None = None, partition: int = 0) -> Iterator[Message]:
+        """The records of a partition up to its present end, or only the `last` so many."""
+        return (record for record in self.follow(topic, last, 0, partition) if record is not None)
 
     def read_compacted(self, topic: str) -> dict[bytes, bytes]:
         """The latest value of each key in partition 0, in the order of those values' writing.
@@ -123,7 +123,7 @@ class Kafka:
                     return
         raise _unanswered(topic)
 
-    def follow(self, topic: str, last: int | None, follow_s: float) -> Iterator[Message | None]:
+    def follow(self, topic: str, last: int | None, follow_s: float, partition: int = 0) -> Iterator[Message | None]:
         """Yields what `read` does, then None to mark the end, then the records that arrive within `follow_s`.
 
         Test for the mark with `is None`: a record that has no value is falsy too.
@@ -133,8 +133,8 @@ class Kafka:
         with closing(self._consumer()) as consumer:
             start = OFFSET_BEGINNING
             if last is not None:
-                start = max(0, self.end_offsets([(topic, 0)], _TIMEOUT_S)[topic, 0] - last)
-            consumer.assign([TopicPartition(topic, 0, start)])
+                start = max(0, self.end_offsets([(topic, partition)], _TIMEOUT_S)[topic, partition] - last)
+            consumer.assign([TopicPartition(topic, partition, start)])
             until = None
             while until is None or monotonic() < until:
                 message = consumer.poll(_TIMEOUT_S if until is None else 0.05)

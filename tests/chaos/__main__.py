@@ -44,6 +44,7 @@ async def main(faults, mutation):
             counts = await run.round_trip()
             differences = await run.report_differences()
         print(f"\nWith {cluster.title}: {', '.join(f'{count:,} {name}' for name, count in counts.items())}.")
+        print(f"The prepaid customer: {', '.join(f'{n:,} {name}' for name, n in run.traffic.payer.totals.items())}.")
         print(f"The report: {'; '.join(differences) or 'equal to what the customer and the providers counted'}.")
         if differences or any(map(counts.get, ROUND_TRIP_FAULTS)) or any(o.broken or o.missed for o in outcomes):
             failed = True

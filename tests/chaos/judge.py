@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from gateway.simulator.esme import whole_texts
 from gateway.smpp.constants import ESM_UDH, Status
 from gateway.text.udh import read_header
+from tests.chaos.payer import PAID_PART
 
 _NAME = re.compile(rb"m(\d+)/(\d+) ")
 _TEMPORARY = {Status.QUEUE_FULL, 503}
@@ -58,6 +59,7 @@ class Judge:
         self._traffic = traffic
         self._read = dict.fromkeys(traffic.smscs, 0)
         self._arrivals = {}  # (message, part) -> [(provider, time, concatenation reference)]
+        self._paid = {}  # the same for the prepaid customer
         self._faults = []  # (time, "invented" or "corrupted")
         self.detours = {}  # provider -> another that its messages may be routed to
 
@@ -116,9 +118,14 @@ class Judge:
     def carried(self):
         """provider -> the messages and segments that it got, each counted where its first copy came."""
         self.read()
-        firsts = {part: min(arrivals, key=lambda a: a[1])[0] for part, arrivals in self._arrivals.items()}
+        every = self._arrivals | {((number, "paid"), part): found for (number, part), found in self._paid.items()}
+        firsts = {part: min(arrivals, key=lambda a: a[1])[0] for part, arrivals in every.items()}
         messages = Counter(provider for (_, part), provider in firsts.items() if part == 0)
         return {provider: (messages[provider], count) for provider, count in Counter(firsts.values()).items()}
+
+    def paid_segments(self):
+        """By the number of the prepaid customer's message: how many of its segments a provider accepted."""
+        return Counter(number for number, _ in self._paid)
 
     def _since(self, first):
         return enumerate(self._traffic.sent[first:], first)
@@ -131,6 +138,10 @@ class Judge:
     def _note(self, provider, submit):
         m = submit.message
         place, _, start = read_header(m.data) if m.esm_class & ESM_UDH else (None, b"", 0)
+        if paid := PAID_PART.match(m.data, start):
+            if not submit.status:
+                self._paid.setdefault(tuple(map(int, paid.groups())), []).append((provider, submit.at))
+            return
         named = _NAME.match(m.data, start)
         number, part = map(int, named.groups()) if named else (-1, 0)
         if not 0 <= number < len(self._traffic.sent) or part >= len((sent := self._traffic.sent[number]).pieces):

@@ -97,7 +97,9 @@ class Run:
         story = Story(self.rig, self.traffic, self.judge, await self.rig.owners())
         span = await self.flow(lambda: fault.act(story), 10 if mutation else 60)
         self._delivered_to_others += story.delivered_to_others
-        return assess(fault, story, self.judge.verdict(*span, silent_is_unused=story.silent_is_unused))
+        verdict = self.judge.verdict(*span, silent_is_unused=story.silent_is_unused)
+        story.failures += await self.traffic.payer.audit(self.judge, 0 if mutation else 60)
+        return assess(fault, story, verdict)
 
     async def round_trip(self):
         """A message of which only some parts were acknowledged ends when assembly gives up on it."""
@@ -121,7 +123,7 @@ class Run:
             problems += [f"{names} counted {counted}, and the report {billed}"] * (billed != counted)
         told_delivered = sum(s.acknowledged and "DELIVRD" in self.traffic.receipts.get(s.ids[0], ()) for s in sent)
         unacknowledged = sum(not s.acknowledged and self.judge.is_whole(n, s) for n, s in enumerate(sent))
-        delivered = found.outcomes.get("delivered", 0) - self._delivered_to_others
+        delivered = found.outcomes.get("delivered", 0) - self._delivered_to_others - len(self.judge.paid_segments())
         if delivered != told_delivered + unacknowledged:
             problems.append(f"the customer counted {told_delivered} + {unacknowledged}, and the report {delivered}")
         return problems

@@ -21,10 +21,10 @@ from gateway.registry.store import published_config
 from gateway.runtime.clock import monotonic
 from gateway.runtime.link import BindFailed
 from gateway.simulator.esme import Esme, text_messages
-from gateway.simulator.smsc import Smsc
 from gateway.smpp.codec import decode_short_message
 from gateway.smpp.receipts import is_receipt, parse_receipt
 from tests.chaos.http_provider import BalancedKannel
+from tests.chaos.payer import ChoosySmsc, Payer
 
 RATE = 300
 PROVIDERS = [f"p{number}" for number in range(6)]
@@ -65,7 +65,7 @@ class Traffic:
     def __init__(self, rig):
         self.rig, self.password = rig, secrets.token_hex(4)
         self.rate = RATE
-        self.smscs = {name: Smsc() for name in PROVIDERS}
+        self.smscs = {name: ChoosySmsc() for name in PROVIDERS}
         self._http_ports = [rig.layout.node_ports(node + 1)[1] for node in range(rig.layout.nodes)]
         self.smscs[HTTP_PROVIDER] = BalancedKannel(self._http_ports)
         self.allowed_binds = dict.fromkeys(PROVIDERS, 1)
@@ -75,13 +75,14 @@ class Traffic:
         self.flowing = False
         self._binds, self._tasks = {}, set()
         self._turn = itertools.count()
+        self.payer = Payer(self, PROVIDERS[:-1])
 
     async def start(self):
         for smsc in self.smscs.values():
             await smsc.start()
         customer = Customer(name="chaos", password=self.password, numbers=[SENDER], deliver_by="smpp")
         routes = [Route(name=name, prefix=f"4477{name[1]}", providers=[name]) for name in PROVIDERS]
-        await self.configure(customer, *map(self.provider, PROVIDERS), *routes)
+        await self.configure(customer, self.payer.entry, *map(self.provider, PROVIDERS), *routes)
         await self.rig.owners()
         config = await asyncio.to_thread(lambda: published_config(Kafka(self.rig.settings)))
         self.smscs[HTTP_PROVIDER].reply_url = callback_addresses(
@@ -92,11 +93,13 @@ class Traffic:
         for node in range(1, self.rig.layout.nodes + 1):
             self._spawn(self._stay_bound(node))
         self._spawn(self._send_forever())
+        await self.payer.start(self._spawn)
 
     async def stop(self):
         for task in self._tasks:
             task.cancel()
         await self._http.close()
+        await self.payer.stop()
         for bind in self._binds.values():
             bind.close("the run is over")
         for name in set(PROVIDERS) - {HTTP_PROVIDER}:

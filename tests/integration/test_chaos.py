@@ -28,6 +28,7 @@ async def test_the_promises_hold_under_faults(tmp_path):
         counts = await run.round_trip()
         assert [name for name in ROUND_TRIP_FAULTS if counts[name]] == []
         assert min(counts["ids"], counts["replies"]) > 100
+        assert all(run.traffic.payer.totals[what] for what in ("messages charged", "refunded", "refused for credit"))
 
 
 @pytest.mark.long

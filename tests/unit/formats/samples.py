@@ -1,5 +1,6 @@
 """One value of each versioned record. Neighbouring fields differ, so that a swap cannot go unseen."""
 
+from gateway.billing import records as b
 from gateway.cluster.signals import (
     About,
     Deployment,
@@ -89,7 +90,22 @@ FRAME = Frame(
     at_us=5, protocol="smpp", client=("::1", 9), server=("::1", 2775), from_client=True, sent=True, data=b"pdu"
 )
 
+OWNED = {"customer": "clinic", "generation": 1}
+TOP_UP = b.TopUp(**OWNED, amount=2, currency="EUR", reference="bank 17", author="finance", at=AT)
+PAID_FOR = {"message_id": "m1", "accepted_at": AT + 1, "destination": "447700900123", "segments": 3, "currency": "EUR"}
+REFUND = b.Refund(**OWNED, **PAID_FOR, amount=2, charge=4, reason="no_route", at=AT, stamp=r.Stamp("events0", 5))
+ENTRY = b.Entry(**PAID_FOR, number=4, kind="charge", at=AT, amount=-2, balance=5, reference="why", author="finance")
+ACCOUNT = b.Account(
+    next_offset=1, entries=2, at=AT, purses={"EUR": b.Purse(topped_up=3, charged=4, refunded=5)},
+    today=b.Usage(messages=6, money=7), today_by_country={"GB": b.Usage(messages=8, money=9)},
+)  # fmt: skip
+
 SAMPLES = {
+    "top-up/1": (b.decode_account_record, TOP_UP),
+    "refund/1": (b.decode_account_record, REFUND),
+    "entries/1": (b.decode_entries, b.Entries(**OWNED, entries=[ENTRY])),
+    "account/1": (b.decode_account, ACCOUNT),
+    "reference/1": (b.decode_reference, b.Reference(offset=7, top_up=TOP_UP)),
     "message/1": (r.decode_message, MESSAGE),
     "fragment/1": (r.decode_fragment, FRAGMENT),
     "tick/1": (r.decode_fragment, r.Tick()),

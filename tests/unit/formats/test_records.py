@@ -3,6 +3,7 @@
 import pytest
 from msgspec import Struct, msgpack
 
+from gateway.billing import records as billing
 from gateway.cluster import signals
 from gateway.delivery import relay_records
 from gateway.kafka.topics import Topics
@@ -62,6 +63,7 @@ def test_every_versioned_record_has_golden_bytes():
         value
         for module in (
             records,
+            billing,
             traces,
             signals,
             backlog,
