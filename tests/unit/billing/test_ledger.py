@@ -1,11 +1,12 @@
 import json
 
 import pytest
+from msgspec import msgpack
 
 from gateway.billing.records import DAY_MS
 from gateway.delivery.calls import Context
 from gateway.delivery.styles import STYLES
-from gateway.model.charges import Cap, Limits
+from gateway.model.charges import Cap, Charge, Limits
 from gateway.model.money import MAX_UNITS, format_amount, parse_amount
 from gateway.model.records import REWOUND, Part, Stamp, decode_delivery, encode
 from tests.unit.billing.books import PRICE, TOPICS, Books, Owner, priced, top_up
@@ -125,3 +126,9 @@ def test_after_a_lost_tail_new_records_at_old_offsets_are_charged():
     owner.route()
     owner.flush()
     assert ([m.id for m in books.sent()], balances(books)) == (["lost", "new"], ["1.00", "0.93", "0.86"])
+
+
+def test_the_charge_that_a_stored_message_carries_is_read_with_the_same_meaning():
+    limits = Limits(floor=-4, low=5, cap=Cap(messages=6, money=7), country="GB", country_cap=Cap(messages=8, money=9))
+    stored = bytes.fromhex("9501a3455552020395fc05920607a24742920809")
+    assert msgpack.decode(stored, type=Charge) == Charge(price=1, currency="EUR", segments=2, number=3, limits=limits)
