@@ -18,6 +18,9 @@ Kind = Literal["smpp", "kannel", "jasmin", "twilio", "http"]
 Feature = Literal["unicode", "long", "binary", "flash", "udh"]
 Meaning = Literal["accepted", "throttled", "retry", "refused", "unanswered", "unavailable", "bad_login"]
 
+# The query of the get-url by which a Kannel gives us its replies. It fills in the escape codes.
+KANNEL_REPLY_QUERY: Final = "?from=%p&to=%P&coding=%c&udh=%u&data=%b&smsc=%i"
+
 _PLACEHOLDERS: Final = (*MESSAGE_PLACEHOLDERS, *ACCOUNT_PLACEHOLDERS)
 _OUR_HEADERS: Final = ("host", "content-length", "transfer-encoding", "connection", "accept-encoding", "upgrade")
 

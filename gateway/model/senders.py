@@ -14,13 +14,16 @@ _MAX_SHORT_CODE = 8
 # The characters that ASCII and the GSM basic table share, less those that handsets show differently.
 _NAME = re.compile(r"[A-Za-z0-9 !\"#%&'()*+,./:;<=>?_@$-]{1,11}")
 _NUMBER = re.compile(r"\+?[0-9\s().-]+")
+_NATIONAL = re.compile(r"0[1-9][0-9]{7,13}")  # a modem's or a domestic carrier's sender is often written so
 # Pairs of TON and NPI (SMPP 5.2.5 and 5.2.6).
 _SHORT_CODE, _INTERNATIONAL, _ALPHANUMERIC = (0, 1), (1, 1), (5, 0)
 
 
 def _sender(typed: str) -> str:
-    """A name or a short code as it is, and a number with its plus."""
+    """A name, a short code or bare national digits as they are, and another number with its plus."""
     if typed.isascii() and typed.isdecimal() and len(typed) <= _MAX_SHORT_CODE:
+        return typed
+    if _NATIONAL.fullmatch(typed):
         return typed
     if len(typed) <= _MAX_TYPED and _NUMBER.fullmatch(typed):
         try:

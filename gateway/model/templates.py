@@ -14,7 +14,7 @@ Value = str | int | bool
 ACCOUNT_PLACEHOLDERS: Final = ("username", "password", "basic_auth")
 MESSAGE_PLACEHOLDERS: Final = (
     "to", "to_plus", "from", "text", "hex", "base64", "udh", "coding", "unicode", "flash", "segments",
-    "validity_seconds", "validity_minutes", "reference", "receipt_url",
+    "validity_seconds", "validity_minutes", "reference", "receipt_url", "requested",
 )  # fmt: skip
 
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_][A-Za-z0-9_]*)\}")

@@ -182,6 +182,7 @@ class Api(ABC):
             "validity_seconds": call.validity_s,
             "validity_minutes": minutes(call.validity_s),
             "reference": call.reference,
+            "requested": call.message.routing.provider if call.message.routing else "",
             "receipt_url": receipts and f"{receipts}?reference={call.reference}",
         }
 

@@ -8,7 +8,9 @@ import re
 from collections.abc import Iterator
 
 from gateway.model.config import Provider
-from gateway.model.http_api import Meaning
+from gateway.model.http_api import KANNEL_REPLY_QUERY, Meaning
+from gateway.model.records import Routing
+from gateway.model.routing_keys import MAX_LABEL
 from gateway.providers.http import incoming
 from gateway.providers.http.api import Api, Call, Reading, minutes
 from gateway.providers.http.incoming import Callback, as_text
@@ -25,7 +27,6 @@ _CODINGS = {alphabets.GSM: 0, alphabets.BINARY: 1, alphabets.UCS2: 2}
 _DLR_MASK = 1 | 2 | 4 | 16
 # Kannel fills in these escape codes when it calls us.
 _RECEIPT_QUERY = "&type=%d&answer=%A"
-_REPLY_QUERY = "?from=%p&to=%P&coding=%c&udh=%u&data=%b"
 # 34 is not in its manual: it adds 32 to the 2 of a message that expired.
 _REPORTS = {"1": "DELIVRD", "2": "UNDELIV", "34": "EXPIRED", "4": "ENROUTE", "8": "ACCEPTD", "16": "REJECTD"}
 _REFUSALS = {"0x0A": "invalid_sender", "0x0B": "invalid_destination"}
@@ -80,7 +81,7 @@ class Kannel(Api):
         yield self._receipt(fields, now_ms) if callback.subject == "receipts" else self._reply(fields, now_ms)
 
     def reply_address(self) -> str:
-        return super().reply_address() + _REPLY_QUERY
+        return super().reply_address() + KANNEL_REPLY_QUERY
 
     def _get(self, fields: dict[str, str | bytes | int], call: Call | None) -> Request:
         headers, parameters = self.extras(call)
@@ -113,7 +114,12 @@ class Kannel(Api):
             raise incoming.BadCallback("a reply without data; set get-url as `heliograph callbacks` shows it")
         if coding in (b"1", b"2"):
             alphabet = alphabets.BINARY if coding == b"1" else alphabets.UCS2
-            return incoming.reply(
+            reply = incoming.reply(
                 self.provider, now_ms, sender=sender, to=to, data=data, data_coding=alphabet, header=header
             )
-        return incoming.text_reply(self.provider, now_ms, sender=sender, to=to, text=as_text(data), header=header)
+        else:
+            reply = incoming.text_reply(self.provider, now_ms, sender=sender, to=to, text=as_text(data), header=header)
+        # Services can tell its modems apart by this, and answer through the same one.
+        if (smsc_id := as_text(fields.get("smsc", b""))) and smsc_id.isprintable() and len(smsc_id) <= MAX_LABEL:
+            reply.message.routing = Routing(provider=smsc_id, optional=True)
+        return reply
