@@ -1,7 +1,9 @@
 """`heliograph import`: turns another gateway's configuration into a file for `apply`."""
 
+import os
 import sys
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,6 +18,30 @@ imports = typer.Typer(no_args_is_help=True, help="Print a file for `apply` from 
 
 def register(app: typer.Typer) -> None:
     app.add_typer(imports, name="import", rich_help_panel="Configure")
+
+
+@imports.command()
+def kannel(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="kannel.conf, and opensmppbox's file if it has one.")
+    ],
+    remaining: Annotated[
+        Path | None, typer.Option(help="Where to save the file of the Kannel that keeps the modems.")
+    ] = None,
+    node_url: Annotated[str | None, typer.Option(help="Where HTTP providers reach the nodes' HTTP port.")] = None,
+) -> None:
+    """Import Kannel's connections, users, services and routing. What is left over is listed on standard error."""
+    from gateway.registry.importers.kannel import LOCAL_NODE, import_kannel
+
+    if remaining and remaining.exists():
+        raise OperatorError(f"{remaining} exists already. Remove it, or name another file.")
+    draft = import_kannel(files, node_url or LOCAL_NODE)
+    if remaining and draft.side_files:
+        with open(remaining, "x", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.writelines(draft.side_files.values())
+    elif remaining:
+        draft.notes.remark(f"No Kannel needs to remain, so {remaining} was not written.")
+    print_draft(draft)
 
 
 def print_draft(draft: "Draft") -> None:

@@ -116,7 +116,13 @@ class Draft:
             yaml.dump({n: e}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10**6)
             for n, e in filled.items()
         )
-        return "\n".join(sections)
+        return "\n".join([*sections, *(_as_comment(name, text) for name, text in self.side_files.items())])
+
+
+def _as_comment(name: str, text: str) -> str:
+    lines = [f"This is {name}. Save it without the # that begins each line.", "", *text.rstrip("\n").split("\n")]
+    # YAML knows more line breaks than \n, after which a comment would end.
+    return "".join(f"# {''.join(c if c.isprintable() else ' ' for c in line)}".rstrip() + "\n" for line in lines)
 
 
 def check_file(text: str) -> Config:

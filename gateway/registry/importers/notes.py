@@ -72,20 +72,16 @@ class Notes:
 
     def report(self) -> list[str]:
         """The lines for standard error. They may hold control characters from the input."""
-        notes, lines = self.listed, []
-        if notes:
-            marked = sum(note.matters for note in notes)
-            lines.append(
-                f"Not carried over as it is: {len(notes)}. Those marked ! ({marked}) change who may send, or where messages go."
-            )
-        for origin, advice, matters in notes:
-            lines.append(f"{'!' if matters else ' '} {origin.file}, line {origin.line}: {origin.key}: {advice}")
+        spelt = [(n.matters, f"{n.origin.file}, line {n.origin.line}: {n.origin.key}: {n.advice}") for n in self.listed]
+        marked = (text for matters, text in spelt if matters)
+        lines = _paragraph("Check these, which may change who may send or where messages go:", marked, mark="!")
+        lines += _paragraph("Not carried over, or not exactly:", (text for matters, text in spelt if not matters))
         lines += _paragraph("Set on every node:", (f"{k}={','.join(v)}" for k, v in self._settings.items()))
         lines += _paragraph(
             "Callbacks to private networks are refused unless every node allows them:", self._allowances()
         )
         lines += _paragraph("Also:", self._remarks)
-        return lines or ["Everything was carried over."]
+        return lines[1:] or ["Everything was carried over."]
 
     def _allowances(self) -> list[str]:
         lines = [f"HELIOGRAPH_CALLBACK_NETWORKS={','.join(map(str, self._networks))}"] if self._networks else []
@@ -96,6 +92,6 @@ class Notes:
         return lines
 
 
-def _paragraph(heading: str, items: Iterable[str]) -> list[str]:
-    body = [f"  {item}" for item in items]
+def _paragraph(heading: str, items: Iterable[str], mark: str = " ") -> list[str]:
+    body = [f"{mark} {item}" for item in items]
     return ["", heading, *body] if body else []
