@@ -37,7 +37,7 @@ _ADVICE = (
     ("smsbox", "reply-*", "a failed call is repeated, and no such text is sent; nothing to do", False),
     ("smsbox", "sendota-url xmlrpc-url", "only sendsms is offered; change the applications that use this", True),
     ("smsbox", "global-sender mo-recode sendsms-chars immediate-*", "no user or service needs it", False),
-    ("smsbox-route", "*", "every reply now goes to the one list of services; use to_prefixes and providers there", True),
+    ("smsbox-route", "*", "all replies now go to one list of services; use to_prefixes and providers there", True),
     ("smsc-route", "*", "write it as a route, by customer, sender and prefix", True),
     ("smsc", "reroute*", "replies are not sent on to a provider; give them to a service that does it", True),
     ("smsc", "my-number", "a reply keeps the recipient that the provider gives; check what services expect", True),
