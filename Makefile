@@ -3,7 +3,7 @@ INSTALLED := .venv/.installed
 HELIOGRAPH_HOME ?= .demo
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: help install demo test unit lint tools test-long test-floors chaos fuzz bench constraints java
+.PHONY: help install demo test unit lint tools test-long test-floors chaos differential fuzz bench constraints java
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/  make \1|\2/p' Makefile | awk -F'|' '{printf "%-20s %s\n", $$1, $$2}'
@@ -33,6 +33,9 @@ test-floors: $(INSTALLED) ## The unit tests, on the lowest version of each depen
 
 chaos: tools ## Faults under load; ARGS names some of them
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+differential: tools ## Kannel and Heliograph get the same traffic; CASES and SEED choose it
+	CASES=$${CASES:-5000} $(BIN)/pytest tests/integration/flow/test_kannel.py -k agree --timeout 1800 $(ARGS)
 
 fuzz: $(INSTALLED) ## Coverage-guided fuzzing of the parsers; ARGS names some of them, or --seconds N
 	@$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt -e '.[fuzz]'

@@ -18,7 +18,11 @@ _SAR = (c.TLV_SAR_REFERENCE, c.TLV_SAR_TOTAL, c.TLV_SAR_NUMBER)
 def receipt_body(receipt: CustomerReceipt) -> bytes:
     state = RECEIPT_STATES[receipt.status] if receipt.is_final else "ENROUTE"
     error, id_ = ERROR_NUMBERS.get(receipt.error, 0), smpp_id(receipt.id)
+    copied = receipt.report  # of the receipts that go to binds, only a copy of a provider's has one
+    id_ = id_ if copied is None else copied.provider_id
     m = build_receipt(receipt.destination, receipt.source, id_, state, error, receipt.accepted_at, receipt.done_at)
+    if copied is not None and copied.text:
+        m.data = copied.text.encode("latin-1")[:254]
     if receipt.address_types is not None:
         m.destination_ton, m.destination_npi, m.source_ton, m.source_npi = receipt.address_types
     else:

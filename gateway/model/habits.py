@@ -138,6 +138,7 @@ class Habits(Peer):
     unmarked_receipts: bool = False  # it sends receipts with the esm_class of a reply, and no TLVs
     keep_receipt_text: bool = False  # for the dialects' callbacks, which otherwise get the conventional text
     intermediate_receipts: Literal["ask", "never-ask", "final"] = "ask"
+    copy_receipts_to: Name | None = None  # the customer as which the account's former gateway binds
     replies_to: Name | None = None  # the customer that gets replies to a number that nobody owns
 
     @model_validator(mode="after")

@@ -6,11 +6,12 @@ from gateway.kafka.topics import Topics
 from gateway.model.addresses import reply_address
 from gateway.model.config import Provider
 from gateway.model.records import DeadLetter, Reported, encode
+from gateway.providers.receipt_copies import copy_of
 from gateway.providers.transport import Arrival, Reply
 from gateway.queues.effects import Effects
 from gateway.routing.live import LiveConfig
 from gateway.routing.parts import fragment_record
-from gateway.routing.return_path import events_partition
+from gateway.routing.return_path import Way, delivery_record, events_partition
 from gateway.runtime import metrics
 from gateway.runtime.settings import Settings
 
@@ -34,6 +35,10 @@ class Inbound:
         for arrival in arrivals:
             if isinstance(arrival, Reported):
                 effects.events.append(arrival)
+                if customer := provider.copy_receipts_to:
+                    config = self._live.config
+                    copy = copy_of(arrival, provider, config.generation(customer))
+                    effects.writes.append(delivery_record(self._topics, config, customer, Way.SMPP, copy))
             elif isinstance(arrival, Reply):
                 self._add_reply(provider, arrival, effects)
             else:

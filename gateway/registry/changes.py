@@ -193,9 +193,10 @@ def _peer_problems(config: Config, document: Document) -> list[str]:
                 why = f"{number} already belongs to {owners[number]}; a number can have one customer"
                 problems.append(document.locate(("customers", name, "numbers"), why))
     for name, provider in config.providers.items():
-        if provider.replies_to and provider.replies_to not in config.customers:
-            why = f"there is no customer {provider.replies_to}; name another, or remove this key"
-            problems.append(document.locate(("providers", name, "replies_to"), why))
+        for key in ("replies_to", "copy_receipts_to"):
+            if (named := getattr(provider, key)) and named not in config.customers:
+                why = f"there is no customer {named}; name another, or remove this key"
+                problems.append(document.locate(("providers", name, key), why))
     for name, entry in document.entries["providers"].items():
         if entry.speaks_http and not entry.password.isprintable():
             problems.append(document.locate(("providers", name, "password"), "remove its line break or control code"))

@@ -18,6 +18,7 @@ def shared_platform(tmp_path_factory):
         assembly_timeout_seconds=4,
         receipt_grace_seconds=4,
         store_text=True,
+        status_password="status",
         callback_networks="127.0.0.9/32",  # the rest of loopback stays forbidden
     )
 
