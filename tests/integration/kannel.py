@@ -50,30 +50,30 @@ get-url = "{get_url}"
 """
 
 
-def _listens(port):
+def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-class Kannel:
-    def __init__(self, folder, first_port, *, smsc, name, password, callbacks="", get_url="", window=10):
-        """It takes three ports. `callbacks` is the address that gets its replies, unless `get_url` is given."""
-        get_url = get_url or f"{callbacks}/mo?from=%p&text=%a"
+class Boxes:
+    """The two boxes of the kannel.conf in `folder`, whose admin, smsbox and sendsms ports are in a row."""
+
+    def __init__(self, folder, first_port):
         self.address, self.processes = f"127.0.0.1:{first_port + 2}", []
         self._folder, self._first_port = folder, first_port
-        ports = {"admin": first_port, "box": first_port + 1, "http": first_port + 2, "smsc": smsc}
-        peer = {"name": name, "password": password, "window": window, "get_url": get_url}
-        (folder / "kannel.conf").write_text(_CONFIGURATION.format(folder=folder, **ports, **peer))
+
+    async def start(self, box, port):
+        program = shutil.which(box) or shutil.which(box, path="/usr/sbin")
+        assert program, "This needs Kannel: apt install kannel"
+        with (self._folder / f"{box}.log").open("a") as log:
+            command = [program, "-v", "3", self._folder / "kannel.conf"]
+            self.processes.append(subprocess.Popen(command, stdout=log, stderr=log))
+        await until(lambda: listens(port), 20)
 
     async def __aenter__(self):
         try:
-            for offset, box in enumerate(("bearerbox", "smsbox"), 1):
-                program = shutil.which(box) or shutil.which(box, path="/usr/sbin")
-                assert program, "This needs Kannel: apt install kannel"
-                with (self._folder / f"{box}.log").open("w") as log:
-                    command = [program, "-v", "3", self._folder / "kannel.conf"]
-                    self.processes.append(subprocess.Popen(command, stdout=log, stderr=log))
-                await until(lambda offset=offset: _listens(self._first_port + offset), 20)
+            await self.start("bearerbox", self._first_port + 1)
+            await self.start("smsbox", self._first_port + 2)
         except BaseException:
             await self.__aexit__()
             raise
@@ -83,6 +83,16 @@ class Kannel:
         for process in self.processes:
             process.kill()
             process.wait()
+
+
+class Kannel(Boxes):
+    def __init__(self, folder, first_port, *, smsc, name, password, callbacks="", get_url="", window=10):
+        """It takes three ports. `callbacks` is the address that gets its replies, unless `get_url` is given."""
+        super().__init__(folder, first_port)
+        get_url = get_url or f"{callbacks}/mo?from=%p&text=%a"
+        ports = {"admin": first_port, "box": first_port + 1, "http": first_port + 2, "smsc": smsc}
+        peer = {"name": name, "password": password, "window": window, "get_url": get_url}
+        (folder / "kannel.conf").write_text(_CONFIGURATION.format(folder=folder, **ports, **peer))
 
     @staticmethod
     def path(source, destination, text, **more):

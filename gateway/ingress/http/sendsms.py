@@ -35,6 +35,7 @@ REFUSALS = {
     Reason.COUNTRY_NOT_ALLOWED: (400, "country_not_allowed", DENIED),
     Reason.NO_ROUTE: (403, "no_route", _NOT_ROUTABLE),
     Reason.NUMBER_BARRED: (400, "number_barred", DENIED),
+    Reason.OPTED_OUT: (400, "opted_out", DENIED),
     # Kannel has no answer about money. Clients pause all their sending after its 503, so these are final.
     Reason.NO_CREDIT: (403, "no_credit", _NOT_ROUTABLE),
     Reason.NO_PRICE: (403, "no_price", _NOT_ROUTABLE),

@@ -89,7 +89,7 @@ def fields_of_headers(headers: Mapping[bytes, bytes]) -> Fields:
     """The X-Kannel-* headers, whose names are given in lower case."""
     fields = {field: value.strip() for name, value in headers.items() if (field := _HEADER_FIELDS.get(name))}
     if b"udh" in fields:
-        fields[b"udh"] = _octets(fields[b"udh"])
+        fields[b"udh"] = _header_octets(fields[b"udh"])
     return fields
 
 
@@ -134,13 +134,15 @@ def _fields_of_xml(body: bytes) -> Fields:
     fields = {name: value.strip().encode() for name, value in found if value is not None}
     if numbers := [number.text for number in submit.findall("da/number") if number.text]:
         fields[b"to"] = " ".join(numbers).encode()
-    fields |= {name: _octets(fields[name]) for name in (b"udh", b"text") if name in fields}
+    fields[b"udh"], fields[b"text"] = _header_octets(fields.get(b"udh", b"")), _unescaped(fields.get(b"text", b""))
     declared = re.match(rb"<\?xml[^>]*encoding=[\"']([\w.-]+)", body)
     return {b"coding": b"0", b"charset": declared[1] if declared else b"utf-8"} | fields
 
 
-def _octets(value: bytes) -> bytes:
-    """Outside a query, Kannel takes hexadecimal, and else percent-encoding."""
-    if _HEXADECIMAL.fullmatch(value):
-        return bytes.fromhex(value.decode())
+def _header_octets(value: bytes) -> bytes:
+    """Outside a query, Kannel takes a user data header in hexadecimal too."""
+    return bytes.fromhex(value.decode()) if _HEXADECIMAL.fullmatch(value) else _unescaped(value)
+
+
+def _unescaped(value: bytes) -> bytes:
     return unquote_to_bytes(value.replace(b"+", b" "))

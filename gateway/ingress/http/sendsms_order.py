@@ -285,7 +285,7 @@ def _read_text(text: bytes, charset: bytes | None, asked: int, customer: Custome
             raise misformed("Charset or body", "without a charset, coding=2 takes UTF-16BE, which has an even length")
         return text, alphabets.UCS2
     try:
-        decoded = text.decode(codec_of(charset)) if charset else text.decode()
+        decoded = text.decode(codec_of(charset)) if charset and text else text.decode()
     except UnicodeError as error:
         raise misformed("Charset or body", f"the text is not valid in its charset: {error}") from None
     if asked == _UCS2:
