@@ -21,6 +21,7 @@ STAGES = (
     (None, ("ceiling", "kannel")),
     ({}, ("smpp", "receipts", "http", "batches", "parts", "cpu", "latency", "limits", "priority", "backlog")),
     ({}, ("overload",)),
+    ({}, ("credit",)),
     ({"nodes": 3}, ("scale",)),
     ({"nodes": 3, "callback_networks": "127.0.0.0/8"}, ("size",)),
     ({"airflow": True}, ("idle",)),

@@ -7,6 +7,7 @@ import signal
 from dataclasses import replace
 from statistics import median
 
+from benchmarks.credit import measure_credit
 from benchmarks.overload import measure_overload
 from benchmarks.rivals import NAME, PASSWORD, generator_alone, through_kannel
 from benchmarks.size import Size
@@ -163,6 +164,9 @@ class Bench:
         result = f"{rate:,.0f}/s and {size:.0f} MB, then {big_rate:,.0f}/s and {big_size:.0f} MB"
         met = abs(big_rate / rate - 1) <= 0.2 and abs(big_size / size - 1) <= 0.2
         row(f"A backlog of {self.count:,}, then of {10 * self.count:,}", result, "the same, within 20%", met)
+
+    async def credit(self):
+        await measure_credit(self.ours, self.count, self.runs)
 
     async def overload(self):
         await measure_overload(self.ours, self.count, seconds=180)
