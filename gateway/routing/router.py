@@ -34,6 +34,7 @@ from gateway.runtime import metrics
 from gateway.runtime.clock import wall_ms
 
 _BATCH = 2000
+_CHARGED_A_BATCH = 1000  # which hold the event loop as long
 
 
 def route_message(message: Message, offset: int, table: Table, topics: Topics, effects: Effects, now_ms: int) -> None:
@@ -73,7 +74,7 @@ class Router:
         source = f"{writer}@{table.config.version}"
         if self._ledger and queue.topic == topics.accounts:
             send_on = partial(self._to_provider, source, table, now_ms)
-            return self._ledger.apply_batch(_BATCH, send_on, partial(self._notify, table.config))
+            return self._ledger.apply_batch(_CHARGED_A_BATCH, send_on, partial(self._notify, table.config))
         keyed, is_replies = queue.topic == topics.keyed_messages, queue.topic == topics.replies
         count, limit = 0, REPLIES_A_BATCH if is_replies else _BATCH
         while count < limit and (job := queue.take()) is not None:
