@@ -19,6 +19,7 @@ from gateway.cli import (
     platform,
     prices,
     reports,
+    scheduling,
     trace,
     trials,
 )
@@ -34,6 +35,7 @@ for module in (
     imports,
     callbacks,
     messages,
+    scheduling,
     trace,
     prices,
     reports,

@@ -7,13 +7,14 @@ import typer
 
 from gateway.cli.common import AsJson, print_json, print_table, printable, running_settings
 from gateway.model.errors import OperatorError
-from gateway.runtime.clock import wait_for, wall_ms
+from gateway.runtime.clock import iso_time, wait_for, wall_ms
 
 if TYPE_CHECKING:
+    from gateway.database.engine import Database
     from gateway.tracking.search import MessageView
 
 _UNITS_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
-_TIME_HELP = "ISO 8601 (UTC unless it says otherwise), or an age such as 15m, 2h or 7d."
+TIME_HELP = "ISO 8601 (UTC unless it says otherwise), or an age such as 15m, 2h or 7d."
 
 
 def register(app: typer.Typer) -> None:
@@ -38,6 +39,10 @@ def send(
         bool | None,
         typer.Option(help="Replace look-alike characters if that saves segments. By default as the customer."),
     ] = None,
+    send_at: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Not before this time, such as 2026-01-31T09:00:00+01:00, or in 15m or 2d."),
+    ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait up to a minute for its final status.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -58,6 +63,7 @@ def send(
         traffic_class=traffic_class,
         tlvs=_tlvs(tlv or []),
         transliterate=transliterate,
+        send_at=_send_at(send_at),
     )
     message = messages.send(settings, Kafka(settings), customer, submit)
     if message.replaced and (wait or not as_json):
@@ -73,7 +79,14 @@ def send(
     elif as_json:
         print_json(accepted(message))
     else:
-        typer.echo(f"Accepted as {message.id}, {message.segments} segment{'s' * (message.segments > 1)}.")
+        due = f", scheduled for {iso_time(message.scheduled_at)}" if message.scheduled_at else ""
+        typer.echo(f"Accepted as {message.id}, {message.segments} segment{'s' * (message.segments > 1)}{due}.")
+
+
+def _send_at(text: str | None) -> str | None:
+    if delay := re.fullmatch(r"(?:in |\+)?([0-9]{1,5}) ?([smhd])", text or ""):
+        return iso_time(wall_ms() + int(delay[1]) * _UNITS_MS[delay[2]])
+    return text
 
 
 def _tlvs(options: list[str]) -> dict[str, str]:
@@ -89,22 +102,20 @@ def messages(
     id_: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this message's timeline.")] = None,
     number: Annotated[str | None, typer.Option(help="The sender or the recipient.")] = None,
     customer: str | None = None,
-    status: Annotated[str | None, typer.Option(help="Such as accepted, sent, delivered or undelivered.")] = None,
-    since: Annotated[str | None, typer.Option(help=_TIME_HELP)] = None,
+    status: Annotated[
+        str | None, typer.Option(help="Such as scheduled, accepted, sent, delivered or undelivered.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(help=TIME_HELP)] = None,
     until: Annotated[str | None, typer.Option(help="Like --since.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000)] = 20,
     as_json: AsJson = False,
 ) -> None:
     """Search messages, newest first, or trace one."""
-    from gateway.database.engine import Database
     from gateway.model.numbers import searchable
     from gateway.model.outcomes import STATUSES
-    from gateway.runtime.settings import load_settings
     from gateway.tracking.search import Query, search
 
-    settings = load_settings()
-    if not settings.database_url and not (settings.home / "heliograph.db").exists():
-        raise OperatorError(f"{settings.home} has no database. Choose another --home, or set HELIOGRAPH_DATABASE_URL.")
+    database = message_database()
     if id_ is not None:
         (print_json if as_json else _print_message)(_trace(id_))
         return
@@ -114,11 +125,11 @@ def messages(
         customer=customer,
         number=number and searchable(number),
         status=status,
-        since_ms=_instant(since),
-        until_ms=_instant(until),
+        since_ms=instant(since),
+        until_ms=instant(until),
         limit=limit,
     )
-    page = search(Database(settings.database), query)
+    page = search(database, query)
     if as_json:
         print_json(page.messages)
     elif page.messages:
@@ -133,6 +144,16 @@ def messages(
             typer.echo("There are more: raise --limit, or narrow the search.")
     else:
         typer.echo("No message matches.")
+
+
+def message_database() -> "Database":
+    from gateway.database.engine import Database
+    from gateway.runtime.settings import load_settings
+
+    settings = load_settings()
+    if not settings.database_url and not (settings.home / "heliograph.db").exists():
+        raise OperatorError(f"{settings.home} has no database. Choose another --home, or set HELIOGRAPH_DATABASE_URL.")
+    return Database(settings.database)
 
 
 def _trace(id_: str) -> "MessageView":
@@ -151,7 +172,7 @@ def _trace(id_: str) -> "MessageView":
     return found
 
 
-def _instant(text: str | None) -> int | None:
+def instant(text: str | None) -> int | None:
     from gateway.ingress.http.queries import parse_instant
 
     if text is None:
@@ -161,12 +182,14 @@ def _instant(text: str | None) -> int | None:
     try:
         return parse_instant(text)
     except ValueError:
-        raise OperatorError(f"{text} is not a time. Write {_TIME_HELP}") from None
+        raise OperatorError(f"{text} is not a time. Write {TIME_HELP}") from None
 
 
 def _print_message(m: "MessageView") -> None:
     lines = [
-        f"{m.id}: {m.status}" + (f" ({m.error}: {m.detail})" if m.error else ""),
+        f"{m.id}: {m.status}"
+        + (f" ({m.error}: {m.detail})" if m.error else "")
+        + (f" until {m.send_at}" if m.status == "scheduled" else ""),
         f"{'For' if m.direction == 'in' else 'By'} {m.customer or 'no customer'}, from {m.source} to {m.destination}, "
         f"{m.segments} segment{'s' * (m.segments > 1)}",
         *([] if m.text is None else [f"Text: {m.text}"]),

@@ -37,7 +37,8 @@ def units_of(config: Config, trackers: int) -> list[list[Unit]]:
     ]
     if config.format == 1:  # each customer has a topic of its own
         return groups + [[Unit(kind, name) for name in config.customers] for kind in ("webhook", "receiver")]
-    return [*groups, slots("delivery", "", config.hashed_partitions), [Unit("forwarder")]]
+    hashed = [slots(kind, "", config.hashed_partitions) for kind in ("delivery", "scheduler")]
+    return [*groups, *hashed, [Unit("forwarder")]]
 
 
 def plan(groups: Sequence[Sequence[Unit]], nodes: Sequence[Candidate], previous: Mapping[Unit, str]) -> dict[Unit, str]:

@@ -87,6 +87,13 @@ def parse_status(text: str) -> UnitStatus:
         return UnitStatus(UnitState.UNKNOWN, text)
 
 
+class StopReport(Struct):
+    """How far connections have acted on `message-stops`."""
+
+    settled: int = -1  # they obey the orders up to this offset, and have stored the events of what they sent before
+    unsure: list[str] = []  # but a provider may have these messages, and has not said so
+
+
 class About(Struct):
     """What a heartbeat tells peers and operators, beside ownership."""
 
@@ -105,6 +112,7 @@ class About(Struct):
     disks: list[Disk] = []
     operators: str = ""  # the address that has /metrics, if that is not `http`
     stalls: list[Stall] = []  # the latest long ones
+    stops: StopReport = field(default_factory=StopReport)
     traffic: dict[str, tuple[int, int, int, int]] = {}  # for /status, by provider: see `kannel_figures.Traffic`
 
 

@@ -19,7 +19,7 @@ from gateway.runtime.clock import monotonic
 
 # The newest migration of each series. Knowing them here spares each command the import of Alembic.
 REVISION = "2"
-ADDITION = "1"
+ADDITION = "2"
 MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x48454C494F
 

@@ -73,6 +73,18 @@ aliases = sa.Table(
     sa.Index("aliases_by_time", "accepted_at"),
 )
 
+# The messages that are or were scheduled, with the last time that each was given.
+scheduled = sa.Table(
+    "scheduled",
+    metadata,
+    sa.Column("id", Key, primary_key=True),
+    sa.Column("accepted_at", sa.BigInteger, nullable=False),
+    sa.Column("due_at", sa.BigInteger, nullable=False),
+    sa.Index("scheduled_by_acceptance", "accepted_at"),
+    sa.Index("scheduled_by_time", "due_at"),
+    sqlite_with_rowid=False,
+)
+
 # The segments that providers accepted, under the id with which a receipt will find them.
 provider_ids = sa.Table(
     "provider_ids",

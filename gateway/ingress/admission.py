@@ -14,6 +14,7 @@ from gateway.billing.records import DAY_MS
 from gateway.billing.terms import Terms
 from gateway.ingress.quotas import Quotas
 from gateway.ingress.rates import Rates
+from gateway.ingress.timing import settle_time
 from gateway.model.config import Customer
 from gateway.model.destinations import settle_destination
 from gateway.model.opt_outs import OptOuts
@@ -48,6 +49,7 @@ class Reason(Enum):
     NO_PRICE = auto()  # the destination
     NO_CREDIT = auto()  # what the message costs, and what is left
     DAILY_CAP = auto()  # such as "the daily cap of 500 messages to NG is reached"
+    BAD_SCHEDULE = auto()  # such as "it is more than 35 days ahead"
     UNAVAILABLE = auto()  # why this node takes nothing just now
     RATE_EXCEEDED = auto()  # such as "10 segments a second"
     NO_SENDER = auto()  # the customer's name
@@ -173,12 +175,10 @@ def _complete(customer: Customer, submission: Submission, known: Known) -> tuple
     transliterate = customer.transliterate if submission.transliterate is None else submission.transliterate
     if transliterate and submission.place is None:  # assembly does it for a message in parts
         transliterate_message(message)
-    part = message.parts[0]
+    part, segments = message.parts[0], 1
     if submission.place is not None:
         segments = submission.place.total
-    elif len(part.data) <= _SURELY_ONE_SEGMENT.get(message.coding, 70) and not part.elements:
-        segments = 1
-    else:
+    elif len(part.data) > _SURELY_ONE_SEGMENT.get(message.coding, 70) or part.elements:
         try:
             segments = message.segments = len(splitting.split(part.data, message.coding, len(part.elements)))
         except splitting.TooLong as error:
@@ -207,13 +207,13 @@ def _complete(customer: Customer, submission: Submission, known: Known) -> tuple
 
     message.traffic_class = submission.traffic_class or customer.traffic_class
     if not customer.allow_priority:
-        message.priority = 0  # else the provider would still be asked for it
-        if message.traffic_class == "priority":
-            message.traffic_class = customer.traffic_class
+        _withhold_priority(customer, message)
     if (customer.opt_out or known.opt_outs.for_all) and (
         why := opt_out_refusal(known.opt_outs, known.table, customer, message)
     ):
         return Reason.OPTED_OUT, why
+    if (message.scheduled_at or customer.quiet_hours) and (why := settle_time(customer, message, known.table.config)):
+        return Reason.BAD_SCHEDULE, why
     start = message.scheduled_at or message.accepted_at
     message.expires_at = (
         min(message.expires_at, start + MAX_VALIDITY_MS)
@@ -222,6 +222,12 @@ def _complete(customer: Customer, submission: Submission, known: Known) -> tuple
     )
     terms = known.table.terms.get(customer.name)
     return None if terms is None else _quote(terms, message, segments)
+
+
+def _withhold_priority(customer: Customer, message: Message) -> None:
+    message.priority = 0  # else the provider would still be asked for it
+    if message.traffic_class == "priority":
+        message.traffic_class = customer.traffic_class
 
 
 def _quote(terms: Terms, message: Message, segments: int) -> tuple[Reason, str] | None:

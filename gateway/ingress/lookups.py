@@ -46,10 +46,17 @@ class Lookups:
 
     async def look_up(self, customer: str, id_: str) -> MessageView | None:
         """None for an unknown id, and for another customer's message."""
+        return await self.own(
+            customer, lambda database, kafka, count, owner: look_up(database, kafka, count, id_, owner=owner)
+        )
+
+    async def own(self, customer: str, read: Callable[[Database, Kafka, int, Owner], T]) -> T:
+        """Runs any reading of the customer's messages as a look-up. It is also given the count of partitions."""
         config = self._live.config
         owner = Owner(name=customer, generation=config.generation(customer))
-        work = partial(look_up, self._database, self._kafka, config.partitions, id_, owner=owner)
-        return await self._run(self._look_ups, customer, work)
+        return await self._run(
+            self._look_ups, customer, partial(read, self._database, self._kafka, config.partitions, owner)
+        )
 
     async def search(self, query: Query) -> Page:
         assert query.customer is not None

@@ -11,11 +11,13 @@ from typing import Any
 from gateway.cluster.agent import Agent
 from gateway.delivery.receivers import Receivers
 from gateway.ingress.admission import Refusal, admit
+from gateway.ingress.cancelling import Cancellations
 from gateway.ingress.cut_credentials import CutCredentials
 from gateway.ingress.intake import Intake
 from gateway.ingress.logins import Login, Logins, TooManyLogins
-from gateway.ingress.lookups import Lookups
+from gateway.ingress.lookups import Lookups, TooManyLookups
 from gateway.ingress.sharing import Turns
+from gateway.ingress.smpp_changes import cancel_sm, replace_sm
 from gateway.ingress.smpp_input import PacedLink
 from gateway.ingress.smpp_submits import Multi, Submits, peer_error
 from gateway.kafka.writer import Batch
@@ -46,15 +48,24 @@ MAX_UNANSWERED = 2000  # for each bind; beyond it we stop reading
 MAX_UNBOUND = 1000  # for each node; beyond it one is closed
 MAX_BINDS = 500  # on each node, of a customer that has no `max_binds`
 MAX_QUERIES = 16  # for each bind
+_ABOUT_A_MESSAGE = frozenset({c.QUERY_SM, c.CANCEL_SM, c.REPLACE_SM})
 TIMERS = Timers(bind_s=10, enquire_link_s=30, response_s=30)
 
 
 class SmppServer:
     """A node's SMPP connections from customers, and the count of each customer's binds."""
 
-    def __init__(self, intake: Intake, logins: Logins, lookups: Lookups, agent: Agent, receivers: Receivers) -> None:
+    def __init__(
+        self,
+        intake: Intake,
+        logins: Logins,
+        lookups: Lookups,
+        cancellations: Cancellations,
+        agent: Agent,
+        receivers: Receivers,
+    ) -> None:
         self.intake, self.logins, self.lookups = intake, logins, lookups
-        self.agent, self.receivers = agent, receivers
+        self.cancellations, self.agent, self.receivers = cancellations, agent, receivers
         self.links: set[CustomerLink] = set()
         self.unbound: dict[CustomerLink, None] = {}  # oldest first
         self.binds: Counter[str] = Counter()
@@ -258,8 +269,8 @@ class CustomerLink(PacedLink):
             try:
                 if self._dismissed:
                     raise PeerError(Status.QUEUE_FULL, "this bind is ending")
-                if pdu.command == c.QUERY_SM:
-                    self._query(customer, pdu)
+                if pdu.command in _ABOUT_A_MESSAGE:
+                    self._ask(customer, pdu)
                 elif isinstance(closed, Refusal):
                     raise peer_error(closed)
                 elif pdu.command == c.SUBMIT_MULTI:
@@ -323,25 +334,35 @@ class CustomerLink(PacedLink):
             logged_at[customer.name] = now
             log.warning("submit refused", customer=customer.name, status=c.describe(error.status), reason=str(error))
 
-    def _query(self, customer: Customer, pdu: Pdu) -> None:
+    def _ask(self, customer: Customer, pdu: Pdu) -> None:
         async def answer() -> None:
-            id_ = decode_string(pdu.body)
             try:
-                found = await self._server.lookups.look_up(customer.name, id_)
-            except OperatorError:
-                self.session.respond(pdu, Status.SYSTEM_ERROR)
-            else:
-                # After a dismissal the name may be another customer's.
-                if found is None or self._intake.live.config.generation(customer.name) != self._generation:
-                    self.session.respond(pdu, Status.QUERY_FAILED)
-                else:
-                    self.session.respond(pdu, Status.OK, _query_response(id_, found))
+                self.session.respond(pdu, Status.OK, await self._response_to(customer, pdu))
+            except PeerError as error:
+                self.session.respond(pdu, error.status)
+            except OperatorError as error:
+                is_limited = isinstance(error, TooManyLookups) and pdu.command != c.QUERY_SM
+                self.session.respond(pdu, Status.THROTTLED if is_limited else Status.SYSTEM_ERROR)
             self.flush()
 
         if len(self._tasks) >= MAX_QUERIES:
             self.session.respond(pdu, Status.THROTTLED)
         else:
             self.spawn(answer())
+
+    async def _response_to(self, customer: Customer, pdu: Pdu) -> bytes:
+        cancellations = self._server.cancellations
+        if pdu.command == c.CANCEL_SM:
+            await cancel_sm(cancellations, customer, pdu.body)
+        elif pdu.command == c.REPLACE_SM:
+            await replace_sm(cancellations, customer, pdu.body, wall_ms(), self._intake.known().default_validity_ms)
+        else:
+            found = await self._server.lookups.look_up(customer.name, id_ := decode_string(pdu.body))
+            # After a dismissal the name may be another customer's.
+            if found is None or self._intake.live.config.generation(customer.name) != self._generation:
+                raise PeerError(Status.QUERY_FAILED, "there is no such message")
+            return _query_response(id_, found)
+        return b""
 
 
 def _unstored(batch: Batch) -> PeerError:

@@ -30,6 +30,7 @@ REFUSALS = {
     # Not a throttle, which a client would try again at once.
     Reason.NO_CREDIT: (Status.SUBMIT_FAILED, "the customer has too little credit"),
     Reason.DAILY_CAP: (Status.SUBMIT_FAILED, "{}"),
+    Reason.BAD_SCHEDULE: (Status.INVALID_SCHEDULE, "the schedule is not usable: {}"),
     Reason.UNAVAILABLE: (Status.QUEUE_FULL, "{}"),
     Reason.RATE_EXCEEDED: (Status.THROTTLED, "the customer's rate is exceeded"),
     Reason.NO_SENDER: (Status.INVALID_SOURCE, "the source is empty, and {} has no default_sender"),

@@ -35,8 +35,8 @@ _COMPACTED = {
     "min.cleanable.dirty.ratio": 0.1,
     "delete.retention.ms": 3_600_000,
 }
-# It is also read as a queue, which goes by the broker's time.
-_SCHEDULE = _COMPACTED | {"message.timestamp.type": "LogAppendTime"}
+# It is also read as a queue, which goes by the broker's time. What has left is removed even if little else changes.
+_SCHEDULE = _COMPACTED | {"message.timestamp.type": "LogAppendTime", "max.compaction.lag.ms": 86_400_000}
 # Kafka's controller refuses a request that makes over 10,000 metadata records. A topic makes one for each partition,
 # and about ten for itself and its settings. Smaller requests also keep the controller free for other work.
 _RECORDS_PER_REQUEST = 2000

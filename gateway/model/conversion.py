@@ -126,6 +126,26 @@ def _read_times(m: ShortMessage, message: Message) -> None:
         raise PeerError(status, str(error)) from None
 
 
+def read_replacing_text(data: bytes, message: Message, peer: Peer) -> Part:
+    """The short_message of a replace_sm, which has the coding and esm_class of its message. Raises ValueError."""
+    if len(message.parts) > 1:
+        raise ValueError("is for one part of several")
+    part, elements, header_octets = message.parts[0], b"", 0
+    if part.elements:
+        try:
+            _, elements, header_octets = udh.read_header(data)
+        except PeerError:
+            raise ValueError("lacks a user data header") from None
+    data = data[header_octets:]
+    if peer.packed and alphabets.alphabet_of(message.coding) == alphabets.GSM:
+        data = gsm.unpack(data, header_octets)
+    if not alphabets.is_valid(data, message.coding):
+        raise ValueError(f"is not valid {coding_name(message)}")
+    if len(splitting.split(data, message.coding, len(elements))) > 1:
+        raise ValueError("needs more than one segment")
+    return Part(ids=part.ids, data=data, elements=elements)
+
+
 def write_message(
     message: Message,
     style: Style,

@@ -9,6 +9,7 @@ from gateway.model.credit_keys import Allowance, Amount, CappedCountry, DailyCap
 from gateway.model.keys import Country, Digits, Name, Peer, Positive, Url
 from gateway.model.networks import MAX_NETWORKS, Network
 from gateway.model.price_keys import Currency, SellingPrices
+from gateway.model.quiet_hours import QuietHours
 from gateway.model.records import TrafficClass
 from gateway.model.routing_keys import CustomerRouting
 from gateway.model.senders import Sender, Senders, is_among
@@ -33,7 +34,8 @@ class Customer(CustomerRouting, Peer):
     allow_priority: bool = True  # if not, a message that asks for that class gets `traffic_class`
     default_sender: Sender | None = None  # of a message that names none
     forced_sender: Sender | None = None  # of every message, whichever it names
-    max_queued: Positive = 10_000_000  # messages that may wait for providers
+    max_queued: Positive = 10_000_000  # messages that may wait for providers, or for their time
+    quiet_hours: QuietHours | None = None  # in which its bulk is held, by the time at the destination
     prepaid: bool = False
     credit_limit: Allowance | None = None  # how far below zero a postpaid balance may go
     low_balance: Amount | None = None  # a charge that takes the balance below this calls the webhook

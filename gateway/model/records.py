@@ -34,6 +34,12 @@ TAKEN: Final = 8  # the provider accepted every segment
 NOT_TAKEN: Final = 16  # the provider refused it, or it ended here: expired, cancelled, unroutable
 UNREPORTED: Final = 32  # it ended as unknown, for want of an answer or of a receipt that is surely its own
 
+# The values of `Noted.event` on which the tracker acts.
+SCHEDULED: Final = "scheduled"
+DUE: Final = "due"
+REPLACED: Final = "replaced"
+CANCELLING: Final = "cancelling"
+
 # Message.callback_style of the native API. `gateway.delivery.styles` has one entry for each style.
 NATIVE_STYLE: Final = ""
 # That of a reply's copy which only asks for an automatic answer. Its outcome is not the reply's.

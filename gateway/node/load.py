@@ -73,6 +73,10 @@ class LoadWatch:
             self._count_at, waiting = monotonic() + _COUNT_S, Counter[str]()
             for assignment in self._assignments("provider"):
                 waiting.update(assignment.waiting())
+            scheduled = [assignment.waiting() for assignment in self._assignments("scheduler")]
+            for counts in scheduled:
+                waiting.update(counts)
+            metrics.SCHEDULED.set(sum(sum(counts.values()) for counts in scheduled))
             self._waiting = self._intake.quotas.report(waiting, self._intake.live.config.customers)
         load.waiting = self._waiting
         return load

@@ -12,6 +12,7 @@ from gateway.cluster.agent import Agent
 from gateway.cluster.rebalancer import units_of
 from gateway.cluster.signals import About
 from gateway.database.engine import Database
+from gateway.ingress.cancelling import Cancellations
 from gateway.ingress.http.accounts import AccountApi
 from gateway.ingress.http.gatherer import Gatherer
 from gateway.ingress.http.kannel_status import Figures, KannelStatus
@@ -66,9 +67,11 @@ class Node:
         self._database = Database(settings.database)
         self._intake = intake = Intake(live, settings, kafka.topics, agent, Writer(kafka.settings, STORE_TIMEOUT_S))
         logins, self._lookups = Logins(live), Lookups(self._database, kafka, live)
-        self._smpp = SmppServer(intake, logins, self._lookups, agent, self._stages.relay.receivers)
+        stops = self._stages.stop_topic.stops
+        self._cancellations = Cancellations(self._lookups, agent, live, stops, kafka.topics, intake.writer)
+        self._smpp = SmppServer(intake, logins, self._lookups, self._cancellations, agent, self._stages.relay.receivers)
         gatherer = Gatherer(intake)
-        native = NativeApi(intake, gatherer, logins, self._lookups)
+        native = NativeApi(intake, gatherer, logins, self._lookups, self._cancellations)
         self._load = LoadWatch(
             intake, agent, self._supervisor, readers, kafka.topics.deliveries, self._stages.favour_sending
         )
@@ -106,6 +109,7 @@ class Node:
             agent.stalls.run(),
             self._http.reap_forever(),
             self._operators.reap_forever(),
+            self._stages.stop_topic.run(),
             self._load.run(),
             self._disks.run(),
             periodic.republish_forever(agent, kafka, self._database, self._follower),
@@ -179,6 +183,7 @@ class Node:
         trackers = 1 if self._database.is_sqlite else config.partitions
         self._agent.member.configure(units_of(config, trackers), config.format)
         self._smpp.config_changed()
+        self._stages.quiet_rule.config_changed()
         self._supervisor.wake_all()
         self._agent.announce()
 
@@ -244,6 +249,7 @@ class Node:
             depths=by_unit,
             load=self._load.report(),
             disks=self._disks.disks,
+            stops=self._stages.stop_topic.report(self._agent.member.grants),
             traffic=self._status.report(self._agent.member.live(), monotonic())
             if self._settings.status_password
             else {},

@@ -26,6 +26,9 @@ from gateway.routing.live import LiveConfig
 from gateway.routing.router import run_router
 from gateway.runtime.clock import monotonic
 from gateway.runtime.settings import Settings
+from gateway.scheduling.scheduler import Scheduling
+from gateway.scheduling.stop_topic import StopTopic
+from gateway.scheduling.stops import QuietRule
 from gateway.tracking.store_process import StoreProcess
 from gateway.tracking.tracker import Tracking
 
@@ -34,6 +37,7 @@ _READERS = {
     "heartbeats": "cluster",  # alone, so that nothing delays a lease
     "state": "cluster",  # the configuration and the checkpoints
     "router": "router",
+    "scheduler": "scheduler",
     "tracker": "tracker",
     "priority": "connectors",
     "normal": "connectors",
@@ -42,6 +46,7 @@ _READERS = {
 }
 _TUNING = {
     "heartbeats": {"fetch.wait.max.ms": 1000},  # its partitions never change, so nothing waits for its fetch
+    "scheduler": {"fetch.wait.max.ms": 500},  # it is mostly idle
     # No message waits for these two, so they take what has gathered instead of waking for every write.
     "state": {"fetch.min.bytes": 100_000, "fetch.wait.max.ms": 150},
     "tracker": {"fetch.min.bytes": 500_000},
@@ -75,6 +80,8 @@ class Stages:
         inbound = Inbound(settings, topics, live)
         self.provider_callbacks = ProviderCallbacks(live, vault, inbound, topics, writer)
         self.last_check = LastCheck()
+        self.stop_topic = StopTopic(topics.stops, readers["state"], writer, self.last_check, live, agent.announce)
+        self.quiet_rule = QuietRule(self.last_check, live)
         providers = Providers(
             storage=storage,
             readers=readers,
@@ -83,6 +90,7 @@ class Stages:
             new_transport=partial(new_transport, vault),
             open_slots=agent.open_slots,
             is_lone_burst=lambda: self._favours_sending,
+            stop_topic=self.stop_topic,
             last_check=self.last_check,
         )
         deliveries = Deliveries(
@@ -95,6 +103,7 @@ class Stages:
         )
         self.work: dict[str, Work] = {
             "router": partial(run_router, storage, readers["router"], live),
+            "scheduler": Scheduling(storage, readers["scheduler"], live, self.stop_topic.stops).run,
             "provider": providers.run,
             "tracker": Tracking(
                 store=self._store, kafka=kafka, reader=readers["tracker"], writer=writer, live=live

@@ -41,6 +41,7 @@ REFUSALS = {
     Reason.NO_PRICE: "The customer has no price for +{}. Add one to its `prices` or its plan.",
     Reason.NO_CREDIT: "Nothing was stored: {}. Top it up with `heliograph credit add`.",
     Reason.DAILY_CAP: "Nothing was stored: {}.",
+    Reason.BAD_SCHEDULE: "--send-at is not usable: {}.",
     Reason.UNAVAILABLE: "Nothing was stored: {}.",
     Reason.RATE_EXCEEDED: "The limit is {}.",
     Reason.NO_SENDER: "{} has no default_sender. Give it one, or say who this is from with --from.",

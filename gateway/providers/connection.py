@@ -17,10 +17,12 @@ from gateway.providers.failover import Failover
 from gateway.providers.inbound import Inbound
 from gateway.providers.protocols import transport_for
 from gateway.providers.queues import open_queues
+from gateway.providers.stop_review import StopReview
 from gateway.providers.submitter import Submitter
 from gateway.providers.transport import Answer, Arrival, ConnectFailed, Listener, Transport
 from gateway.providers.workers import FailoverWorker, SubmitWorker
 from gateway.queues.assignment import Assignment
+from gateway.queues.backlog import Job
 from gateway.queues.journal import QueueStorage
 from gateway.queues.runner import Runner
 from gateway.queues.window import Attempt
@@ -28,6 +30,7 @@ from gateway.routing.live import LiveConfig
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.logs import log
+from gateway.scheduling.stop_topic import StopTopic
 
 _MAX_BACKOFF_S = 5
 _BAD_LOGIN_BACKOFF_S = 60  # providers lock accounts that keep failing
@@ -47,10 +50,17 @@ class Providers:
     open_slots: Callable[[str], list[int]]  # a provider's connections that are up, on any node
     is_lone_burst: Callable[[], bool] = bool  # whether only one customer is sending in the whole cluster
     last_check: LastCheck = field(default_factory=LastCheck)
+    stop_topic: StopTopic | None = None
 
     async def run(self, assignment: Assignment) -> None:
-        async with open_queues(self.storage, self.readers, self.live, assignment, self.is_lone_burst) as runner:
-            await Connection(self, assignment, runner).run()
+        # Side by side with the reading of the checkpoints, so that a handover takes no longer.
+        caught_up = asyncio.create_task(self.stop_topic.catch_up() if self.stop_topic else asyncio.sleep(0))
+        try:
+            async with open_queues(self.storage, self.readers, self.live, assignment, self.is_lone_burst) as runner:
+                await caught_up
+                await Connection(self, assignment, runner).run()
+        finally:
+            caught_up.cancel()
 
 
 class Connection:
@@ -74,6 +84,9 @@ class Connection:
             last_check=providers.last_check,
         )
         self._submitter: Submitter | None = None
+        self._review: StopReview | None = None
+        if topic := providers.stop_topic:
+            self._review = StopReview(topic, assignment, runner, self._failover.check, self._awaits_answer)
         self._down_since = monotonic()
         self._down_since_ms: int | None = None  # the same for people, if a failure began it
         self._failures = 0
@@ -85,6 +98,19 @@ class Connection:
 
         The queues are then opened anew, so no message keeps a payload that was made for another protocol.
         """
+        if self._review is None:
+            await self._keep_open()
+            return
+        self._review.open(self._live.config.providers.get(self._name))
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                reviewing = tasks.create_task(self._review.run())
+                await self._keep_open()
+                reviewing.cancel()
+        finally:
+            self._review.close()
+
+    async def _keep_open(self) -> None:
         while self._assignment.active and self._has_same_queues():
             provider = self._live.config.providers.get(self._name)
             if provider and self._submitter and provider.kind != self._submitter.provider.kind:
@@ -99,6 +125,8 @@ class Connection:
             except ConnectFailed as error:
                 self._failures += 1
                 failure = error
+            if self._review:
+                self._review.end_sending()
             if failure is not None:
                 backoff_s = self._backoff_s(failure)
                 self._report_down(str(failure), backoff_s)
@@ -156,6 +184,8 @@ class Connection:
 
     async def _open(self, transport: Transport) -> None:
         await transport.connect()
+        if self._review:
+            await self._review.announce_sending()
         # A login takes one of the provider's binds, so it needs the lease just as a submit does.
         if not self._assignment.active:
             raise ConnectFailed("this node no longer owns the connection")
@@ -193,6 +223,9 @@ class Connection:
             return ConnectFailed(failure, bad_login=transport.bad_login, rest_s=transport.rest_s)
         self._report(UnitState.UNBOUND)
         return None
+
+    def _awaits_answer(self, job: Job[Message]) -> bool:
+        return self._submitter is not None and self._submitter.awaits_answer(job)
 
     def _backoff_s(self, failure: ConnectFailed) -> float:
         """A connection that had been working is opened again at once."""

@@ -116,9 +116,7 @@ class Failover:
         why = f"{self._name} {'was removed' if removed else 'is down'}"
         if is_expired(job.item, now_ms):
             end(self._backlog, job, EXPIRED, self._name, now_ms)
-        elif ((self.check.rules or self.check.doubt) and self.check.takes(job, now_ms)) or self._move(
-            job, f"{self._name} {'was removed' if removed else 'is down'}", now_ms, must=removed
-        ):
+        elif self._is_taken(job, now_ms) or self._move(job, why, now_ms, must=removed):
             pass
         elif removed:
             end(

@@ -172,7 +172,7 @@ class Submitter:
             job.verdict = EXPIRED
         if job.verdict is None:
             check = self._check
-            if check and (check.rules or check.doubt) and not self._is_overdue(job) and check.takes(job, now_ms):
+            if check and (check.rules or check.doubt) and not self._is_overdue(job) and not check.passes(job, now_ms):
                 return ()
             recipient = self.recipients.of(job) if self.recipients.failed else None
             if recipient is not None and job is not recipient.trial:

@@ -48,6 +48,14 @@ class Progress(Record):
     shift_tables: tuple[str, ...] = ()  # the provider's, when the first segment was sent
 
 
+class Release(Record):
+    """The scheduled messages that are leaving together, by their records' keys. They are stamped from `first` on."""
+
+    first: int = 0
+    at: int = 0
+    keys: list[bytes] = field(default_factory=list)
+
+
 class Checkpoint(Record, tag="checkpoint/1"):
     """An owner's stored position in one partition, from which a successor carries on."""
 
@@ -56,6 +64,7 @@ class Checkpoint(Record, tag="checkpoint/1"):
     marks: dict[str, tuple[int, int]] = field(default_factory=dict)  # a stamp's source -> its number, its time
     rewind: int | None = None  # finished records from here on are read again, for `PartitionQueue.remember`
     at: int = 0  # by the broker's clock: every record below the frontier was appended before this
+    release: Release | None = None  # in a partition of the schedule
 
 
 decode_checkpoint = msgpack.Decoder(Checkpoint).decode
@@ -122,6 +131,11 @@ class PartitionQueue(Generic[T]):
     def start(self) -> int:
         """The offset from which the partition must be read."""
         return self.position if self.rewind is None else min(self.position, self.rewind)
+
+    @property
+    def left_open(self) -> int:
+        """How many of the records that an earlier owner left open have not been taken again."""
+        return len(self._reopening)
 
     @property
     def has_work(self) -> bool:

@@ -54,3 +54,10 @@ LOOP_STALLS = Histogram(
 )
 TRANSLITERATED = Counter("heliograph_transliterated", "Messages brought into the GSM alphabet", ["customer"])
 PARTIAL_REPLIES = Counter("heliograph_partial_replies", "Replies passed on with parts missing", ["provider"])
+SCHEDULED = Gauge("heliograph_scheduled", "Messages that wait for their time in this node's part of the schedule")
+SCHEDULE_LATENESS = Histogram(
+    "heliograph_schedule_lateness_seconds",
+    "How long after their time scheduled messages were released",
+    buckets=(0.25, 1, 2, 10, 60, 600),
+)
+CANCEL_REQUESTS = Counter("heliograph_cancel_requests", "Requests to cancel or replace", ["action", "result"])

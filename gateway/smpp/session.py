@@ -15,7 +15,7 @@ from gateway.smpp.constants import Status
 MAX_PDU_BYTES = 70_000
 _LAST_SEQUENCE = 0x7FFFFFFF
 
-_FROM_ESME = frozenset({c.SUBMIT_SM, c.SUBMIT_MULTI, c.DATA_SM, c.QUERY_SM})
+_FROM_ESME = frozenset({c.SUBMIT_SM, c.SUBMIT_MULTI, c.DATA_SM, c.QUERY_SM, c.CANCEL_SM, c.REPLACE_SM})
 _FROM_SMSC = frozenset({c.DELIVER_SM, c.DATA_SM})
 # The requests that reach the application, by (we are the server, bind command or 0); section 2.3.
 _SERVED: dict[tuple[bool, int], frozenset[int]] = {
@@ -26,11 +26,7 @@ _SERVED: dict[tuple[bool, int], frozenset[int]] = {
     # Some SMSCs deliver before their bind response, or on a transmitter. Refusing would lose a receipt.
     **{(False, kind): _FROM_SMSC for kind in (0, *c.BINDS)},
 }
-_NOT_OFFERED = {
-    c.CANCEL_SM: Status.CANCEL_FAILED,
-    c.REPLACE_SM: Status.REPLACE_FAILED,
-}
-_KNOWN = _FROM_ESME | _FROM_SMSC | c.BINDS | _NOT_OFFERED.keys()
+_KNOWN = _FROM_ESME | _FROM_SMSC | c.BINDS
 _NO_RESPONSE = frozenset({c.OUTBIND, c.ALERT_NOTIFICATION})
 
 
@@ -191,8 +187,6 @@ class Session:
             self._unbind, self._served, self._leaving = pdu, frozenset(), True
         elif command in c.BINDS and self.server:
             self.respond(pdu, Status.ALREADY_BOUND)
-        elif command in _NOT_OFFERED and c.SUBMIT_SM in self._served:
-            self.respond(pdu, _NOT_OFFERED[command])
         elif command in _KNOWN:
             self.respond(pdu, Status.WRONG_BIND_STATE)
         elif command not in _NO_RESPONSE:

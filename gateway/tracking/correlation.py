@@ -12,11 +12,15 @@ from msgspec import field, msgpack
 from gateway.billing import refunds
 from gateway.model.records import (
     ANY_OUTCOME,
+    CANCELLING,
     DELIVERED,
+    DUE,
     FAILED,
     FAILURE_ONLY,
     NOT_TAKEN,
     PENDING,
+    REPLACED,
+    SCHEDULED,
     SUCCESS_ONLY,
     TAKEN,
     UNREPORTED,
@@ -32,7 +36,8 @@ from gateway.model.records import (
 )
 from gateway.tracking.matching import Bearing, Match
 
-OPEN_STATUSES: Final = ("accepted", "sent")
+UNSENT_STATUSES: Final = ("accepted", "scheduled", "cancelling")
+OPEN_STATUSES: Final = (*UNSENT_STATUSES, "sent")
 _MAX_STEPS = 600  # an answer and a receipt for each of 255 segments, and some to spare
 _MAX_DETAIL = 300  # characters
 
@@ -42,6 +47,9 @@ _DOUBTS: Final[dict[Bearing, tuple[str, str]]] = {
     "respelt": ("ambiguous receipt", "a receipt's id is a respelling of this id and of another, so it is not used"),
     "misaddressed": ("receipt not used", "a receipt has this id, but names the recipient of another message"),
 }
+
+# A noted event -> the status that it gives a message which has not left.
+_STATUS_AFTER: Final = {SCHEDULED: "scheduled", DUE: "accepted", CANCELLING: "cancelling"}
 
 # What changes a history: an event, with each receipt replaced by its matches.
 Fact = Submitted | Match | Ended | Noted
@@ -64,6 +72,7 @@ class MessageHistory(Record, tag="trail/1"):
     done_at: int = 0
     provider_id: str = ""  # of its first segment. It is kept only for a message with `Reporting`
     refunded: int = 0  # segments
+    due_at: int = 0  # the last time for which it was scheduled
 
     @property
     def awaits_receipt(self) -> bool:
@@ -104,6 +113,7 @@ class Correlator:
     ) -> None:
         self.histories = histories
         self.changed_histories: set[str] = set()
+        self.rescheduled: set[str] = set()  # those of them that have a new `due_at`
         self.receipts: list[OutboxReceipt] = []
         self.refunds: list[tuple[Ended, int]] = []  # each with the segments that were charged and never left
         self.outcomes: Counter[tuple[str, str]] = Counter()
@@ -116,7 +126,7 @@ class Correlator:
             if history := self.histories.get(event.message_id):
                 self._matched(history, event)
         elif isinstance(event, Noted):
-            self._step(self._history(event.summary), event.at, event.event, event.detail)
+            self._noted(event)
         else:
             self._ended(event)
 
@@ -128,7 +138,23 @@ class Correlator:
         history = self.histories.get(summary.id)
         if history is None:
             history = self.histories[summary.id] = MessageHistory(summary)
+        elif history.status == "cancelling" and not history.summary.ids:
+            history.summary = summary  # the node that took the cancellation knew only what `messages` has
         return history
+
+    def _noted(self, event: Noted) -> None:
+        history = self._history(event.summary)
+        if event.event == CANCELLING and history.status not in UNSENT_STATUSES:
+            return
+        if not self._step(history, event.at, event.event, event.detail) or history.status not in OPEN_STATUSES:
+            return
+        if event.event in (SCHEDULED, REPLACED):
+            history.summary = event.summary  # its validity may have changed, and the receipts that are wanted
+        if event.until:
+            history.due_at = event.until
+            self.rescheduled.add(event.summary.id)
+        if history.status in ("accepted", "scheduled") and not history.sent:
+            history.status = _STATUS_AFTER.get(event.event, history.status)
 
     def _step(self, history: MessageHistory, at: int, event: str, detail: str, limit: int = _MAX_STEPS) -> bool:
         """Returns whether the step is new, and there was room for it."""
@@ -153,7 +179,7 @@ class Correlator:
             if event.summary.reporting is not None and event.segment == 0:
                 history.provider_id = event.provider_id
             if len(history.sent) == history.segments:
-                if event.summary.reporting is not None and history.status == "accepted":
+                if event.summary.reporting is not None and history.status != "sent":
                     self._report_progress(history, TAKEN, event.at, "")
                 history.status = "sent"
                 if history.delivered:

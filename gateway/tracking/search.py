@@ -21,9 +21,8 @@ from gateway.model.ids import KEYED, short_id_range
 from gateway.model.money import format_amount
 from gateway.runtime.clock import iso_time, monotonic
 from gateway.tracking.correlation import MessageHistory, decode_history
-from gateway.tracking.row_keys import Owner, id_of
-
-__all__ = ["MAX_PAGE", "Behind", "MessageView", "Owner", "Page", "Query", "SearchTooSlow", "get", "look_up", "search"]
+from gateway.tracking.row_keys import Owner as Owner
+from gateway.tracking.row_keys import id_of
 
 MAX_SEARCH_S = 5
 MAX_PAGE = 500
@@ -65,6 +64,7 @@ class MessageView(Struct, kw_only=True):
     timeline: list[Step]
     price: str | None = None  # what it was charged, less its refund
     currency: str | None = None
+    send_at: str | None = None  # if it is or was scheduled
 
 
 class Page(Struct):
@@ -99,7 +99,7 @@ def _owner(row: Any) -> Owner:
     return Owner.of_key(row.customer)
 
 
-def _view(row: Any, id_: str) -> MessageView:
+def view_of(row: Any, id_: str) -> MessageView:
     history = _history(row)
     steps = [(row.accepted_at, "accepted", ""), *(history.steps if history else ())]
     price = currency = None
@@ -122,6 +122,7 @@ def _view(row: Any, id_: str) -> MessageView:
         detail=(history.detail or None) if history else None,
         accepted_at=iso_time(row.accepted_at),
         done_at=iso_time(history.done_at) if history and history.done_at else None,
+        send_at=iso_time(history.due_at) if history and history.due_at else None,
         price=price,
         currency=currency or None,
         # Acceptance stays first, whatever the nodes' clocks say.
@@ -129,7 +130,7 @@ def _view(row: Any, id_: str) -> MessageView:
     )
 
 
-_WITH_HISTORY = sa.select(messages, outcomes.c.trail).outerjoin(outcomes, outcomes.c.id == messages.c.id)
+WITH_HISTORY = sa.select(messages, outcomes.c.trail).outerjoin(outcomes, outcomes.c.id == messages.c.id)
 
 
 def get(database: Database, id_: str, owner: Owner | None = None) -> MessageView | None:
@@ -137,8 +138,13 @@ def get(database: Database, id_: str, owner: Owner | None = None) -> MessageView
 
     Where several share the id, as after an idempotency key's window, it is the newest. With `owner`, it is theirs.
     """
+    return view_of(row, id_) if (row := find_row(database, id_, owner)) else None
+
+
+def find_row(database: Database, id_: str, owner: Owner | None) -> Any:
+    """The row behind `get`, or None."""
     m = messages.c
-    newest = _WITH_HISTORY.order_by((m.accepted_at + 0).desc()).limit(1)  # adding 0 keeps the planner on the ids
+    newest = WITH_HISTORY.order_by((m.accepted_at + 0).desc()).limit(1)  # adding 0 keeps the planner on the ids
     with database.transaction() as connection:
         key = id_
         if short := short_id_range(id_):
@@ -151,7 +157,7 @@ def get(database: Database, id_: str, owner: Owner | None = None) -> MessageView
         for one in filter(None, (whole, key)):
             uses = (m.id > f"{one}~") & (m.id < f"{one}~~") if one.startswith(KEYED) else sa.false()
             if row := connection.execute(newest.where((m.id == one) | uses)).first():
-                return _view(row, id_) if owner in (None, _owner(row)) else None
+                return row if owner in (None, _owner(row)) else None
     return None
 
 
@@ -188,7 +194,7 @@ def search(database: Database, query: Query) -> Page:
     # Ordering by the table that has the filter's index lets the database stop after one page.
     by_status = query.status not in (None, "accepted") and query.number is None
     at, id_ = (o.accepted_at, o.id) if by_status else (m.accepted_at, m.id)
-    select = _WITH_HISTORY.where(~sa.exists().where(aliases.c.id == m.id))
+    select = WITH_HISTORY.where(~sa.exists().where(aliases.c.id == m.id))
     if query.status is not None:
         select = select.where((o.status if by_status else sa.func.coalesce(o.status, "accepted")) == query.status)
     if query.since_ms is not None:
@@ -207,13 +213,13 @@ def search(database: Database, query: Query) -> Page:
         if query.customer is not None:
             # A number's index is the more selective. Appending "" stops the planner from using the customer's.
             customer = m.customer.concat("") if query.number else m.customer
-            keys = _customer_keys(connection, storable(query.customer), query.generation)
+            keys = customer_keys(connection, storable(query.customer), query.generation)
             selects = [one.where(customer == key) for one in selects for key in keys]
         found = {row.id: row for one in selects for row in connection.execute(one)}
     rows = sorted(found.values(), key=lambda row: (row.accepted_at, row.id), reverse=True)
     page = rows[: query.limit]
     more = f"{page[-1].accepted_at}-{page[-1].id}" if len(rows) > query.limit else None
-    return Page([_view(row, id_of(row.id)) for row in page], more)
+    return Page([view_of(row, id_of(row.id)) for row in page], more)
 
 
 @contextmanager
@@ -231,7 +237,7 @@ def _searching(database: Database) -> Iterator[sa.Connection]:
         raise SearchTooSlow(f"The search took over {MAX_SEARCH_S} s. Narrow it with `since` and `until`.") from None
 
 
-def _customer_keys(connection: sa.Connection, name: str, generation: int | None) -> list[str]:
+def customer_keys(connection: sa.Connection, name: str, generation: int | None) -> list[str]:
     """The values of `messages.customer` for one generation of a name, or for each that has messages."""
     if generation is not None:
         return [Owner(name, generation).key]

@@ -30,7 +30,7 @@ from gateway.model.records import (
     encode,
 )
 from gateway.runtime.settings import Settings
-from gateway.tracking import keyed, restores
+from gateway.tracking import keyed, restores, scheduled
 from gateway.tracking.correlation import Correlator, Fact, MessageHistory, decode_history
 from gateway.tracking.matching import REMEMBERED_MS, Match
 from gateway.tracking.refunding import stamped_refunds
@@ -62,12 +62,13 @@ class TrackingStore:
         self._settings = settings
         self._topics = Topics(settings.topic_prefix)
         self._database = Database(settings.database)
+        self._sparing = scheduled.Sparing()
 
     def execute(self, request: StoreRequest) -> StoreResult:
         """Carries out a request in one transaction. After DatabaseDown, the same request can be given again."""
         try:
             with self._database.transaction(write=True) as connection:
-                return _Transaction(connection, self._settings, self._topics, request).run()
+                return _Transaction(connection, self._settings, self._topics, request).run(self._sparing)
         except _Superseded:
             return StoreResult(superseded=True)
 
@@ -88,7 +89,7 @@ class _Transaction:
         self._dead_letters: list[DeadLetter] = []
         self._stored_histories: set[str] = set()
 
-    def run(self) -> StoreResult:
+    def run(self, sparing: scheduled.Sparing) -> StoreResult:
         request, result = self._request, self._result
         if request.opening:
             result.positions = [self._position(*partition) for partition in request.opening]
@@ -104,7 +105,7 @@ class _Transaction:
         ids.save(request.now_ms)
         self._save(correlator)
         if request.sweep:
-            self._delete_old()
+            self._delete_old(sparing)
         refunds = stamped_refunds(correlator.refunds, self._event_records)
         self._update_outbox(OutboxEntry(correlator.receipts, self._dead_letters, request.origin, ids.reworded, refunds))
         result.outcomes = [(provider, status, count) for (provider, status), count in correlator.outcomes.items()]
@@ -241,16 +242,16 @@ class _Transaction:
         # A plain insert fails if another tracker made the row meanwhile; the request is then given again.
         rows.put(sql, schema.outcomes, _outcome_rows(histories, changed - stored), "fail")
         rows.put(sql, schema.outcomes, _outcome_rows(histories, changed & stored), "replace")
+        scheduled.remember(sql, (histories[id_] for id_ in correlator.rescheduled))
 
-    def _delete_old(self) -> None:
+    def _delete_old(self, sparing: scheduled.Sparing) -> None:
         now_ms, settings = self._request.now_ms, self._settings
-        o, t = schema.orphans.c, schema.outcomes.c
+        o = schema.orphans.c
         stale = o.received_at < now_ms - self._grace_ms
         self._result.orphans_expired = self._delete(o.key, stale, o.partition.in_(self._request.sweep))
         if self._request.tracker == 0:
             cutoff = now_ms - int(settings.retention_days * 86_400_000)
-            self._delete(schema.messages.c.id, schema.messages.c.accepted_at < cutoff)
-            self._delete(schema.aliases.c.id, schema.aliases.c.accepted_at < cutoff)
+            self._delete_messages(cutoff, sparing if sparing.is_needed(self._sql, cutoff) else None)
             self._delete(schema.submissions.c.key, schema.submissions.c.expires_at < cutoff)
             # Another tracker may still need an id, but cannot be further behind than Kafka keeps events.
             unneeded = max(cutoff, now_ms - self._grace_ms - REMEMBERED_MS - RETENTION_MS)
@@ -259,7 +260,16 @@ class _Transaction:
             # By then every message that was open at the restore has ended.
             ended = now_ms - MAX_VALIDITY_MS - self._grace_ms - REMEMBERED_MS
             self._delete(schema.told.c.key, schema.told.c.recalled_at < ended)
-            self._delete(t.id, t.status.in_(STATUSES), t.accepted_at < cutoff, t.expires_at.is_(None))
+
+    def _delete_messages(self, cutoff: int, sparing: scheduled.Sparing | None) -> None:
+        m, a, t = schema.messages.c, schema.aliases.c, schema.outcomes.c
+        awaits_nothing = t.status.in_(STATUSES), t.expires_at.is_(None)
+        for key, message_id, conditions in ((m.id, m.id, ()), (a.id, a.message_id, ()), (t.id, t.id, awaits_nothing)):
+            spared = sparing.conditions(message_id, cutoff) if sparing else []
+            if self._delete(key, key.table.c.accepted_at < cutoff, *conditions, *spared) < _SWEEP and sparing:
+                sparing.cleared(key.table, cutoff)
+        if sparing:
+            self._delete(schema.scheduled.c.id, schema.scheduled.c.due_at < cutoff)
 
     def _delete(self, key: sa.Column[str], *conditions: sa.ColumnElement[bool]) -> int:
         some = sa.select(key).where(*conditions).limit(_SWEEP).correlate(None)

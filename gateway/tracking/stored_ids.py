@@ -7,8 +7,8 @@ from operator import attrgetter
 import sqlalchemy as sa
 
 from gateway.database import rows
-from gateway.database.schema import messages, orphans, outcomes, provider_ids, reviews, submissions
-from gateway.model.records import MAX_VALIDITY_MS, Event, Reported, Submitted, encode
+from gateway.database.schema import messages, orphans, outcomes, provider_ids, reviews, scheduled, submissions
+from gateway.model.records import MAX_AHEAD_MS, MAX_VALIDITY_MS, Event, Reported, Submitted, encode
 from gateway.tracking.correlation import OPEN_STATUSES, Fact, MessageHistory, decode_history
 from gateway.tracking.evidence import Closing, Use
 from gateway.tracking.matching import (
@@ -147,10 +147,13 @@ class StoredIds:
 
     def _is_awaited(self, receipt: Reported) -> bool:
         m, status = messages.c, sa.func.coalesce(outcomes.c.status, "accepted")
+        since = receipt.at - MAX_VALIDITY_MS
         latest = (
             sa.select(status)
             .select_from(messages.outerjoin(outcomes, outcomes.c.id == m.id))
-            .where(m.destination == rows.storable(receipt.recipient), m.accepted_at >= receipt.at - MAX_VALIDITY_MS)
+            .outerjoin(scheduled, scheduled.c.id == m.id)
+            .where(m.destination == rows.storable(receipt.recipient), status.not_in(("scheduled", "cancelling")))
+            .where(m.accepted_at >= since - MAX_AHEAD_MS, sa.func.coalesce(scheduled.c.due_at, m.accepted_at) >= since)
             .order_by(m.accepted_at.desc())
             .limit(20)
         )

@@ -1,6 +1,7 @@
 """The native API's bodies, and how one becomes a submission. No I/O, no clock."""
 
 import re
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Annotated, Literal
 
@@ -15,6 +16,7 @@ from gateway.model.habits import tlv_octets
 from gateway.model.numbers import MAX_TYPED, BadNumber, normalise, recipient
 from gateway.model.records import ANY_OUTCOME, MAX_VALIDITY_MS, Message, Part, TrafficClass
 from gateway.model.routing_keys import MAX_LABEL, MAX_TAGS, requested_routing
+from gateway.runtime.clock import iso_time
 from gateway.smpp import constants as c
 from gateway.smpp.codec import Tlvs
 from gateway.text import alphabets
@@ -27,6 +29,7 @@ MAX_STRINGS = 40_000  # names and values in one body: a full batch with every fi
 NO_SHORT_CODE = "`to` is not usable: no route takes the short code {}, and an international number has 7 to 15 digits"
 _MAX_DETAIL = 300  # the decoder's errors quote the client's own names and values
 
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _UNKNOWN, _INTERNATIONAL, _ALPHANUMERIC, _ISDN = 0, 1, 5, 1
 # The characters that ASCII and the GSM basic table share, less those that handsets show differently.
 _SENDER_NAME = re.compile(r"[A-Za-z0-9 !\"#%&'()*+,./:;<=>?_@$-]{1,11}")
@@ -49,7 +52,9 @@ class Submit(Struct, forbid_unknown_fields=True, gc=False, kw_only=True):
     ) = field(name="from", default=None)
     to: Annotated[str, _field("An international number, in any usual notation, or a short code", maxLength=MAX_TYPED)]
     text: Annotated[str, _field("It is split as needed", minLength=1, maxLength=MAX_TEXT)]
-    validity: Annotated[int, Meta(ge=1, le=MAX_VALIDITY_MS // 1000, description="Seconds")] | None = None
+    validity: (
+        Annotated[int, Meta(ge=1, le=MAX_VALIDITY_MS // 1000, description="Seconds, from `send_at` on")] | None
+    ) = None
     traffic_class: TrafficClass | None = field(name="class", default=None)
     callback: Annotated[str, _field("Where this message's receipt is posted", maxLength=MAX_CALLBACK)] | None = None
     flash: bool = False
@@ -65,6 +70,9 @@ class Submit(Struct, forbid_unknown_fields=True, gc=False, kw_only=True):
         | None
     ) = None
     transliterate: Annotated[bool, _field("Replace look-alike characters if that saves segments")] | None = None
+    send_at: (
+        Annotated[str, _field("It is not sent before this time, at most 35 days ahead", format="date-time")] | None
+    ) = None
     provider: Annotated[str, _field("The provider to use, if the account may ask", maxLength=MAX_LABEL)] | None = None
     tags: Annotated[list[str], _field("Words that routes can match", maxItems=MAX_TAGS)] | None = None
 
@@ -80,7 +88,8 @@ class Accepted(Struct, gc=False):
 
     id: str
     segments: int
-    status: Literal["accepted"] = "accepted"
+    status: Literal["accepted", "scheduled"] = "accepted"
+    send_at: Annotated[str, _field("When a scheduled message is due, after any quiet hours")] | UnsetType = UNSET
     replaced: Annotated[dict[str, str], _field("What transliteration changed, and to what")] | UnsetType = UNSET
 
 
@@ -88,6 +97,13 @@ class AcceptedBatch(Struct):
     """The stored messages, in the order of the request."""
 
     messages: list[Accepted]
+
+
+class Cancelled(Struct):
+    """A message that will not be sent. If `undecided`, a provider may have got it first: ask again."""
+
+    id: str
+    status: Literal["cancelled", "undecided"]
 
 
 _decode = msgspec.json.Decoder(Submit).decode
@@ -112,9 +128,12 @@ def _shortened(detail: str) -> str:
 
 
 def accepted(message: Message) -> Accepted:
-    return Accepted(
+    answer = Accepted(
         id=message.id, segments=message.segments, replaced=dict(message.replaced) if message.replaced else UNSET
     )
+    if message.scheduled_at:
+        answer.status, answer.send_at = "scheduled", iso_time(message.scheduled_at)
+    return answer
 
 
 def is_to_short_code(message: Message) -> bool:
@@ -150,6 +169,21 @@ def _read_tlvs(given: dict[str, str]) -> Tlvs:
             raise ValueError(f"together they exceed {MAX_TLV_OCTETS} octets")
         tlvs[tag] = octets
     return tuple(tlvs.items())
+
+
+def _read_send_at(text: str) -> int:
+    """Rounded up to a millisecond, so that it is never early."""
+    try:
+        at = datetime.fromisoformat(text.strip().upper() if len(text) <= MAX_TYPED else "")
+    except ValueError:
+        raise Problem(
+            422, "invalid_send_at", "`send_at` must be an RFC 3339 time, such as 2026-01-31T09:00:00Z"
+        ) from None
+    if at.tzinfo is None:
+        raise Problem(
+            422, "invalid_send_at", "`send_at` needs a time and its zone, as in T09:00:00Z or T09:00:00+01:00"
+        )
+    return -((_EPOCH - at) // timedelta(milliseconds=1))
 
 
 @lru_cache(maxsize=4096)
@@ -195,6 +229,8 @@ def read_submit(submit: Submit, customer: Customer, id_: str, now_ms: int) -> Su
         receipt=ANY_OUTCOME,
         over_http=True,
     )
+    if submit.send_at is not None:
+        now_ms = message.scheduled_at = max(now_ms, _read_send_at(submit.send_at))
     if submit.validity is not None:
         message.expires_at, message.explicit_validity = now_ms + 1000 * submit.validity, True
     if submit.provider or submit.tags:

@@ -4,12 +4,15 @@ import math
 
 import msgspec
 
+from gateway.database.engine import DatabaseDown
 from gateway.ingress.admission import Reason, Refusal, Submission, admit, check, take
+from gateway.ingress.cancelling import Cancellations, Result
 from gateway.ingress.http import openapi, retries
 from gateway.ingress.http.authentication import WRONG_LOGIN, confirm_login, is_logged_in, log_in_by_basic
 from gateway.ingress.http.bodies import (
     NO_SHORT_CODE,
     AcceptedBatch,
+    Cancelled,
     accepted,
     is_to_short_code,
     parse_submits,
@@ -37,12 +40,12 @@ from gateway.model.ids import keyed_id, new_id
 from gateway.model.records import Message
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
-from gateway.tracking.search import MessageView, Page, SearchTooSlow
+from gateway.tracking.search import Behind, MessageView, Page, SearchTooSlow
 
 MAX_KEY = 255
 
 _MESSAGES, _BATCH, _OPENAPI = b"/v1/messages", b"/v1/messages/batch", b"/openapi.json"
-_METHODS = {_MESSAGES: b"GET, POST", _BATCH: b"POST"}
+_METHODS = {_MESSAGES: b"GET, POST", _BATCH: b"POST", _OPENAPI: b"GET"}
 # reason -> the status, the code, and a template for the detail
 REFUSALS = {
     Reason.DISABLED: (401, "unauthorized", WRONG_LOGIN),
@@ -58,6 +61,7 @@ REFUSALS = {
     Reason.NO_PRICE: (422, "no_price", "You have no price for +{}"),
     Reason.NO_CREDIT: (402, "no_credit", "Nothing was stored: {}."),
     Reason.DAILY_CAP: (429, "daily_cap", "Nothing was stored: {}."),
+    Reason.BAD_SCHEDULE: (422, "invalid_send_at", "`send_at` is not usable: {}"),
     Reason.UNAVAILABLE: (503, "unavailable", "Nothing was stored: {}."),
     Reason.RATE_EXCEEDED: (429, "rate_exceeded", "The limit is {}."),
     Reason.NO_SENDER: (422, "invalid_sender", "`from` is missing, and {} has no default_sender"),
@@ -73,6 +77,7 @@ _UNCONFIRMED = problem_answer(
         retry_after_s=1,
     )
 )
+_NO_SUCH_MESSAGE = "You have no message with this id, or it is past retention."
 _json = msgspec.json.Encoder().encode
 
 
@@ -83,9 +88,11 @@ class NativeApi:
     headers = (b"authorization", b"idempotency-key")
     spell = staticmethod(problem_answer)
 
-    def __init__(self, intake: Intake, gatherer: Gatherer, logins: Logins, lookups: Lookups) -> None:
+    def __init__(
+        self, intake: Intake, gatherer: Gatherer, logins: Logins, lookups: Lookups, cancellations: Cancellations
+    ) -> None:
         self._intake, self._gatherer, self._logins, self._lookups = intake, gatherer, logins, lookups
-        self._slices = Slices()
+        self._cancellations, self._slices = cancellations, Slices()
         self._openapi = Answer(status=200, body=_json(openapi.document()))
 
     def screen(self, request: Request) -> int | Screening:
@@ -93,7 +100,7 @@ class NativeApi:
         path, reads = request.path, request.method in (b"GET", b"HEAD")
         if request.method == b"POST" and path in (_MESSAGES, _BATCH):
             limit = MAX_BODY_BYTES
-        elif reads and _MESSAGES in (path, path.rpartition(b"/")[0]):
+        elif (reads and _MESSAGES in (path, path.rpartition(b"/")[0])) or _is_cancel(request):
             limit = SMALL_BODY_BYTES
         elif path == _OPENAPI or (not reads and path.startswith(_MESSAGES)):
             request.public = True
@@ -120,8 +127,10 @@ class NativeApi:
                     return retries.settle_after(rest, self._lookups, reply)
             except retries.PossibleRetry as retry:
                 return retries.settle(self._lookups, retry, reply)
+        elif _is_cancel(request):
+            return self._cancel(request, reply)
         elif request.method not in (b"GET", b"HEAD"):
-            reply(wrong_method(_METHODS.get(path, b"GET")))
+            reply(wrong_method(_METHODS.get(path, b"GET, DELETE")))
         elif path == _OPENAPI:
             reply(self._openapi)
         else:
@@ -195,15 +204,37 @@ class NativeApi:
             detail = "Tracking is behind or unavailable. Try again shortly."
             raise Problem(503, "tracking_behind", detail, retry_after_s=1) from None
         if found is None:
-            raise Problem(404, "no_such_message", "You have no message with this id, or it is past retention.")
+            raise Problem(404, "no_such_message", _NO_SUCH_MESSAGE)
         if isinstance(found, MessageView):
             reply(Answer(status=200, body=_json(found)))
         elif rest := self._slices.run(customer.name, _answer_page(found, reply), request.charge):
             await rest
 
+    async def _cancel(self, request: Request, reply: Reply) -> None:
+        customer, id_ = confirm_login(self._logins, request), request.path.rpartition(b"/")[2].decode("latin-1")
+        try:
+            result = await self._cancellations.cancel(customer.name, id_)
+        except TooManyLookups as error:
+            raise Problem(429, "too_many_lookups", str(error), retry_after_s=1) from None
+        except DatabaseDown:
+            raise Problem(503, "tracking_behind", "Tracking is unavailable. Try again shortly.", 1) from None
+        except OperatorError as error:
+            code = "tracking_behind" if isinstance(error, Behind) else "unavailable"
+            raise Problem(503, code, str(error), retry_after_s=1) from None
+        if result is Result.NOT_FOUND:
+            raise Problem(404, "no_such_message", _NO_SUCH_MESSAGE)
+        if result is Result.TOO_LATE:
+            raise Problem(409, "too_late", "The message has left for a provider, or has ended. GET tells its status.")
+        answer = Cancelled(id=id_, status="cancelled" if result is Result.DONE else "undecided")
+        reply(Answer(status=200 if result is Result.DONE else 202, body=_json(answer)))
+
 
 def _batch_answer(messages: list[Message]) -> Answer:
     return Answer(202, _json(AcceptedBatch(messages=[accepted(message) for message in messages])))
+
+
+def _is_cancel(request: Request) -> bool:
+    return request.method == b"DELETE" and request.path != _BATCH and request.path.rpartition(b"/")[0] == _MESSAGES
 
 
 def _answer_page(page: Page, reply: Reply) -> Steps:

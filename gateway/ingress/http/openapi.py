@@ -6,18 +6,19 @@ from typing import Any
 import msgspec
 
 from gateway.ingress.http.account_bodies import Balance, Price
-from gateway.ingress.http.bodies import Accepted, AcceptedBatch, Submit, SubmitBatch
+from gateway.ingress.http.bodies import Accepted, AcceptedBatch, Cancelled, Submit, SubmitBatch
 from gateway.ingress.http.problems import ProblemBody
 from gateway.model.outcomes import STATUSES
 from gateway.tracking.search import MAX_PAGE, MessageView, Page
 
-_TYPES = (Submit, SubmitBatch, Accepted, AcceptedBatch, MessageView, Page, Balance, Price, ProblemBody)
+_TYPES = (Submit, SubmitBatch, Accepted, AcceptedBatch, Cancelled, MessageView, Page, Balance, Price, ProblemBody)
 _PROBLEMS = {
     400: "The request is not HTTP/1.1, or its body is not JSON",
     401: "The name or password is wrong",
     402: "There is too little credit; nothing was stored",
     404: "The customer has no such message",
     408: "The request came too slowly",
+    409: "The message has left, or has ended",
     413: "The body is too large",
     422: "Something in the request is wrong; nothing was stored",
     429: "Too fast; wait for Retry-After seconds",
@@ -49,6 +50,9 @@ def document() -> Json:
     search = _operation("Search messages, newest first", 200, Page, 422, filters)
     look_up = _operation("A message and its timeline", 200, MessageView, 404, [_parameter("id", "path")])
     question = [_parameter("to") | {"required": True}, _parameter("text")]
+    cancel = _operation("Cancel a message that has not left", 200, Cancelled, 404, [_parameter("id", "path")])
+    undecided = {"description": "It is stopped, but may have left just before", **_content(Cancelled)}
+    cancel["responses"] |= _problems(409) | {"202": undecided}
     return {
         "openapi": "3.1.0",
         "info": {"title": "Heliograph", "version": version("heliograph")},
@@ -60,7 +64,7 @@ def document() -> Json:
         "paths": {
             "/v1/messages": {"post": _post("Send a message", Submit, Accepted, _EXAMPLE), "get": search},
             "/v1/messages/batch": {"post": _post("Send several messages", SubmitBatch, AcceptedBatch, _BATCH_EXAMPLE)},
-            "/v1/messages/{id}": {"get": look_up},
+            "/v1/messages/{id}": {"get": look_up, "delete": cancel},
             "/v1/balance": {"get": _operation("The balance, and today's use", 200, Balance, 422, [])},
             "/v1/price": {"get": _operation("What a message would cost", 200, Price, 422, question)},
             "/healthz": {"get": _public("Liveness", "application/json", _HEALTHY)},

@@ -105,6 +105,8 @@ def test_in_format_2_the_units_do_not_grow_with_the_customers():
     assert [str(unit) for group in groups for unit in group if unit.kind not in ("router", "tracker")] == [
         "delivery//0/2",
         "delivery//1/2",
+        "scheduler//0/2",
+        "scheduler//1/2",
         "forwarder//0/1",
     ]
 

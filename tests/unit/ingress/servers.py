@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 from gateway.database.engine import Database
+from gateway.ingress.cancelling import Cancellations
 from gateway.ingress.http.accounts import AccountApi
 from gateway.ingress.http.gatherer import Gatherer
 from gateway.ingress.http.native import NativeApi
@@ -19,11 +20,13 @@ from gateway.ingress.lookups import Lookups
 from gateway.ingress.smpp_server import SmppServer
 from gateway.kafka.topics import Topics
 from gateway.kafka.writer import Batch
+from gateway.model.last_check import LastCheck
 from gateway.model.records import decode_message
 from gateway.registry.secrets import hash_password
 from gateway.routing.live import LiveConfig
 from gateway.routing.table import Table
 from gateway.runtime.settings import Settings
+from gateway.scheduling.stops import Stops
 from gateway.simulator.esme import Esme
 from tests.unit.builders import HANDSET, config, customer, provider, route
 
@@ -117,9 +120,11 @@ class Servers:
         kafka = SimpleNamespace(topics=topics, end_offsets=lambda partitions, _: dict.fromkeys(partitions, 0))
         self.intake = Intake(self.live, Settings(home=folder), topics, self.agent, self.writer)
         logins, self.lookups = Logins(self.live), Lookups(self.database, kafka, self.live)
+        self.stops = Stops(LastCheck(), self.live)
+        self.cancellations = Cancellations(self.lookups, self.agent, self.live, self.stops, topics, self.writer)
         # No receivers: these tests bind as transmitters.
-        self.smpp = SmppServer(self.intake, logins, self.lookups, self.agent, None)
-        native = NativeApi(self.intake, Gatherer(self.intake), logins, self.lookups)
+        self.smpp = SmppServer(self.intake, logins, self.lookups, self.cancellations, self.agent, None)
+        native = NativeApi(self.intake, Gatherer(self.intake), logins, self.lookups, self.cancellations)
         self.http = HttpServer(
             [native, AccountApi(self.intake, logins), OperatorRoutes(lambda: (self.broken, self.unready))]
         )

@@ -1,13 +1,14 @@
 """Every answer that the OpenAPI document describes is provoked from the real server, and must fit."""
 
 import math
-from unittest.mock import Mock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
 from gateway.database import schema
 from gateway.ingress import logins
+from gateway.ingress.cancelling import Result
 from gateway.ingress.http import dialect, framing
 from tests.unit.builders import HANDSET, NOW_MS
 from tests.unit.ingress.contract import check_answer, validate
@@ -44,6 +45,10 @@ async def test_the_documented_answers_are_exactly_the_real_ones(servers, documen
     await try_all(query=f"?to={HANDSET}")
     servers.configure()
     await try_all()
+    for result in Result:
+        with monkeypatch.context() as patch:
+            patch.setattr(servers.cancellations, "cancel", AsyncMock(return_value=result))
+            record("DELETE", "/v1/messages/{id}", await servers.ask(request("DELETE", f"/v1/messages/{STORED_ID}")))
     await try_all(id_="0" * 32, query="?limit=0", body={"unknown": 1})
     await try_all(body=b"{not json")
     await try_all(body=bytes(dialect.MAX_BODY_BYTES + 1))

@@ -88,8 +88,8 @@ async def test_commands_that_are_not_offered_or_not_allowed_now(servers):
     refused = {
         c.BIND_RECEIVER: Status.ALREADY_BOUND,
         c.DELIVER_SM: Status.WRONG_BIND_STATE,
-        c.CANCEL_SM: Status.CANCEL_FAILED,
-        c.REPLACE_SM: Status.REPLACE_FAILED,
+        c.CANCEL_SM: Status.INVALID_COMMAND_LENGTH,
+        c.REPLACE_SM: Status.INVALID_COMMAND_LENGTH,
         c.SUBMIT_MULTI: Status.INVALID_COMMAND_LENGTH,
         0x99: Status.INVALID_COMMAND,
     }

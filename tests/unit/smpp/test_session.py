@@ -109,8 +109,7 @@ def test_the_peers_sequence_number_is_echoed_whatever_it_is(sequence):
         (c.BIND_RECEIVER, c.SUBMIT_SM, Status.WRONG_BIND_STATE),
         (c.BIND_TRANSCEIVER, c.DELIVER_SM, Status.WRONG_BIND_STATE),
         (c.BIND_TRANSCEIVER, c.BIND_TRANSMITTER, Status.ALREADY_BOUND),
-        (c.BIND_TRANSMITTER, c.CANCEL_SM, Status.CANCEL_FAILED),
-        (c.BIND_TRANSMITTER, c.REPLACE_SM, Status.REPLACE_FAILED),
+        (c.BIND_RECEIVER, c.REPLACE_SM, Status.WRONG_BIND_STATE),
         (c.BIND_RECEIVER, c.SUBMIT_MULTI, Status.WRONG_BIND_STATE),
     ],
 )
