@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gateway.model.records import FinalStatus, Message
+from gateway.model.records import Ended, FinalStatus, Message, MessageSummary
 
 
 class Ending(NamedTuple):
@@ -13,6 +13,10 @@ class Ending(NamedTuple):
     error: str
     detail: str = ""
     is_certain: bool = False  # it has been shown that no earlier owner of its queue sent it
+
+    def event(self, message: Message, at: int) -> Ended:
+        summary = MessageSummary.of(message)
+        return Ended(summary=summary, at=at, status=self.status, error=self.error, detail=self.detail)
 
 
 class Change(NamedTuple):

@@ -17,10 +17,10 @@ class Doubt:
     customer in each queue. A cancellation cannot promise anything about them.
     """
 
-    def __init__(self, provider: Provider, taken_over_ms: int, left_open: int) -> None:
+    def __init__(self, provider: Provider | None, taken_over_ms: int, left_open: int) -> None:
         self.taken_over_ms = taken_over_ms
-        unrecorded = min(MAX_OPEN, int(provider.rate * _UNRECORDED_S) + 1) if provider.rate else MAX_OPEN
-        self._reach = left_open + provider.window + unrecorded
+        unrecorded = min(MAX_OPEN, int(provider.rate * _UNRECORDED_S) + 1) if provider and provider.rate else MAX_OPEN
+        self._reach = left_open + (provider.window if provider else 0) + unrecorded
         self._met = Counter[tuple[str, str]]()  # by queue and customer
         self._jobs: set[tuple[str, int]] = set()  # by queue and offset
 

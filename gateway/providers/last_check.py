@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from gateway.model.last_check import Change, Ending, LastCheck
-from gateway.model.records import Ended, Message, MessageSummary, Noted
+from gateway.model.records import Message, MessageSummary, Noted
 from gateway.providers.doubt import Doubt
 from gateway.queues.backlog import Backlog, Job
 
@@ -20,6 +20,15 @@ class ConnectionCheck:
         self.rules = last_check.rules
         self.doubt: Doubt | None = None  # set after a takeover from an owner that crashed
         self._backlog, self._postpone = backlog, postpone
+        self._outdated: set[Job[Message]] = set()  # jobs whose message changed after their payloads were made
+
+    def passes(self, job: Job[Message], now_ms: int) -> bool:
+        """Like `takes`, just before an attempt. Only then may a job's payloads be dropped, to be made anew."""
+        is_taken = self.takes(job, now_ms)
+        if job in self._outdated:
+            self._outdated.remove(job)
+            job.payloads, job.unsent = (), None
+        return not is_taken
 
     def takes(self, job: Job[Message], now_ms: int) -> bool:
         """Returns whether it has finished the job. The caller leaves out a job whose answer is overdue."""
@@ -39,7 +48,8 @@ class ConnectionCheck:
             return False
         if message.scheduled_at > now_ms:
             self._postpone(job)
-        job.payloads, job.unsent = (), None
+        elif job.payloads:
+            self._outdated = {job, *(one for one in self._outdated if not one.finished)}
         return job.finished
 
     def may_have_left(self, job: Job[Message]) -> bool:
@@ -55,12 +65,5 @@ class ConnectionCheck:
     def _end(self, job: Job[Message], ending: Ending, now_ms: int, *, is_doubtful: bool) -> None:
         if is_doubtful and not ending.is_certain:
             ending = Ending("unknown", "no_answer", f"it was stopped ({ending.error}), but may have left before")
-        ended = Ended(
-            summary=MessageSummary.of(job.item),
-            at=now_ms,
-            status=ending.status,
-            error=ending.error,
-            detail=ending.detail,
-        )
-        self._backlog.events.append(ended)
+        self._backlog.events.append(ending.event(job.item, now_ms))
         job.queue.finish(job)
