@@ -11,6 +11,7 @@ import msgspec
 import typer
 
 from gateway.cli.common import printable, running_settings
+from gateway.cli.platform import interrupt_on_termination
 from gateway.model.traces import MAX_FRAMES_A_SECOND, MAX_TRACE_BYTES, MAX_TRACE_S, Frame
 
 
@@ -45,6 +46,7 @@ def trace(
     peer = peer_named(published_config(kafka), name, side.value if side else None)
     nodes: set[str] = set()
     shown = skipped = size = 0
+    interrupt_on_termination()
     with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
         capture = PcapWriter(stack.enter_context(open(pcap, "wb", buffering=0, opener=_private))) if pcap else None
         for batch in follow_trace(kafka, peer, keep_text=text, seconds=seconds, max_bytes=max_bytes):

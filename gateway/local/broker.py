@@ -110,7 +110,9 @@ def _format(jvm: list[str], folder: Path, identity: uuid.UUID) -> None:
     tool += ["--config", str(folder / "server.properties"), "--ignore-formatted"]
     done = subprocess.run([*jvm, *tool], capture_output=True, text=True, check=False)
     if done.returncode:
-        reason = (done.stderr or done.stdout).strip().partition("\n")[0]
+        # Java first names the options that it took from the environment.
+        said = (line for line in (done.stderr + done.stdout).splitlines() if line and not line.startswith("Picked up"))
+        reason = next(said, f"exit code {done.returncode}")
         raise OperatorError(f"Kafka could not format {folder}: {reason}. Check the HELIOGRAPH_BROKER_* settings.")
 
 

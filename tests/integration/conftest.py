@@ -1,7 +1,12 @@
+import os
+
 import pytest
 
 from tests.integration.platform import Platform
 from tests.integration.scene import Scene
+
+# The tests start dozens of JVMs, each of which does too little to repay the optimising compiler.
+os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=200m -XX:+UseSerialGC")
 
 
 @pytest.fixture(scope="session", autouse=True)

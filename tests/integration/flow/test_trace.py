@@ -34,7 +34,7 @@ async def tracing(scene, *arguments):
             assert (await process.stderr.readline()).startswith(b"Tracing")
         yield lines
     finally:
-        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGTERM)
         await reading
     assert (await process.wait(), (await process.stderr.read())[:15]) == (0, b"The trace ended")
 
