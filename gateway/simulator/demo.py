@@ -2,24 +2,28 @@
 
 import asyncio
 import base64
+import json
 import secrets
 import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import aiohttp
 
+from gateway.billing.rules import money_text
 from gateway.kafka.blocking import Kafka
 from gateway.local.layout import Layout
 from gateway.local.stack import Say, Stack
 from gateway.model.config import CANARY
 from gateway.model.errors import OperatorError
 from gateway.operations.configure import apply
+from gateway.operations.credit import add_credit, new_top_up
 from gateway.operations.status import await_bound, cluster_status
 from gateway.registry.document import read_document
 from gateway.registry.store import published_config
-from gateway.runtime.clock import monotonic
+from gateway.runtime.clock import iso_time, monotonic, wall_ms
 from gateway.runtime.settings import Settings
 from gateway.simulator.esme import Esme, text_messages, whole_texts
 from gateway.simulator.habits import Habits
@@ -32,6 +36,11 @@ customers:
   - name: demo
     password: ${{DEMO_PASSWORD}}
     numbers: ["15550100"]
+    currency: EUR
+    prices: {{"44": 0.04, "*": 0.09}}
+    prepaid: true
+    opt_out: true
+    opt_out_confirmation: You will get no more messages. Reply START to undo this.
 providers:
   - {{name: demo-uk, host: 127.0.0.1, port: {0}, system_id: demo, password: "${{DEMO_PASSWORD}}"}}
   - {{name: demo-world, host: 127.0.0.1, port: {1}, system_id: demo, password: "${{DEMO_PASSWORD}}"}}
@@ -39,7 +48,7 @@ routes:
   - {{name: demo-uk, customer: demo, prefix: "44", providers: [demo-uk, demo-world]}}
   - {{name: demo-world, customer: demo, providers: [demo-world]}}
 """
-_CLINIC, _UK, _US = "15550100", "447700900123", "12025550143"
+_CLINIC, _UK, _US, _LEAVER = "15550100", "447700900123", "12025550143", "447700900456"
 _LONG = (
     "Your appointment is on Monday at 09:30 in the east wing. Please bring your referral letter and a list of the "
     "medicines that you take, and come ten minutes early to check in. Parking costs £2 an hour, and the number 14 "
@@ -87,6 +96,9 @@ class _Demo:
         await self._send_over_http()
         await self._await_receipts(ids)
         await self._reply()
+        await self._show_charge(ids[-1])
+        await self._stop()
+        await self._schedule()
         await self._suggest_commands(ids[-1])
         while stay_with and stay_with.running():
             await asyncio.sleep(1)
@@ -104,9 +116,25 @@ class _Demo:
         self._say(f"\n1. Applied {file}: a customer, two routes, and two simulated providers that allow one bind each.")
         for row in (await asyncio.to_thread(cluster_status, settings))["connections"]:
             self._say(f"   {row['provider']} is {row['state']} on {row['node']}")
+        self._say(f"   The customer is prepaid. After a top-up it has {await asyncio.to_thread(self._top_up)}.")
         for number in (1, 2):
             address = f"127.0.0.1:{self._layout.node_ports(number)[0]}"
             self._binds.append(await Esme().bind(address, "demo", self._password))
+
+    def _top_up(self) -> str:
+        config = published_config(kafka := Kafka(self._settings))
+        balance = add_credit(kafka, config, new_top_up(config, "demo", "100", None, "demo")).balance
+        if balance is None:
+            raise OperatorError("The demo waited in vain for its top-up. The logs are in its home.")
+        return money_text(balance, "EUR")
+
+    async def _ask(self, path: str, **message: str) -> tuple[int, Any]:
+        """Posts the message to node-2, or without one gets the path."""
+        url = f"http://127.0.0.1:{self._layout.node_ports(2)[1]}{path}"
+        login = {"Authorization": "Basic " + base64.b64encode(f"demo:{self._password}".encode()).decode()}
+        method, body = ("POST", {"from": "Clinic"} | message) if message else ("GET", None)
+        async with aiohttp.ClientSession() as session, session.request(method, url, json=body, headers=login) as answer:
+            return answer.status, await answer.json(content_type=None)
 
     async def _send_over_smpp(self) -> list[str]:
         self._say("\n2. The customer binds to both nodes over SMPP, and sends a short message.")
@@ -135,11 +163,9 @@ class _Demo:
 
     async def _send_over_http(self) -> None:
         self._say("\n4. It posts a message to an American number over HTTP, which takes the other route.")
-        url, text = f"http://127.0.0.1:{self._layout.node_ports(2)[1]}/v1/messages", "Привет from Heliograph"
-        login = {"Authorization": "Basic " + base64.b64encode(f"demo:{self._password}".encode()).decode()}
-        body = {"from": "Clinic", "to": "+" + _US, "text": text}
-        async with aiohttp.ClientSession() as session, session.post(url, json=body, headers=login) as response:
-            self._say(f"   node-2 answered {response.status} {await response.text()}")
+        text = "Привет from Heliograph"
+        status, answer = await self._ask("/v1/messages", to="+" + _US, text=text)
+        self._say(f"   node-2 answered {status} {json.dumps(answer)}")
         await self._await_arrival(text, self._world, "demo-world")
 
     async def _await_receipts(self, ids: list[str]) -> None:
@@ -152,15 +178,40 @@ class _Demo:
         for id_ in ids:
             self._say(f"   {id_} {states()[id_]}")
 
-    async def _reply(self) -> None:
-        def replies() -> list[str]:
-            return whole_texts([m for bind in self._binds for m in bind.delivered if not is_receipt(m)])
+    def _replies(self) -> list[str]:
+        return whole_texts([m for bind in self._binds for m in bind.delivered if not is_receipt(m)])
 
+    async def _reply(self) -> None:
         parts = text_messages(_UK, _CLINIC, _REPLY, secrets.randbits(8))
         self._say(f"\n6. The handset replies in {len(parts)} parts, which Spark joins too.")
         self._uk.deliver(*parts)
-        await _until(replies, "the reply")
-        self._say(f'   the customer got: "{replies()[-1]}"')
+        await _until(lambda: _REPLY in self._replies(), "the reply")
+        self._say(f'   the customer got: "{_REPLY}"')
+
+    async def _show_charge(self, id_: str) -> None:
+        self._say("\n7. Each message was charged once, for its segments. The long one's timeline begins:")
+        for step in (await self._ask(f"/v1/messages/{id_}"))[1]["timeline"][:3]:
+            self._say(f"   {step['at']} {step['event']} {step['detail']}".rstrip())
+        self._say(f"   The balance is now {(await self._ask('/v1/balance'))[1]['balance']} EUR.")
+
+    async def _stop(self) -> None:
+        def confirmations() -> list[str]:
+            return whole_texts([submit.message for submit in self._uk.submits if submit.message.destination == _LEAVER])
+
+        self._say("\n8. Another handset replies STOP. The customer gets that, and can send it nothing more.")
+        self._uk.deliver(*text_messages(_LEAVER, _CLINIC, "Stop"))
+        await _until(lambda: "Stop" in self._replies() and confirmations(), "the STOP and its confirmation")
+        self._say(f'   the handset got: "{confirmations()[0]}"')
+        await asyncio.sleep(0.5)  # until the other node has heard of it too
+        status, answer = await self._ask("/v1/messages", to=_LEAVER, text="Our spring offers")
+        self._say(f"   to the next message, node-2 answered {status}: {answer.get('detail', answer)}")
+
+    async def _schedule(self) -> None:
+        text, due_ms = "Your appointment is in one hour", wall_ms() + 3000
+        self._say(f"\n9. It schedules a reminder for {iso_time(due_ms)}, three seconds from now.")
+        await self._ask("/v1/messages", to=_UK, text=text, send_at=iso_time(due_ms))
+        await self._await_arrival(text, self._uk, "demo-uk")
+        self._say(f"   that was {(wall_ms() - due_ms) / 1000:.1f} s after its time")
 
     async def _suggest_commands(self, id_: str) -> None:
         home, program = self._settings.home, Path(sys.executable).with_name("heliograph")
@@ -169,6 +220,7 @@ class _Demo:
             f"\nWhile the demo is up, try these in another terminal. Ctrl-C stops it.\n"
             f"  {command} status\n"
             f"  {command} messages {id_}\n"
+            f"  {command} credit show demo\n"
             f"  {command} drain node-1    # its provider's bind moves to node-2\n"
             f"  curl -u demo:$(cat {_short(home / 'demo.password')}) "
             f"http://127.0.0.1:{self._layout.node_ports(2)[1]}/v1/messages "
