@@ -37,6 +37,8 @@ class Result(NamedTuple):
     retry_after_s: float = 0
     body: bytes = b""  # like `headers`, only if the call `reads_answer`
     headers: Mapping[str, str] = {}  # by their names in lower case
+    is_cut: bool = False  # the body that was wanted is too long, or broke off, and `body` is empty
+    location: str = ""  # of a redirection
 
 
 def form_call(method: str, url: str, fields: Mapping[str, str | bytes]) -> Call:

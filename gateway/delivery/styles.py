@@ -11,6 +11,9 @@ import msgspec
 from gateway.billing.notices import ACCOUNT_STYLE
 from gateway.delivery import kannel_reports
 from gateway.delivery.calls import Call, Context
+from gateway.delivery.jasmin import batch_call, jasmin_call
+from gateway.delivery.twilio import twilio_call
+from gateway.model import jasmin, twilio
 from gateway.model.config import Customer
 from gateway.model.conversion import coding_name, data_coding_of, text_of
 from gateway.model.ids import smpp_id
@@ -78,6 +81,9 @@ def _keys(secret: str) -> list[bytes]:
 
 STYLES: dict[str, Callable[[Delivery, Context], Call]] = {
     ACCOUNT_STYLE: account_call,
+    jasmin.STYLE: jasmin_call,
+    jasmin.BATCH_STYLE: batch_call,
+    twilio.STYLE: twilio_call,
     kannel_reports.STYLE: kannel_reports.kannel_call,
     NATIVE_STYLE: native_call,
 }

@@ -78,6 +78,7 @@ class Submission(Struct, gc=False):
     callback: str | None = None
     place: Concatenation | None = None  # if the message is one part of several
     transliterate: bool | None = None  # None asks for the customer's default
+    needs_sender: bool = True  # if it came over HTTP. Jasmin's API leaves an empty one to the provider
 
 
 class Known(Struct, frozen=True, gc=False):
@@ -187,10 +188,8 @@ def _complete(customer: Customer, submission: Submission, known: Known) -> tuple
         return Reason.TOO_MANY_SEGMENTS, f"{segments} segments; the limit is {customer.max_segments}"
 
     if submission.callback is not None:
-        try:
-            known.check_callback(submission.callback)
-        except ValueError as error:
-            return Reason.BAD_CALLBACK, str(error)
+        if fault := _callback_fault(submission.callback, message, known):
+            return fault
         message.callback = submission.callback
     elif message.over_http and not customer.webhook and customer.deliver_by != "smpp":
         message.receipt = NO_RECEIPT  # it would have nowhere to go
@@ -235,13 +234,23 @@ def _quote(terms: Terms, message: Message, segments: int) -> tuple[Reason, str] 
     return (Reason.NO_PRICE, message.destination) if message.charge is None else None
 
 
+def _callback_fault(callback: str, message: Message, known: Known) -> tuple[Reason, str] | None:
+    try:
+        known.check_callback(callback)
+    except ValueError as error:
+        return Reason.BAD_CALLBACK, str(error)
+    if message.reporting is not None and known.table.config.format == 1:  # an older node would call in our own style
+        return Reason.UNAVAILABLE, "this dialect's callbacks need the cluster's upgrade to be complete"
+    return None
+
+
 def _settle_addresses(customer: Customer, submission: Submission, known: Known) -> tuple[Reason, str] | None:
     """Gives the message the customer's own sender, and holds it to the customer's `senders` and `countries`."""
     message = submission.message
     if customer.forced_sender or not message.source:
         _give_sender(customer, submission)
         # SMPP leaves an empty source to the provider (4.4.1).
-        if not message.source and message.over_http:
+        if not message.source and message.over_http and submission.needs_sender:
             return Reason.NO_SENDER, customer.name
     if customer.senders and not is_among(message.source, customer.senders):
         refused = f"the sender {message.source!r}" if message.source else "an empty sender"

@@ -31,7 +31,7 @@ class Intake:
     """
 
     def __init__(self, live: LiveConfig, settings: Settings, topics: Topics, agent: Agent, writer: Writer) -> None:
-        self.live, self.writer = live, writer
+        self.live, self.topics, self.writer = live, topics, writer
         self.placement, self.rates = Placement(topics, settings), Rates()
         self.quotas, self.governor = Quotas(), Governor()
         self.balances = Balances(topics.accounts)

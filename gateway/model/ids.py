@@ -50,6 +50,11 @@ def submit_ids(now_ms: int, count: int, *, short: bool) -> list[str]:
     return [f"{stem}{recipient:02x}" for recipient in range(count)]
 
 
+def own_id(given: str) -> str:
+    """A message's id from the way that a dialect spells it: as a UUID, or as Twilio's SM and the id."""
+    return given.replace("-", "") if len(given) == 36 else given.removeprefix("SM") if len(given) == 34 else given
+
+
 def smpp_id(id_: str) -> str:
     """The id under which a customer knows this message over SMPP."""
     if id_[0] == "s" and len(id_) == 32:

@@ -14,12 +14,15 @@ from gateway.cluster.signals import About
 from gateway.database.engine import Database
 from gateway.ingress.cancelling import Cancellations
 from gateway.ingress.http.accounts import AccountApi
+from gateway.ingress.http.dialect import Dialect
 from gateway.ingress.http.gatherer import Gatherer
+from gateway.ingress.http.jasmin.dialects import jasmin_dialects
 from gateway.ingress.http.kannel_status import Figures, KannelStatus
 from gateway.ingress.http.native import NativeApi
 from gateway.ingress.http.operators import OperatorRoutes
 from gateway.ingress.http.sendsms import Sendsms
 from gateway.ingress.http.server import HttpServer
+from gateway.ingress.http.twilio.api import TwilioApi
 from gateway.ingress.intake import STORE_TIMEOUT_S, Intake
 from gateway.ingress.logins import Logins
 from gateway.ingress.lookups import Lookups
@@ -39,6 +42,7 @@ from gateway.node.load import LoadWatch
 from gateway.node.stages import Stages, start_readers
 from gateway.node.supervisor import Supervisor
 from gateway.node.tracing import Tracer
+from gateway.registry.secrets import Vault
 from gateway.routing.live import LiveConfig
 from gateway.routing.opt_out_topic import OptOutFollower
 from gateway.runtime import logs, metrics
@@ -79,10 +83,12 @@ class Node:
         self._status = StatusWatch(monotonic())
         status_password = settings.status_password and settings.status_password.get_secret_value()
         sendsms = Sendsms(intake, gatherer, logins, agent.open_slots, settings.sendsms_paths)
-        dialects = (
+        dialects: tuple[Dialect, ...] = (
             native,
             sendsms,
             KannelStatus(status_password or None, self._status_figures),
+            *jasmin_dialects(intake, gatherer, logins),
+            TwilioApi(intake, gatherer, logins, self._lookups, self._cancellations, Vault(settings).encrypt),
             AccountApi(intake, logins),
             self._stages.provider_callbacks,
             OperatorRoutes(self._health, public=bool(settings.operator_listen)),

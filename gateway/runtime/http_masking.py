@@ -51,8 +51,8 @@ class Masker:
             return json.dumps(self._json("", document, 0), ensure_ascii=False).encode(errors="replace")
         if re.match(r"[\w.%\[\]-]+=", text):
             return self._pairs(text).encode("latin-1")
-        # JSON that does not parse, such as a body that was cut short, may hold anything.
-        shown = (self._keep_text or is_answer) and not text.lstrip().startswith(("{", "["))
+        # JSON that does not parse, such as a body that was cut short, may hold anything. So may a multipart form.
+        shown = (self._keep_text or is_answer) and not text.lstrip().startswith(("{", "[", "--"))
         return text.encode("latin-1") if shown or not text else MASK.encode()
 
     def _shows(self, name: str) -> bool:

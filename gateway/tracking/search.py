@@ -17,7 +17,7 @@ from gateway.database.rows import storable
 from gateway.database.schema import aliases, messages, outcomes, positions
 from gateway.kafka.blocking import Kafka
 from gateway.model.errors import OperatorError
-from gateway.model.ids import KEYED, short_id_range
+from gateway.model.ids import KEYED, own_id, short_id_range
 from gateway.model.money import format_amount
 from gateway.runtime.clock import iso_time, monotonic
 from gateway.tracking.correlation import MessageHistory, decode_history
@@ -86,6 +86,8 @@ class Query:
     cursor: str | None = None
     limit: int = 50
     generation: int | None = None  # of the customer. None takes in the removed customers of that name
+    source: str | None = None  # like `number`, for one end alone
+    destination: str | None = None
 
 
 def _history(row: Any) -> MessageHistory | None:
@@ -138,6 +140,7 @@ def get(database: Database, id_: str, owner: Owner | None = None) -> MessageView
 
     Where several share the id, as after an idempotency key's window, it is the newest. With `owner`, it is theirs.
     """
+    id_ = own_id(id_)
     return view_of(row, id_) if (row := find_row(database, id_, owner)) else None
 
 
@@ -168,6 +171,7 @@ def look_up(
 
     So None means that the id had not been accepted when this was called. Raises Behind or DatabaseDown.
     """
+    id_ = own_id(id_)
     if not (short_id_range(id_) or (len(id_) == 32 and id_.isascii() and id_.isalnum())):
         return None
     if found := get(database, id_, owner):
@@ -197,6 +201,9 @@ def search(database: Database, query: Query) -> Page:
     select = WITH_HISTORY.where(~sa.exists().where(aliases.c.id == m.id))
     if query.status is not None:
         select = select.where((o.status if by_status else sa.func.coalesce(o.status, "accepted")) == query.status)
+    for end, address in ((m.source, query.source), (m.destination, query.destination)):
+        if address is not None:
+            select = select.where(end == storable(address))
     if query.since_ms is not None:
         select = select.where(at >= query.since_ms)
     if query.until_ms is not None:
@@ -212,7 +219,7 @@ def search(database: Database, query: Query) -> Page:
     with _searching(database) as connection:
         if query.customer is not None:
             # A number's index is the more selective. Appending "" stops the planner from using the customer's.
-            customer = m.customer.concat("") if query.number else m.customer
+            customer = m.customer.concat("") if query.number or query.destination else m.customer
             keys = customer_keys(connection, storable(query.customer), query.generation)
             selects = [one.where(customer == key) for one in selects for key in keys]
         found = {row.id: row for one in selects for row in connection.execute(one)}

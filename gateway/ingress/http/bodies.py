@@ -153,7 +153,7 @@ def _check_lengths(submit: Submit) -> None:
         raise Problem(422, "invalid_request", f"`tlvs` has more than {MAX_TLVS} tags")
 
 
-def _read_tlvs(given: dict[str, str]) -> Tlvs:
+def read_tlvs(given: dict[str, str]) -> Tlvs:
     """Raises ValueError."""
     tlvs: dict[int, bytes] = {}
     room = MAX_TLV_OCTETS
@@ -242,7 +242,7 @@ def read_submit(submit: Submit, customer: Customer, id_: str, now_ms: int) -> Su
         message.message_class = 0
     if submit.tlvs:
         try:
-            message.tlvs = _read_tlvs(submit.tlvs)
+            message.tlvs = read_tlvs(submit.tlvs)
         except ValueError as error:
             raise Problem(422, "invalid_request", f"`tlvs` is not usable: {error}") from None
     return Submission(

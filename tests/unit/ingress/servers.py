@@ -133,7 +133,9 @@ class Servers:
 
     def configure(self, password="secret", **settings):
         clinic = customer(password=_hashed(password), **{"max_segments": 5} | settings)
-        self.live.adopt(Table(config(clinic, provider(), route(prefix="44"), partitions=2, hashed_partitions=2)))
+        self.live.adopt(
+            Table(config(clinic, provider(), route(prefix="44"), format=2, partitions=2, hashed_partitions=2))
+        )
         self.smpp.config_changed()
 
     def lose_database(self):

@@ -1,0 +1,1 @@
+"""Twilio's Messages API. docs/twilio-api.md lists the differences."""
