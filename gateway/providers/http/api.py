@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import ClassVar, NamedTuple
 from urllib.parse import quote, quote_plus
 
-from gateway.model.addresses import destination_for, source_for
+from gateway.model.addresses import INTERNATIONAL, Address, destination_for, source_for
 from gateway.model.config import Provider
 from gateway.model.http_api import AnswerRule, Meaning
 from gateway.model.provider import NO_PASSWORD
@@ -158,7 +158,18 @@ class Api(ABC):
 
     def numbers(self, message: Message) -> tuple[str, str]:
         """The sender and the recipient, as this provider wants them."""
-        return source_for(self._numbers, message)[0], destination_for(self._numbers, message)[0]
+        keys = self._numbers
+        return (
+            self._spelt(source_for(keys, message), keys.source_format),
+            self._spelt(destination_for(keys, message), keys.destination_format),
+        )
+
+    def _spelt(self, address: Address, form: str) -> str:
+        """A request has no TON, so for such an API a plus must say that a number was sent as international."""
+        text, ton, _ = address
+        return (
+            "+" + text if self.wants_plus and form == "as-sent" and ton == INTERNATIONAL and text.isdecimal() else text
+        )
 
     def receipt_address(self) -> str:
         """Empty if no receipts are wanted."""

@@ -23,7 +23,6 @@ _USER_KEYS = {
     "forced_sender": "faked-sender",
     "default_sender": "default-sender",
 }
-_BOXES = ("opensmppbox", "smppbox")
 
 
 class Login(NamedTuple):
@@ -39,8 +38,8 @@ class Login(NamedTuple):
 
 def requested_ids(site: Site) -> list[str]:
     """The values of `smsc` that users and opensmppbox give to messages."""
-    keys = {"sendsms-user": ("forced-smsc", "default-smsc")} | dict.fromkeys(_BOXES, ("route-to-smsc",))
-    return [group.peek(key) for group in site.groups for key in keys.get(group.kind, ())]
+    of_users = [user.peek(key) for user in site.all("sendsms-user") for key in ("forced-smsc", "default-smsc")]
+    return of_users + [box.peek("route-to-smsc") for box in site.smpp_boxes]
 
 
 def add_customers(draft: Draft, site: Site, requests: Requests) -> None:
@@ -140,7 +139,7 @@ def _sendsms(draft: Draft, site: Site, group: Group) -> Values | None:
 
 
 def _read_logins(draft: Draft, site: Site) -> Iterator[Login]:
-    for box in (group for group in site.groups if group.kind in _BOXES and "smpp-logins" in group):
+    for box in (group for group in site.smpp_boxes if "smpp-logins" in group):
         name = box.word("smpp-logins") or ""
         try:
             if (path := site.find(name, box.lines["smpp-logins"].origin)) is None:

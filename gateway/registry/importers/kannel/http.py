@@ -55,13 +55,14 @@ def _generic(group: Group, url: str) -> Values | None:
         return None
     advice = f"{_CALLED} with any replies and receipts; to take those, describe them under reply and receipt"
     group.note("port", advice, matters=True)
+    group.note("send-url", "numbers are put in without a +; set destination_format: plus if the provider wants one")
     answers = [{"pattern": pattern, "means": means} for means, pattern in patterns.items()]
     return {
         "kind": "http",
         "url": re.sub(r"%[A-Za-z%]", lambda code: _CODES[code[0]], url),
         "method": "GET",
         "carries": ["long"],
-        **_AS_SENT,
+        "destination_format": "as-sent",
         "receipts": "none",
         "answers": [*answers, {"status": "2xx", "means": "refused"}],
     }

@@ -73,8 +73,7 @@ def note_settings(notes: Notes, site: Site) -> None:
         line = site.core.lines[key]
         line.is_read = True
         notes.setting("HELIOGRAPH_STATUS_PASSWORD", f"<the {key} of line {line.origin.line}>")
-    boxes = (group for group in site.groups if group.kind.endswith("smppbox"))
-    if port := next(filter(None, (box.integer(f"{box.kind}-port") for box in boxes)), None):
+    if port := next(filter(None, (box.integer(f"{box.kind}-port") for box in site.smpp_boxes)), None):
         notes.setting("HELIOGRAPH_SMPP_LISTEN", f"0.0.0.0:{port}")
 
 

@@ -33,7 +33,7 @@ def add_providers(draft: Draft, site: Site) -> Providers:
     for group in site.all("smsc"):
         kind = (group.word("smsc") or "").lower()
         if kind == "smpp":
-            entries = smpp.smpp_entries(group, site.tlvs, site.core)
+            entries = smpp.smpp_entries(group, site)
         elif kind == "http" and http.can_carry(group, site.node_url):
             entries = [http.http_entry(group, site.node_url) or {}]
         else:

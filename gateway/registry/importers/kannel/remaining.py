@@ -98,5 +98,5 @@ def remaining_file(provider: Values, ports: Ports, core: Group, kept: Sequence[G
             text += f"{key} = {line.written}" + (" \n" if line.written.endswith("\\") else "\n")
     for name in missing:
         if "modem" in PurePath(name).name.lower():
-            text += f'\n# The import did not find this file. Include it again if a modem needs it.\n#include = "{name}"\n'
+            text += f'\n# The import did not find this. Include it if a modem needs it.\n#include = "{name}"\n'
     return text

@@ -15,6 +15,7 @@ class Site:
         self.groups, self.missing, self.find = reader.groups, reader.missing, reader.find
         self.node_url, self._notes = node_url, notes
         self.core, self.smsbox = self._single("core"), self._single("smsbox")
+        self.smpp_boxes = [*self.all("opensmppbox"), *self.all("smppbox")]
         self.values = {line.value for group in self.groups for line in group.lines.values()}
 
     def all(self, kind: str) -> list[Group]:

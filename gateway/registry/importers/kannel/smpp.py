@@ -8,6 +8,7 @@ from typing import Final
 from gateway.model.addresses import ISDN, NATIONAL
 from gateway.registry.importers.draft import NO_HOST, Values
 from gateway.registry.importers.kannel.lists import bare
+from gateway.registry.importers.kannel.site import Site
 from gateway.registry.importers.kannel.syntax import Group
 from gateway.registry.importers.kannel.tlvs import Tlv
 
@@ -43,7 +44,7 @@ _VERSIONS = {33: "3.3", 34: None, 50: "5.0"}
 _ALPHABETS = {"ISO88591": "latin1", "LATIN1": "latin1", "ASCII": "ascii", "USASCII": "ascii", "GSM": None, "": None}
 
 
-def smpp_entries(group: Group, tlvs: Sequence[Tlv], core: Group) -> list[Values]:
+def smpp_entries(group: Group, site: Site) -> list[Values]:
     """Without names. The one that sends comes first."""
     port, receive_port = group.integer("port"), group.integer("receive-port")
     username = group.text("smsc-username" if "smsc-username" in group else "system-id")
@@ -65,8 +66,11 @@ def smpp_entries(group: Group, tlvs: Sequence[Tlv], core: Group) -> list[Values]
         "receipts": "first",
         "keep_receipt_text": True,
     }
-    values |= _tls(group, core) | _tlvs(group, tlvs, has_tlvs=values["interface_version"] != "3.3")
+    values |= _tls(group, site.core) | _tlvs(group, site.tlvs, has_tlvs=values["interface_version"] != "3.3")
     sending = values | _submits(group)
+    # Kannel drops a plus and keeps 00. sendsms has dropped the plus already, which an SMPP customer may not have.
+    if not site.smpp_boxes:
+        sending |= {"source_format": "as-sent", "destination_format": "as-sent"}
     if group.flag("transceiver-mode"):
         if receive_port:
             group.note("receive-port", "a transceiver receives on its own bind, so this port is not needed")
@@ -181,7 +185,6 @@ def _rewrites(group: Group) -> Values:
     group.note(
         "unified-prefix", "it rewrites recipients as before, but not the senders of replies; set country for those"
     )
-    return {
-        "rewrite_number": [{"match": match, "to": to} for match, to in rules.items()] or None,
-        "destination_format": "00" if any(rule[0].startswith("00") for rule in lists) else None,
-    }
+    # Our rules see a number without its + or 00, so which of the two is wanted becomes the provider's format.
+    form = "00" if any(rule[0].startswith("00") for rule in lists) else "international"
+    return {"rewrite_number": [{"match": m, "to": to} for m, to in rules.items()] or None, "destination_format": form}
