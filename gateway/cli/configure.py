@@ -1,13 +1,15 @@
 """Commands that change or explain the configuration."""
 
 import os
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gateway.cli.common import print_table, running_settings
+from gateway.cli.common import print_table, printable, running_settings
+from gateway.model.errors import OperatorError
 
 _SIGNS = {"create": "+", "update": "~", "remove": "-"}
 
@@ -49,11 +51,15 @@ def route(
     number: Annotated[str, typer.Argument(help="The destination.")],
     customer: Annotated[str | None, typer.Option(help="Whose message it is.")] = None,
     sender: Annotated[str, typer.Option("--from", help="Its sender.")] = "",
+    provider: Annotated[str, typer.Option(help="The provider that it asks for, as Kannel's smsc does.")] = "",
+    tag: Annotated[list[str] | None, typer.Option(help="One of its tags. Repeatable.")] = None,
+    text: Annotated[str, typer.Option(help="Its text.")] = "",
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="Its time, such as 2027-01-31T09:00+01:00.")] = None,
 ) -> None:
     """Explain which route and provider a message to a number gets."""
     from gateway.database.engine import Database
     from gateway.kafka.blocking import Kafka
-    from gateway.operations.messages import explain
+    from gateway.operations.explaining import Question, explain
     from gateway.operations.status import connection_rows, running_nodes
     from gateway.registry.price_topic import find_lists
     from gateway.registry.store import published_config
@@ -61,20 +67,32 @@ def route(
     settings = running_settings()
     kafka = Kafka(settings)
     config = published_config(kafka)
-    way = explain(config, number, customer, sender, partial(find_lists, kafka, Database(settings.database)))
-    for place, found in enumerate(way.routes):
-        conditions = [f"{key} {v}" for key in ("customer", "sender", "country", "prefix") if (v := getattr(found, key))]
-        lead = "It beats" if place else f"+{way.number} ({way.country or 'unknown country'}) takes"
-        typer.echo(f"{lead} route {found.name}, which matches {' and '.join(conditions) or 'everything'}.")
-    chosen, connections = way.routes[0], connection_rows(config, running_nodes(kafka))
+    question = Question(
+        number=number, at_ms=_time(at), customer=customer, sender=sender, provider=provider, tags=tag or (), text=text
+    )
+    way = explain(config, question, partial(find_lists, kafka, Database(settings.database)))
+    typer.echo("\n".join(map(printable, way.lines)))
     how = {"failover": "in the route's order", "weights": "drawn by weight", "least-cost": "cheapest first"}
-    typer.echo(f"\nProviders, {how[chosen.strategy]}:")
-    rows = []
-    for name, enabled, price in way.providers:
-        states = dict.fromkeys(row.state for row in connections if row.provider == name)
-        share = f"{chosen.weights[name] / sum(chosen.weights.values()):.0%}" if chosen.weights else None
-        rows.append((name, ", ".join(states) if enabled else "disabled", share, price))
+    typer.echo(f"\nProviders, {how[way.strategy]}:")
+    connections, rows = connection_rows(config, running_nodes(kafka)), []
+    for offer in way.offers:
+        states = dict.fromkeys(row.state for row in connections if row.provider == offer.name)
+        share = None if offer.share is None else f"{offer.share:.0%}"
+        rows.append((offer.name, ", ".join(states) if offer.enabled else "disabled", share, offer.price))
     print_table(("Provider", "State", "Share", "Price"), rows)
+    for offer in way.offers:
+        if offer.rewrite:
+            typer.echo(printable(f"For {offer.name} it is rewritten {offer.rewrite}."))
+
+
+def _time(typed: str | None) -> int:
+    try:
+        moment = datetime.fromisoformat(typed) if typed else datetime.now(UTC)
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None or not 1971 <= moment.year <= 9000:
+        raise OperatorError("Write --at with its offset from UTC, as in 2027-01-31T09:00+01:00 or 2027-01-31T08:00Z.")
+    return int(moment.timestamp() * 1000)
 
 
 def webhook_secret(customer: str) -> None:

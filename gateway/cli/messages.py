@@ -43,6 +43,8 @@ def send(
         str | None,
         typer.Option(metavar="TIME", help="Not before this time, such as 2026-01-31T09:00:00+01:00, or in 15m or 2d."),
     ] = None,
+    provider: Annotated[str | None, typer.Option(help="The provider to use, if the customer may ask for it.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="A word that routes can match. Repeatable.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait up to a minute for its final status.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -64,6 +66,8 @@ def send(
         tlvs=_tlvs(tlv or []),
         transliterate=transliterate,
         send_at=_send_at(send_at),
+        provider=provider,
+        tags=tag,
     )
     message = messages.send(settings, Kafka(settings), customer, submit)
     if message.replaced and (wait or not as_json):

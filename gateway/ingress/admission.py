@@ -201,7 +201,7 @@ def _complete(customer: Customer, submission: Submission, known: Known) -> tuple
     message.generation = known.table.config.generation(customer.name)
     is_plain = not known.table.has_rules and message.routing is None
     is_routed = is_plain and known.table.route(customer.name, message.source, message.destination) is not None
-    if not is_routed and (fault := _apply_routing_rules(customer, submission, known.table)):
+    if not is_routed and (fault := apply_routing_rules(customer, submission, known.table)):
         return fault
 
     message.traffic_class = submission.traffic_class or customer.traffic_class
@@ -263,7 +263,7 @@ def _settle_addresses(customer: Customer, submission: Submission, known: Known) 
     return None
 
 
-def _apply_routing_rules(customer: Customer, submission: Submission, table: Table) -> tuple[Reason, str] | None:
+def apply_routing_rules(customer: Customer, submission: Submission, table: Table) -> tuple[Reason, str] | None:
     """Settles which provider the message asks for, and checks that the customer's lists and some route take it."""
     message, rules = submission.message, table.rules
     if (lists := rules.customer_lists.get(customer.name)) and lists.objection(Subject(message)):

@@ -15,7 +15,7 @@ MAX_LISTED: Final = 10_000
 MAX_REWRITES: Final = 50
 MAX_LABEL: Final = 64
 MAX_TAGS: Final = 16  # of one message
-_LABEL: Final = re.compile(rf"[^\x00-\x1f\x7f]{{1,{MAX_LABEL}}}")
+_LABEL: Final = re.compile(rf"[^\x00-\x1f\x7f\ud800-\udfff]{{1,{MAX_LABEL}}}")
 GROUP_REFERENCE: Final = re.compile(r"\\([0-9])")
 
 _check_digits = TypeAdapter(Digits).validate_python

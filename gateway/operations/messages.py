@@ -1,8 +1,5 @@
-"""Sends a message in a customer's name, and explains the way that one would take."""
+"""Sends a message in a customer's name."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from decimal import Decimal
 from functools import partial
 
 from gateway.delivery.callback_guard import check_callback
@@ -11,11 +8,9 @@ from gateway.ingress.http.bodies import NO_SHORT_CODE, Submit, is_to_short_code,
 from gateway.ingress.http.dialect import Problem
 from gateway.ingress.placement import Placement
 from gateway.kafka.blocking import Kafka
-from gateway.model.config import CANARY, NETWORKS, Config, Customer, PriceListRef, Route
+from gateway.model.config import CANARY, Config, Customer
 from gateway.model.errors import OperatorError
 from gateway.model.ids import new_id
-from gateway.model.numbers import MAX_TYPED, BadNumber, country_of, recipient
-from gateway.model.prices import PriceIndex
 from gateway.model.records import NO_RECEIPT, Message
 from gateway.operations.credit import Accounts
 from gateway.registry.document import suggest
@@ -49,16 +44,6 @@ REFUSALS = {
     Reason.QUOTA_EXCEEDED: "Nothing was stored: {}.",
     Reason.DISK_FULL: "Nothing was stored: {}.",
 }
-
-
-@dataclass(frozen=True)
-class Way:
-    """The routes and providers that a message to one number would be offered to."""
-
-    number: str
-    country: str | None
-    routes: list[Route]  # all that match, the winner first
-    providers: list[tuple[str, bool, Decimal | None]]  # name, enabled, price; in the order to try them
 
 
 def customer_named(config: Config, name: str | None) -> Customer:
@@ -96,30 +81,3 @@ def send(settings: Settings, kafka: Kafka, customer_name: str | None, submit: Su
         raise OperatorError(REFUSALS[admitted.reason].format(admitted.detail))
     kafka.write([Placement(kafka.topics, settings).record(admitted[0], config)])
     return admitted[0]
-
-
-def explain(
-    config: Config,
-    typed: str,
-    customer_name: str | None,
-    sender: str,
-    find_lists: Callable[[Mapping[str, PriceListRef]], Mapping[str, PriceIndex]],
-) -> Way:
-    customer = customer_named(config, customer_name) if customer_name else None
-    try:
-        number, is_short_code = recipient(typed, customer.country if customer else None)
-    except BadNumber as error:
-        raise OperatorError(f"{typed[:MAX_TYPED]} is not usable: {error}.") from None
-    table = Table(config)
-    routes = table.matches(customer_name or "", sender, number)
-    if not routes:
-        hint = "" if customer else " Routes for one customer or sender count only with --customer or --from."
-        shown = f"the short code {number}" if is_short_code else f"+{number}"
-        raise OperatorError(f"No route matches {shown}, so a message to it is refused.{hint}")
-    lists = {name: ref for name, ref in config.price_lists.items() if name in (*routes[0].providers, NETWORKS)}
-    table = Table(config, find_lists(lists), former=table)
-    order = table.order(routes[0], "", number, wall_ms())
-    if routes[0].strategy == "weights":
-        order.sort(key=lambda provider: (not provider.enabled, -routes[0].weights[provider.name]))
-    providers = [(p.name, p.enabled, table.price(p, number, wall_ms())) for p in order]
-    return Way(number=number, country=None if is_short_code else country_of(number), routes=routes, providers=providers)

@@ -24,6 +24,10 @@ _PLAIN = re.compile(r"[A-Za-z0-9][\w./-]*", re.ASCII)
 _VARIABLE = re.compile(r"\$\{[^}]*\}")
 
 
+def is_name(text: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", text))
+
+
 class Draft:
     """The entries and notes of one import. An entry that `add` has taken passes `apply`'s checks of it."""
 
@@ -39,7 +43,7 @@ class Draft:
         taken = self._taken[section]
         plain = unicodedata.normalize("NFKD", wanted).encode("ascii", "ignore").decode()
         stem = re.sub(r"[^A-Za-z0-9_-]+", "-", plain).lstrip("-_")
-        name = stem if stem == wanted and len(stem) <= 64 else stem[:_NAME_STEM].rstrip("-") or fallback
+        name = wanted if is_name(wanted) else stem[:_NAME_STEM].rstrip("-") or fallback
         stem = name[:_NAME_STEM]
         while name in taken:
             self._numbers[section, stem] = number = self._numbers.get((section, stem), 1) + 1
@@ -49,7 +53,7 @@ class Draft:
 
     def customer_names(self, logins: Collection[str]) -> dict[str, Values]:
         """By login: `name`, and `username` if the login is no valid name, so that its applications still log in."""
-        valid_first = sorted(logins, key=lambda login: not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", login))
+        valid_first = sorted(logins, key=lambda login: not is_name(login))
         names = {login: self.name("customers", login, "customer") for login in dict.fromkeys(valid_first)}
         return {login: {"name": name} | ({} if name == login else {"username": login}) for login, name in names.items()}
 

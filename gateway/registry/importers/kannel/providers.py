@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gateway.registry.importers.draft import Draft, Values
+from gateway.registry.importers.draft import Draft, Values, is_name
 from gateway.registry.importers.kannel import http, remaining, smpp
 from gateway.registry.importers.kannel.lists import NUMBER_LISTS, number_lists
 from gateway.registry.importers.kannel.routes import Connection, read_connection
@@ -30,6 +30,9 @@ class Providers(NamedTuple):
 def add_providers(draft: Draft, site: Site) -> Providers:
     connections, left = [], []
     accounts: dict[str, list[Values]] = {}
+    # First, so that no name that is made up for another connection is one of the ids.
+    own_ids = {group.peek("smsc-id") for group in site.all("smsc") if group.peek("smsc").startswith(("smpp", "http"))}
+    reserved = {id_: draft.name("providers", id_) for id_ in sorted(own_ids) if is_name(id_)}
     for group in site.all("smsc"):
         kind = (group.word("smsc") or "").lower()
         if kind == "smpp":
@@ -45,7 +48,7 @@ def add_providers(draft: Draft, site: Site) -> Providers:
         family = accounts.setdefault(smsc_id, []) if smsc_id else []
         for place, entry in enumerate(entries):
             sends = entry.get("bind_type") != "receiver"
-            name = draft.name("providers", f"{stem}-rx" if place else stem, "smsc")
+            name = reserved.pop(smsc_id or "", "") or draft.name("providers", f"{stem}-rx" if place else stem, "smsc")
             values = {"name": name, "smsc_id": smsc_id if smsc_id and smsc_id != name else None} | entry
             values |= common | lists if sends else {key: common[key] for key in ("binds", "local_address", "enabled")}
             stand_ins = smpp.STAND_INS if kind == "smpp" else {}

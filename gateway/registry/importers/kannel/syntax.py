@@ -60,7 +60,8 @@ class Group:
             return None
         value = line.value
         if _PLACEHOLDER.search(value):
-            self.note(key, "this looks like a placeholder, and is kept as text; put the real value in the new file")
+            advice = "this looks like a placeholder, and is kept as text; put the real value in the new file"
+            self.note(key, advice, matters=True)
         elif value == line.written and _COMMENT.search(value):
             self.note(
                 key, "a # after a value begins no comment in Kannel, so it is kept as part of the value; check it"
