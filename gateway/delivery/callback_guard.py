@@ -1,7 +1,9 @@
 """Keeps a callback address, which any customer can choose, away from the operator's own networks."""
 
+import re
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from urllib.parse import urlsplit
 
@@ -10,6 +12,8 @@ from gateway.model.keys import check_url
 Networks = Sequence[IPv4Network | IPv6Network]
 
 _NAT64 = IPv6Network("64:ff9b::/96")
+_ORIGIN = re.compile(r"https?://[\w.:-]{1,260}(?=[/?#]|\Z)", re.ASCII)
+_SURELY_SHORT = 1000
 REFUSAL = "a callback may not reach a private, loopback or link-local address"
 
 
@@ -40,3 +44,16 @@ def check_callback(url: str, allowed: Networks) -> None:
             return
     if not is_permitted(host, allowed):
         raise ValueError(REFUSAL)
+
+
+def remembering_check(allowed: Networks) -> Callable[[str], None]:
+    """As `check_callback`. Each message may have an address of its own, but they share a few hosts."""
+    check_origin = lru_cache(maxsize=4096)(partial(check_callback, allowed=allowed))
+
+    def check(url: str) -> None:
+        if len(url) <= _SURELY_SHORT and (origin := _ORIGIN.match(url)):
+            check_origin(origin[0])
+        else:
+            check_callback(url, allowed)
+
+    return check

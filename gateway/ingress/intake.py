@@ -6,7 +6,7 @@ from functools import partial
 from gateway.billing.balances import Balances, BalanceView, view_of
 from gateway.billing.terms import limits_of
 from gateway.cluster.agent import Agent
-from gateway.delivery.callback_guard import check_callback
+from gateway.delivery.callback_guard import remembering_check
 from gateway.ingress.admission import Known
 from gateway.ingress.limit_refusals import LimitRefusals
 from gateway.ingress.overload.governor import Governor
@@ -42,7 +42,7 @@ class Intake:
         self._agent = agent
         self._note_limit = LimitRefusals().note
         self._validity_ms = int(settings.default_validity_hours * 3_600_000)
-        self._check_callback = partial(check_callback, allowed=settings.callback_networks)
+        self._check_callback = remembering_check(settings.callback_networks)
 
     def known(self) -> Known:
         """Holds for this turn of the event loop."""

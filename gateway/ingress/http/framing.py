@@ -6,6 +6,7 @@ and the bodies are framed here, once a dialect has said how much it will take.
 
 import re
 from typing import NamedTuple
+from urllib.parse import quote_from_bytes
 
 import httptools
 
@@ -17,6 +18,8 @@ MAX_FRAMING_BYTES = 262_144  # of one body's chunk sizes and extensions, or its 
 _MAX_KEPT_HEAD_BYTES = 1024
 _BLANK_LINES = re.compile(rb"[\r\n]*")
 _ABSOLUTE_FORM = re.compile(rb"https?://(?:[^/?#]*@)?([^/?#]*)/?", re.IGNORECASE)
+_ASCII = bytes(range(128))
+_QUERY = re.compile(rb"[!-~]*")
 _CHUNK_SIZE = re.compile(rb"([0-9A-Fa-f]{1,16})[ \t]*(?:;[^\x00-\x08\x0a-\x1f]*)?")
 _TRAILER = re.compile(rb"[!-9;-~]+:[^\x00-\x08\x0a-\x1f]*")
 _FRAMING_HEADERS = frozenset((b"content-length", b"transfer-encoding", b"expect"))
@@ -41,6 +44,7 @@ class _Head(NamedTuple):
     headers: dict[bytes, bytes]
     keep_alive: bool
     length: int | None
+    around_query: tuple[bytes, bytearray] | None  # of a GET: the text before its query, and after
 
 
 class RequestReader:
@@ -73,7 +77,9 @@ class RequestReader:
         if self._parser is None:
             if (last := self._last) and buffer.startswith(last.text):
                 del buffer[: len(last.text)]
-                _, request.method, request.url, request.path, request.headers, self.keep_alive, self.unread = last
+                _, request.method, request.url, request.path, request.headers, self.keep_alive, self.unread, _ = last
+                return True
+            if last and last.around_query and self._repeats_with_other_query(last, *last.around_query):
                 return True
             self._parser = httptools.HttpRequestParser(self)
         # Blank lines may come before a request (RFC 9112, 2.2). They count as part of its head.
@@ -82,7 +88,8 @@ class RequestReader:
         found = buffer.find(b"\r\n\r\n", max(start - 3, first), MAX_HEAD_BYTES)
         self._parsed = end = found + 4 if found >= 0 else min(len(buffer), MAX_HEAD_BYTES)
         try:
-            self._parser.feed_data(buffer[start:end])
+            piece = buffer[start:end]
+            self._parser.feed_data(piece if piece.isascii() else self._with_escaped_target(start, first, end))
         except httptools.HttpParserUpgrade:
             pass  # an offer, which a server may ignore (RFC 9110, 7.8)
         except httptools.HttpParserError:
@@ -96,10 +103,28 @@ class RequestReader:
         self._parser = None  # it refers back to us
         self._interpret_head()
         if end <= _MAX_KEPT_HEAD_BYTES and not self.expects_continue:
-            self._last = _Head(
-                buffer[:end], request.method, request.url, request.path, request.headers, self.keep_alive, self.unread
-            )
+            text, before = buffer[:end], b"GET %b?" % request.path
+            around = (before, text[text.index(b" ", len(before)) :]) if text.startswith(before) else None
+            head = request.method, request.url, request.path, request.headers, self.keep_alive, self.unread
+            self._last = _Head(text, *head, around)
         del buffer[:end]
+        return True
+
+    def _with_escaped_target(self, start: int, first: int, end: int) -> bytes:
+        """Scripts put a text into a query without escaping it. Other gateways take that, and llhttp would not."""
+        line_end = self.buffer.find(b"\n", first, end)
+        cut = end if line_end < 0 else max(start, line_end)
+        return quote_from_bytes(self.buffer[start:cut], safe=_ASCII).encode() + self.buffer[cut:end]
+
+    def _repeats_with_other_query(self, last: _Head, before: bytes, after: bytearray) -> bool:
+        """Takes a head that differs from the last only in its query, as those do that carry a message there."""
+        buffer, request = self.buffer, self.request
+        query = buffer.startswith(before) and _QUERY.match(buffer, len(before), MAX_HEAD_BYTES - len(after))
+        if not (query and buffer.startswith(after, end := query.end())):
+            return False
+        _, request.method, _, request.path, request.headers, self.keep_alive, self.unread, _ = last
+        request.url = bytes(buffer[len(b"GET ") : end])
+        del buffer[: end + len(after)]
         return True
 
     def check_length(self, limit: int) -> None:

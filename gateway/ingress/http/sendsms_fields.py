@@ -5,6 +5,7 @@ Values stay bytes, because a text may be in any charset, or binary.
 
 import encodings.aliases
 import re
+from codecs import unicode_escape_decode
 from collections.abc import Mapping
 from urllib.parse import unquote_to_bytes
 from xml.etree import ElementTree
@@ -80,9 +81,17 @@ def fields_of_query(query: bytes) -> Fields:
     for pair in reversed(pairs):
         name, _, value = pair.partition(b"=")
         if 0x25 in pair:  # a percent sign, which is found faster as a number
-            name, value = unquote_to_bytes(name) if 0x25 in name else name, unquote_to_bytes(value)
+            name, value = _unquoted(name) if 0x25 in name else name, _unquoted(value)
         fields[name] = value
     return fields
+
+
+def _unquoted(value: bytes) -> bytes:
+    """Leaves only broken escapes to `unquote_to_bytes`, whose loop would be the dearest step of a request."""
+    try:
+        return unicode_escape_decode(value.replace(b"\\", b"%5C").replace(b"%", b"\\x"))[0].encode("latin-1")
+    except UnicodeDecodeError:
+        return unquote_to_bytes(value)
 
 
 def fields_of_headers(headers: Mapping[bytes, bytes]) -> Fields:

@@ -48,8 +48,9 @@ _NUMBERS = {
     b"priority": ("Priority", 3),
 }
 _OLD_SPELLINGS = {b"dlrmask": b"dlr-mask", b"dlrurl": b"dlr-url"}
-# A request with none of these takes the short way.
-_OPTIONS = frozenset((*_NUMBERS, *_OLD_SPELLINGS, b"udh", b"account", b"binfo", b"dlr-url", b"meta-data", b"smsc"))
+# Most requests have none of the second set, and many none of either. They skip the work.
+_OTHER_OPTIONS = frozenset((b"coding", b"udh", b"account", b"dlr-mask", b"dlr-url", *_OLD_SPELLINGS))
+_ABOUT_THE_MESSAGE = frozenset((*_NUMBERS, b"binfo", b"meta-data", b"smsc")) - _OTHER_OPTIONS
 _LEADING_NUMBER = re.compile(rb"\s*[-+]?\d{1,18}")
 _PUNCTUATION = re.compile(r"[-().]")
 _ADDRESS_ITEMS = {
@@ -88,6 +89,7 @@ class Order(Struct, gc=False):
     coding: int
     is_widened: bool  # it asked for the GSM alphabet, which lacks some of its characters
     options: Options
+    is_plain: bool  # its options ask for reports at most
 
     def submissions(self, to: tuple[Address, bool], now_ms: int) -> list[Submission]:
         """More than one only for a long text of a customer without `concatenation`. The first asks for the reports."""
@@ -117,7 +119,7 @@ class Order(Struct, gc=False):
             over_http=True,
         )
         submission = Submission(message=message)
-        if options is not _NO_OPTIONS:
+        if not self.is_plain:
             _apply(options, submission)
         # Kannel would have sent it within the limit, with question marks. Look-alike characters come closest to that.
         if self.is_widened and len(data) > max(140, 134 * self.customer.max_segments):
@@ -149,7 +151,9 @@ def read_order(fields: Fields, customer: Customer) -> Order:
     source = _read_sender(b"" if customer.forced_sender else fields.get(b"from", b""))
     if not (source[0] or customer.forced_sender or customer.default_sender):
         raise Rejected(400, "invalid_sender", "Sender missing and no global set, rejected")
-    options = _NO_OPTIONS if _OPTIONS.isdisjoint(fields) else _read_options(fields, elements, customer)
+    is_plain = _ABOUT_THE_MESSAGE.isdisjoint(fields)
+    has_options = not (is_plain and _OTHER_OPTIONS.isdisjoint(fields))
+    options = _read_options(fields, elements, customer) if has_options else _NO_OPTIONS
     asked = options.numbers.get(b"coding", _BINARY if header else _TEXT)
     data, coding = _read_text(fields.get(b"text", b""), fields.get(b"charset"), asked, customer)
     if len(data) * len(recipients) > MAX_REQUEST_OCTETS:
@@ -166,6 +170,7 @@ def read_order(fields: Fields, customer: Customer) -> Order:
         coding=coding,
         is_widened=asked == _TEXT and coding == alphabets.UCS2,
         options=options,
+        is_plain=is_plain,
     )
 
 
@@ -244,9 +249,10 @@ def _read_options(fields: Fields, elements: bytes, customer: Customer) -> Option
             cause = f"it must begin with http:// or https://, and have at most {MAX_CALLBACK} characters"
             raise misformed("DLR-URL field", cause, "invalid_callback")
         options.dlr_url = url.decode(errors="replace")
-    for name, (title, highest) in _NUMBERS.items():
+    for name in filter(fields.__contains__, _NUMBERS):
         # As C's sscanf reads it: what does not begin with a number is ignored.
-        if name in fields and (found := _LEADING_NUMBER.match(fields[name])) and (value := int(found[0])) != UNSET:
+        if (found := _LEADING_NUMBER.match(fields[name])) and (value := int(found[0])) != UNSET:
+            title, highest = _NUMBERS[name]
             if not 0 <= value <= highest:
                 raise misformed(f"{title} field", f"it must be from 0 to {highest}")
             options.numbers[name] = value

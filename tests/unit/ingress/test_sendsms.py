@@ -1,12 +1,17 @@
 """Kannel's sendsms on a real server. tests/integration/flow/test_kannel.py compares its usual answers with Kannel's."""
 
-from urllib.parse import urlencode
+from urllib.parse import unquote_to_bytes, urlencode
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from gateway.delivery.callback_guard import remembering_check
 from gateway.delivery.kannel_reports import Echo
 from gateway.ingress.admission import Reason, Refusal
 from gateway.ingress.http import sendsms
+from gateway.ingress.http.dialect import Client, Problem
+from gateway.ingress.http.framing import MAX_HEAD_BYTES, RequestReader
 from gateway.ingress.http.gatherer import Gatherer
 from gateway.ingress.http.sendsms_fields import MAX_PARAMETERS, fields_of_post, fields_of_query
 from gateway.ingress.http.sendsms_order import DENIED, MAX_RECIPIENTS, read_order
@@ -38,13 +43,13 @@ async def kannel(servers):
     return get
 
 
-def submissions(fields, **settings):
-    order = read_order(fields_of_query(urlencode(GOOD | fields).encode()), customer(**settings))
+def submissions(fields, **keys):
+    order = read_order(fields_of_query(urlencode(GOOD | fields).encode()), customer(**keys))
     return order.submissions(order.recipients[0], NOW_MS)
 
 
-def message_of(fields, **settings):
-    [submission] = submissions(fields, **settings)
+def message_of(fields, **keys):
+    [submission] = submissions(fields, **keys)
     return submission.message
 
 
@@ -57,6 +62,12 @@ async def test_the_answer_says_whether_a_provider_is_bound_and_that_kafka_has_th
     answer = await kannel(text="unconfirmed")
     assert (answer.status, answer.body) == (503, b"Temporal failure, try again later.")
     assert (await kannel("/sms/other"))[::2] == (404, b"Unknown request.")
+
+
+async def test_a_text_that_a_script_did_not_escape_is_taken(kannel):
+    query = urlencode(GOOD).replace("hello", "Café+#1")
+    assert (await kannel.connection.ask(request("GET", f"/sms?{query}", login=None, user_agent="é"))).status == 202
+    assert text_of(kannel.stored()[0]) == "Café #1"
 
 
 async def test_a_connection_that_has_logged_in_is_checked_again_for_another_password(kannel, servers):
@@ -124,7 +135,7 @@ def test_deferred_and_validity_count_from_now_unless_that_would_leave_no_time():
 
 
 @pytest.mark.parametrize(
-    ("settings", "typed", "sent"),
+    ("keys", "typed", "sent"),
     [
         ({}, "07700-900123", ("07700900123", 0)),
         ({"country": "GB"}, "07400123456", ("447400123456", 1)),
@@ -132,8 +143,8 @@ def test_deferred_and_validity_count_from_now_unless_that_would_leave_no_time():
         ({"sendsms": {"unified_prefix": "-,+"}}, f"+{HANDSET}", (HANDSET, 0)),
     ],
 )
-def test_a_recipient_is_rewritten_only_as_the_customers_entry_says(settings, typed, sent):
-    message = message_of({"to": typed}, **settings)
+def test_a_recipient_is_rewritten_only_as_the_customers_entry_says(keys, typed, sent):
+    message = message_of({"to": typed}, **keys)
     assert (message.destination, message.destination_ton) == sent
 
 
@@ -157,3 +168,48 @@ def test_a_trace_shows_no_credentials_even_with_the_text():
     query = urlencode(GOOD | {"pass": "secret", "dlr-url": "https://u:secret@app.example/"}) + "&p%61ssword=secret"
     shown = Masker([], keep_text=True).url(f"/cgi-bin/sendsms?{query}")
     assert ("secret" in shown, "text=hello" in shown) == (False, True)
+
+
+@given(st.lists(st.sampled_from([b"%", b"\\", b"x", b"4", b"1", b"N", b"\xff", b"\n", b"=", b"%25"]), max_size=8))
+@settings(derandomize=True, max_examples=300)
+def test_a_value_is_unescaped_as_the_standard_library_does_it(pieces):
+    value = b"".join(pieces)
+    assert fields_of_query(b"a=" + value) == {b"a": unquote_to_bytes(value)}
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        b"GET /sms?b=2#c HTTP/1.1\r\nX-A: 1\r\n\r\n",
+        b"GET /sms? HTTP/1.1\r\nX-A: 1\r\n\r\n",
+        b"GET /sms?b=\xc3\xa9 HTTP/1.1\r\nX-A: 1\r\n\r\n",
+        b"GET /sms?b=2 3 HTTP/1.1\r\nX-A: 1\r\n\r\n",
+        b"GET /sms?b=2 HTTP/1.1\r\nX-A: 2\r\n\r\n",
+        b"GET /sms?b=2 HTTP/1.0\r\nX-A: 1\r\n\r\n",
+        b"GET /sms?b=2 HTTP/1.1\r\nX-A: 1\r\n",
+        b"GET /sms?" + b"b" * MAX_HEAD_BYTES + b" HTTP/1.1\r\nX-A: 1\r\n\r\n",
+    ],
+    ids=range(8),
+)
+def test_a_head_is_read_alike_on_a_new_connection_and_after_a_similar_one(second):
+    def last_of(*heads):
+        reader = RequestReader(Client(""), frozenset([b"x-a"]))
+        for head in heads:
+            reader.next_request()
+            reader.buffer += head
+            try:
+                if not reader.read_head():
+                    return "incomplete"
+            except Problem as problem:
+                return problem.status
+        return reader.request.url, reader.request.path, reader.request.headers, reader.keep_alive, reader.buffer
+
+    assert last_of(b"GET /sms?a=1 HTTP/1.1\r\nX-A: 1\r\n\r\n", second) == last_of(second)
+
+
+@pytest.mark.parametrize("rest", ["@10.0.0.1/", ":0/", "\t@10.0.0.1", "\\@10.0.0.1", "/" + "a" * 2000])
+def test_a_host_that_passed_the_guard_lets_no_other_address_pass(rest):
+    check = remembering_check([])
+    check("https://app.example/?id=1")
+    with pytest.raises(ValueError, match="address"):
+        check("https://app.example" + rest)
