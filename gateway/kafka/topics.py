@@ -10,10 +10,13 @@ from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from gateway.kafka.clients import MAX_RECORD_BYTES
 from gateway.model.config import Config
+from gateway.model.erasures import LATE_RECORDS_MS
 from gateway.model.errors import OperatorError
 from gateway.runtime.clock import wait_for
 
 RETENTION_MS = 7 * 86_400_000
+SEGMENT_MS = 86_400_000  # a record can outlast its retention by this much, as Kafka deletes whole segments
+ERASURES_KEPT_MS = RETENTION_MS + LATE_RECORDS_MS
 # "held" takes messages that wait for a provider that is down, out of the way of those that can go elsewhere.
 QUEUE_CLASSES = ("priority", "normal", "bulk", "held")
 # The partitions of a customer's queue.
@@ -23,7 +26,7 @@ _TRAFFIC = {
     "cleanup.policy": "delete",
     "retention.ms": RETENTION_MS,
     "retention.bytes": -1,
-    "segment.ms": 86_400_000,
+    "segment.ms": SEGMENT_MS,
     "message.timestamp.type": "LogAppendTime",
 }
 _SIGNALS = _TRAFFIC | {"retention.ms": 3_600_000, "segment.ms": 600_000}
@@ -100,6 +103,7 @@ class Topics:
         self.scheduled = prefix + "scheduled-messages"
         self.stops = prefix + "message-stops"
         self.opt_outs = prefix + "opt-outs"
+        self.erasures = prefix + "erasures"
         self.dead_letters = prefix + "dead-letters"
         self.whole = (self.messages, self.keyed_messages, self.replies, self.accounts)
         self.fragments = (self.parts, self.reply_parts)
@@ -119,6 +123,9 @@ class Topics:
     def prices_spec(self) -> TopicSpec:
         return self._spec(self.prices, 1, _COMPACTED)
 
+    def erasures_spec(self) -> TopicSpec:
+        return self._spec(self.erasures, 1, _TRAFFIC | {"retention.ms": ERASURES_KEPT_MS})
+
     def shared(self, partitions: int) -> list[TopicSpec]:
         return [
             *(self._spec(name, partitions, _TRAFFIC) for name in (*self.whole, *self.fragments, self.events)),
@@ -129,6 +136,7 @@ class Topics:
             # A node that was cut off for hours must still find the tombstone of each START.
             self._spec(self.opt_outs, 1, _COMPACTED | {"delete.retention.ms": RETENTION_MS}),
             self.prices_spec(),
+            self.erasures_spec(),
             self._spec(self.scheduled, partitions, _SCHEDULE),
             self._spec(self.stops, 1, _COMPACTED),
         ]

@@ -44,7 +44,9 @@ def stand_in_for(number: str, priced_digits: int) -> str:
     most = len(number) - MIN_ERASED_DIGITS
     masks = (number[:kept].ljust(len(number), ERASED_DIGIT) for kept in range(min(priced_digits, most), most + 1))
     shortest = len(str(_calling_code(number)))
-    fitting = (mask for mask in masks if mask.index(ERASED_DIGIT) >= shortest and country_of(mask) == country_of(number))
+    fitting = (
+        mask for mask in masks if mask.index(ERASED_DIGIT) >= shortest and country_of(mask) == country_of(number)
+    )
     return next(fitting, number[:most].ljust(len(number), ERASED_DIGIT))
 
 

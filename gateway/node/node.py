@@ -35,6 +35,7 @@ from gateway.model.errors import OperatorError
 from gateway.node import periodic
 from gateway.node.config_follower import ConfigFollower
 from gateway.node.disks import DiskWatch
+from gateway.node.erasing import repeat_erasures_forever
 from gateway.node.extra_listeners import ExtraListeners
 from gateway.node.kannel_figures import StatusWatch
 from gateway.node.listeners import listen
@@ -119,6 +120,7 @@ class Node:
             self._load.run(),
             self._disks.run(),
             periodic.republish_forever(agent, kafka, self._database, self._follower),
+            repeat_erasures_forever(agent, kafka, self._database),
             periodic.tick_forever(agent, kafka, self._stages.writer, self._live, assembly_timeout_s),
             periodic.measure_queues_forever(kafka, self._readers.values()),
         ]

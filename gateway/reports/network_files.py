@@ -11,7 +11,7 @@ from gateway.registry.document import refuse
 from gateway.reports.price_cells import read_prefix
 from gateway.reports.price_files import networks_in
 from gateway.reports.price_headers import Destinations, Reading, chosen_sheets, destinations_in
-from gateway.reports.sheets import Row, Sheet, open_sheets
+from gateway.runtime.sheets import Row, Sheet, open_sheets
 
 
 def read_network_file(path: Path, reading: Reading) -> Prices:

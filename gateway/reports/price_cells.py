@@ -4,7 +4,6 @@ Each function raises ValueError, with the cause and the fix.
 """
 
 import re
-import unicodedata
 from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
 from functools import cache
@@ -23,15 +22,6 @@ _ALSO_WORDS = {"ALL", "TOP", "TRY", "CUP", "PEN", "GEL", "MAD", "SOS", "BOB", "M
 _AT_ONCE = ("", "-", "now", "immediate", "immediately", "current")
 _TWO_DAYS = datetime(2001, 1, 1, tzinfo=UTC), datetime(2002, 3, 3, tzinfo=UTC)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
-
-
-def tidy(cell: str) -> str:
-    """The cell without padding, invisible marks, or the quoting that keeps a spreadsheet from reading a number."""
-    if not cell.isascii():
-        cell = "".join(ch for ch in unicodedata.normalize("NFKC", cell) if unicodedata.category(ch) != "Cf")
-    cell = cell.strip()
-    quoted = re.fullmatch(r'=?"(.*)"|\'(.*?)\'?', cell)
-    return (quoted[1] or quoted[2] or "").strip() if quoted else cell
 
 
 def read_prefix(cell: str) -> str:

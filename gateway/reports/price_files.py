@@ -18,7 +18,7 @@ from gateway.reports import price_cells as cells
 from gateway.reports.country_names import country_named
 from gateway.reports.price_headers import OTHER_SERVICE, Destinations, Header, find_header
 from gateway.reports.price_headers import Reading as Reading
-from gateway.reports.sheets import SEPARATORS, Row, Sheet, csv_sheets, open_sheets, words
+from gateway.runtime.sheets import SEPARATORS, Row, Sheet, csv_sheets, open_sheets, words
 
 _TOTALS = ("total", "totals", "grand total", "sum", "average")
 _EVERYWHERE_ELSE = ("rest of world", "rest of the world", "all other countries", "other countries", "default")

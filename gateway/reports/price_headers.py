@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gateway.model.errors import OperatorError
 from gateway.reports.price_cells import currency_in
-from gateway.reports.sheets import Row, Sheet, columns, words
+from gateway.runtime.sheets import Row, Sheet, columns, words
 
 # Each is matched against a heading's `words`. Of several patterns, the first that matches any heading decides.
 _PREFIX = (

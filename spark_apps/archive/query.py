@@ -1,26 +1,34 @@
 """The streaming app that archives messages and their events, in batches that leave room for assembly."""
 
 import threading
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 
 from pyspark.errors import StreamingQueryException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.streaming.query import StreamingQuery
 
+from gateway.kafka.blocking import Kafka
+from gateway.kafka.erasure_topic import ErasureTopic
 from gateway.kafka.topics import Topics
+from gateway.model.errors import OperatorError
 from gateway.reports.figures import day_of
 from gateway.runtime.clock import wall_ms
 from gateway.runtime.logs import log
 from gateway.runtime.settings import Settings
+from spark_apps.archive.erasure_orders import ErasureOrders
 from spark_apps.archive.store import Archive
 from spark_apps.kafka import read_ranges, source
 from spark_apps.lost_tail import Lookout
 
 _POOL = "archive"
 _MAX_RECORDS_A_SECOND = 200_000  # times the interval, the size of a batch; it only splits up a backlog
+# Of the process, because the threads of a query that has failed may still be at work when its successor starts.
+_ONE_WRITER = threading.Lock()
 _IDLE_MAINTENANCE_S = 3600
+_ERASURES_S, _ERASURES_RETRY_S = 2, 30
 
 # Spark's own defaults suit neither records of a megabyte nor a stream that is nearly all of one day.
 SESSION_CONF = {
@@ -56,6 +64,7 @@ def start(spark: SparkSession, settings: Settings, checkpoint: str) -> Streaming
         .start()
     )
     threading.Thread(target=writer.maintain_while_idle, args=(query,), name="archive", daemon=True).start()
+    threading.Thread(target=writer.erase_on_order, args=(query,), name="erasures", daemon=True).start()
     return query
 
 
@@ -65,7 +74,6 @@ class _Writer:
     def __init__(self, spark: SparkSession, settings: Settings) -> None:
         self._context, self._days = spark.sparkContext, timedelta(days=settings.archive_days)
         self._spark, self._settings = spark, settings
-        self._lock = threading.Lock()
 
     @cached_property
     def _archive(self) -> Archive:
@@ -73,7 +81,7 @@ class _Writer:
         return Archive(self._spark, self._settings)
 
     def write(self, records: DataFrame, _: int) -> None:
-        with self._lock:
+        with _ONE_WRITER:
             self._context.setLocalProperty("spark.scheduler.pool", _POOL)
             if skipped := self._skipped():
                 self._append(read_ranges(self._spark, self._settings, skipped))
@@ -102,9 +110,29 @@ class _Writer:
             while not query.awaitTermination(_IDLE_MAINTENANCE_S):
                 self._maintain()
 
+    def erase_on_order(self, query: StreamingQuery) -> None:
+        orders, pause_s = None, _ERASURES_S
+        with suppress(StreamingQueryException):
+            while not query.awaitTermination(pause_s):
+                try:
+                    orders = orders or ErasureOrders(ErasureTopic(Kafka(self._settings)), partial(self._writing, query))
+                    orders.carry_out()
+                    pause_s = _ERASURES_S
+                except Exception as error:  # noqa: BLE001  as for tidying
+                    log.error("numbers could not be erased from the archive", reason=str(error)[:500])
+                    pause_s = _ERASURES_RETRY_S
+
+    @contextmanager
+    def _writing(self, query: StreamingQuery) -> Iterator[Archive]:
+        with _ONE_WRITER:
+            if not query.isActive:
+                raise OperatorError("the archive's query has ended")
+            self._context.setLocalProperty("spark.scheduler.pool", _POOL)
+            yield self._archive
+
     def _maintain(self) -> None:
         today = day_of(wall_ms())
-        with self._lock:
+        with _ONE_WRITER:
             self._context.setLocalProperty("spark.scheduler.pool", _POOL)
             try:
                 self._archive.maintain(today, today - self._days)

@@ -8,6 +8,7 @@ import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -17,14 +18,18 @@ from pyspark import AccumulatorParam
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as f
 
+from gateway.kafka.blocking import Kafka
+from gateway.kafka.erasure_topic import ErasureTopic
 from gateway.kafka.topics import Topics
+from gateway.model.erasures import Eraser
 from gateway.model.errors import OperatorError
 from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import Settings
-from spark_apps.archive.files import Written, merge_files, write_files
+from spark_apps.archive.erasing import SEARCHED, erase
+from spark_apps.archive.files import Written, merge_files, read_files, write_files
 from spark_apps.archive.folder import Folder
 from spark_apps.archive.manifest import Manifest, OffsetRange, day_folder, day_of_folder
-from spark_apps.archive.rows import Decoder
+from spark_apps.archive.rows import Decoder, complete
 
 _VERSION = "v1"
 _MANIFESTS, _STAGING, _READERS = "_manifests", "_staging", "_readers"
@@ -58,6 +63,10 @@ class Archive:
         self._spark, self._settings = spark, settings
         self._read = spark.sparkContext.accumulator(OffsetRanges(), _RangeUnion())
 
+    @cached_property
+    def _erasures(self) -> ErasureTopic:
+        return ErasureTopic(Kafka(self._settings))
+
     def manifest(self) -> Manifest:
         if newest := max((name for name in self.folder.sizes(_MANIFESTS) if name.endswith(".json")), default=None):
             try:
@@ -87,11 +96,14 @@ class Archive:
         """Writes the rows of those Kafka records that `manifest` lacks, and moves its positions past them."""
         topics, archived, read = Topics(self._settings.topic_prefix), dict(manifest.positions), self._read
         read.value = {}
+        eraser = Eraser(self._erasures.refresh().orders)
+        pattern = "|".join(eraser.hints())
 
         def decode(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             decoder = Decoder(topics, archived, with_text=with_text)
             for batch in batches:
-                yield from decoder.decode(batch)
+                for rows in decoder.decode(batch):
+                    yield from erase(rows, eraser, pattern) if pattern else (rows,)
             read.add(decoder.read)
 
         columns = ("topic", "partition", "offset", f.unix_millis("timestamp").alias("logged_at"), "value")
@@ -109,24 +121,48 @@ class Archive:
         if any(day < keep_from for day in manifest.files):
             manifest.expire(keep_from)
             self._commit(manifest)
-        self._delete_obsolete(manifest)
+        self.delete_obsolete(manifest)
         due = [day for day in manifest.files if manifest.mergeable(day, today)]
         if due and not self._has_readers():
             self._merge(max(due), manifest.mergeable(max(due), today))
 
-    def _delete_obsolete(self, manifest: Manifest) -> None:
+    def erase(self, day: date, eraser: Eraser) -> int:
+        """Writes anew the day's files that may hold an erased number, and returns how many. The old are obsolete."""
+        folder, pattern = day_folder(day), "|".join(eraser.hints())
+        present = self.manifest().files.get(day, {}).keys() & self.folder.sizes(folder).keys()
+        slots = max(1, self._spark.sparkContext.defaultParallelism // 2)  # the rest stay free for assembly
+        rows = read_files(self._spark, self.folder, [f"{folder}/{name}" for name in present])
+        found = rows.where(f.concat_ws(" ", *SEARCHED).rlike(pattern)).select(f.input_file_name())
+        names = {url.rpartition("/")[2] for (url,) in found.coalesce(slots).distinct().collect()}
+
+        def erased(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for batch in batches:
+                columns = {name: batch[name] for name in batch.column_names} | {"day": pa.repeat(day, len(batch))}
+                yield from erase(complete(columns), eraser, pattern)
+
+        if names:
+            manifest, paths = self._begin(), [f"{folder}/{name}" for name in sorted(names)]
+            manifest.files[day] = {name: size for name, size in manifest.files[day].items() if name not in names}
+            manifest.obsolete += paths
+            source = read_files(self._spark, self.folder, paths).coalesce(slots)
+            self._publish(write_files(source, erased, self.folder, _STAGING), manifest)
+        return len(names)
+
+    def delete_obsolete(self, manifest: Manifest) -> bool:
+        """Returns whether none is left, as a report that runs may need them."""
         if manifest.obsolete and not self._has_readers():
             for name in manifest.obsolete:
                 self.folder.delete(name)
             manifest.obsolete = []
             self._commit(manifest)
+        return not manifest.obsolete
 
     def _merge(self, day: date, names: list[str]) -> None:
         manifest, paths = self._begin(), [f"{day_folder(day)}/{name}" for name in names]
         manifest.files[day] = {name: size for name, size in manifest.files[day].items() if name not in names}
         manifest.obsolete += paths
         self._publish(merge_files(self._spark, self.folder, paths, day, _STAGING), manifest)
-        self._delete_obsolete(manifest)
+        self.delete_obsolete(manifest)
 
     def _begin(self) -> Manifest:
         """The newest manifest, after removing any files that a crashed write left uncommitted."""

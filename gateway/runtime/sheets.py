@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import zipfile
 from collections.abc import Callable, Iterator
 from datetime import date, time
@@ -14,7 +15,6 @@ from typing import NamedTuple
 from python_calamine import CalamineError, CalamineWorkbook
 
 from gateway.model.errors import OperatorError
-from gateway.reports.price_cells import tidy
 
 MAX_FILE_BYTES = 100 * 2**20
 MAX_UNPACKED_BYTES = 500 * 2**20  # of a workbook
@@ -50,17 +50,21 @@ def open_sheets(path: Path, encoding: str) -> list[Sheet]:
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise OperatorError(f"{path} cannot be read: {error.strerror}.") from None
+    return read_sheets(data, str(path), encoding)
+
+
+def read_sheets(data: bytes, source: str, encoding: str) -> list[Sheet]:
     if len(data) > MAX_FILE_BYTES:
         raise OperatorError(
-            f"{path} is larger than {MAX_FILE_BYTES // 2**20} MiB. Remove the columns that it can spare."
+            f"{source} is larger than {MAX_FILE_BYTES // 2**20} MiB. Remove the columns that it can spare."
         )
     if data.startswith(_WORKBOOK_SIGNATURES):
-        return _workbook_sheets(data, str(path))
+        return _workbook_sheets(data, source)
     try:
         # Little but digits and codes is read, so a name in another encoding seldom does harm.
-        return csv_sheets(data.decode(encoding, errors="replace"), str(path))
+        return csv_sheets(data.decode(encoding, errors="replace"), source)
     except (LookupError, UnicodeError):
-        raise OperatorError(f"{path} cannot be read as {encoding}. Give another --encoding.") from None
+        raise OperatorError(f"{source} cannot be read as {encoding}. Give another --encoding.") from None
 
 
 def csv_sheets(text: str, source: str) -> list[Sheet]:
@@ -124,6 +128,15 @@ def _as_text(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.15g}"  # as a spreadsheet shows it, without the noise of binary fractions
     return value.isoformat() if isinstance(value, date | time) else tidy(str(value))
+
+
+def tidy(cell: str) -> str:
+    """The cell without padding, invisible marks, or the quoting that keeps a spreadsheet from reading a number."""
+    if not cell.isascii():
+        cell = "".join(ch for ch in unicodedata.normalize("NFKC", cell) if unicodedata.category(ch) != "Cf")
+    cell = cell.strip()
+    quoted = re.fullmatch(r'=?"(.*)"|\'(.*?)\'?', cell)
+    return (quoted[1] or quoted[2] or "").strip() if quoted else cell
 
 
 def words(heading: str) -> str:
