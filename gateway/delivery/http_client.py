@@ -82,6 +82,7 @@ class HttpClient:
             self._trusted if trusted else self._kept if host in self._kept_hosts.get(customer, ()) else self._closing
         )
         CALLER.set(customer)
+        status, body, is_cut = 0, b"", False
         try:
             request = session.request(
                 call.method, call.url, data=call.body, headers=call.headers, allow_redirects=False
@@ -91,10 +92,14 @@ class HttpClient:
                 reads = (call.reads_answer or call.acknowledged_by) and 200 <= status < 300
                 body = await response.read() if reads else b""
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            return Result(failure=REFUSAL if REFUSAL in str(error) else type(error).__name__)
+            # The application has taken the delivery, so calling it again would only repeat its work.
+            is_cut = 200 <= status < 300 and not call.acknowledged_by
+            if not is_cut:
+                return Result(failure=REFUSAL if REFUSAL in str(error) else type(error).__name__)
         if not 200 <= status < 300:
             retry_after_s = read_retry_after(retry_after, wall_ms()) if retry_after else 0
-            return Result(failure=f"HTTP {status}", status=status, retry_after_s=retry_after_s)
+            location = response.headers.get("location", "")
+            return Result(failure=f"HTTP {status}", status=status, retry_after_s=retry_after_s, location=location)
         if not trusted:
             self._keep(customer, host)
         if call.acknowledged_by and body.strip() != call.acknowledged_by:
@@ -102,7 +107,7 @@ class HttpClient:
         if not call.reads_answer:
             return Result(failure="", status=status)
         headers = {name.lower(): value for name, value in response.headers.items()}
-        return Result(failure="", status=status, body=body, headers=headers)
+        return Result(failure="", status=status, body=body, headers=headers, is_cut=is_cut)
 
     async def close(self) -> None:
         for session in (self._trusted, self._kept, self._closing):
@@ -128,5 +133,5 @@ def _session(**options: Any) -> aiohttp.ClientSession:
         timeout=aiohttp.ClientTimeout(total=TIMEOUT_S),
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
-        headers={"user-agent": "heliograph"},
+        headers={"user-agent": "heliograph", "accept-encoding": "identity"},
     )

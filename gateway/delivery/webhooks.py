@@ -14,10 +14,11 @@ from gateway.delivery.callback_guard import REFUSAL, Networks
 from gateway.delivery.calls import Call, Context, Result
 from gateway.delivery.http_client import HttpClient
 from gateway.delivery.in_order import InOrder
+from gateway.delivery.responding import Responder
 from gateway.delivery.senders import JOBS_A_TURN, Sender, SenderParts
 from gateway.delivery.styles import STYLES, style_of
 from gateway.model.config import Customer
-from gateway.model.records import CustomerReceipt, Delivery
+from gateway.model.records import CustomerReceipt, Delivery, Message
 from gateway.queues.backlog import Job
 from gateway.queues.window import Attempt
 from gateway.routing.return_path import endpoint_of
@@ -65,7 +66,12 @@ class Webhooks:
         """`secret_of` gets a customer and its generation."""
         self.client, self.secret_of, self.decrypt = HttpClient(allowed), secret_of, decrypt
         self.calling: set[str] = set()  # the customers with a call to a callback in progress
+        self.responder: Responder | None = None
         self._callers: dict[str, Caller] = {}
+
+    def responder_for(self, item: Delivery, style: str) -> Responder | None:
+        responder = self.responder
+        return responder if responder and isinstance(item, Message) and style in responder.styles else None
 
     def caller(self, customer: Customer) -> Caller:
         caller = self._callers.get(customer.name) or self._callers.setdefault(customer.name, Caller(customer))
@@ -169,7 +175,8 @@ class WebhookSender(Sender):
     def _decide(self, attempt: Attempt[Delivery], caller: Caller, now: float) -> _Step:
         job, customer = attempt.job, caller.customer
         url = job.item.callback or customer.webhook
-        if (style := style_of(job.item, customer)[0]) not in STYLES:
+        style = style_of(job.item, customer)[0]
+        if style not in STYLES and not self._webhooks.responder_for(job.item, style):
             return self._give_up(attempt, f"this release has no callback style {style}")
         if not url:
             return self._give_up(attempt, "the webhook failed: the customer has no webhook")
@@ -252,10 +259,17 @@ class WebhookSender(Sender):
             options=options,
             decrypt=self._webhooks.decrypt,
         )
-        call = STYLES[style](item, context)
-        result = await self._webhooks.client.call(call, self.name, trusted=target.endpoint is None)
-        if taps.ACTIVE:
-            _trace(self.name, call, result, begun)
+
+        async def send(call: Call, *, trusted: bool = target.endpoint is None) -> Result:
+            result = await self._webhooks.client.call(call, self.name, trusted=trusted)
+            if taps.ACTIVE:
+                _trace(self.name, call, result, begun, trusted=trusted)
+            return result
+
+        if isinstance(item, Message) and (responder := self._webhooks.responder_for(item, style)):
+            result = await responder.respond(item, style, context, send, self._effects)
+        else:
+            result = await send(STYLES[style](item, context))
         self._end(attempt, taken=not result.failure)
         self.window.release(attempt)
         self.count("refused" if result.failure else "taken")
@@ -291,7 +305,7 @@ class WebhookSender(Sender):
             self.retry(attempt, now + delay_s + result.retry_after_s, hopeful=caller.limits.is_answering(target))
 
 
-def _trace(customer: str, call: Call, result: Result, begun: _Begun) -> None:
+def _trace(customer: str, call: Call, result: Result, begun: _Begun, *, trusted: bool) -> None:
     copy = taps.HttpCall(
         ours=True,
         method=call.method,
@@ -302,6 +316,6 @@ def _trace(customer: str, call: Call, result: Result, begun: _Begun) -> None:
         failure="" if result.status else result.failure,
         took_s=monotonic() - begun.at,
     )
-    address = urlsplit(begun.target.url)
-    tokens = [part for part in (address.path.lstrip("/"), address.query) if part and begun.target.endpoint is None]
+    address = urlsplit(begun.target.url if begun.target.endpoint is None else call.url)
+    tokens = [part for part in (address.path.lstrip("/"), address.query) if part and trusted]
     taps.http(taps.Peer("customer", customer), copy, secrets=tokens)

@@ -1,5 +1,7 @@
 """The entries under a customer's `services`: which replies each takes, and what is done with them."""
 
+import codecs
+import contextlib
 import unicodedata
 from typing import Annotated, Final
 
@@ -29,11 +31,11 @@ def _keyword(value: str) -> str:
 
 
 def _charset(value: str) -> str:
-    try:
-        b"abcd".decode(value, "replace")
-    except (LookupError, ValueError):
-        raise ValueError(f"{value!r} is not a known character set; write one such as utf-8 or iso-8859-1") from None
-    return value
+    """Python also has codecs that are no character sets, and some of those take quadratic time."""
+    with contextlib.suppress(LookupError, ValueError):
+        if codecs.lookup(value).name not in ("punycode", "idna") and b"abcd".decode(value, "replace"):
+            return value
+    raise ValueError(f"{value!r} is not a known character set; write one such as utf-8 or iso-8859-1")
 
 
 Keyword = Annotated[str, Field(max_length=MAX_KEYWORD), AfterValidator(_keyword)]

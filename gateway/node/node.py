@@ -12,6 +12,7 @@ from gateway.cluster.agent import Agent
 from gateway.cluster.rebalancer import units_of
 from gateway.cluster.signals import About
 from gateway.database.engine import Database
+from gateway.ingress.answers.answerer import Answerer
 from gateway.ingress.cancelling import Cancellations
 from gateway.ingress.http.accounts import AccountApi
 from gateway.ingress.http.dialect import Dialect
@@ -71,6 +72,7 @@ class Node:
         self._supervisor = Supervisor(agent, self._stages.work)
         self._database = Database(settings.database)
         self._intake = intake = Intake(live, settings, kafka.topics, agent, Writer(kafka.settings, STORE_TIMEOUT_S))
+        self._stages.webhooks.responder = Answerer(intake)
         logins, self._lookups = Logins(live), Lookups(self._database, kafka, live)
         stops = self._stages.stop_topic.stops
         self._cancellations = Cancellations(self._lookups, agent, live, stops, kafka.topics, intake.writer)

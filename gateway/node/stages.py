@@ -76,7 +76,7 @@ class Stages:
         self._store = StoreProcess()
         self._favours_sending = False
         self._rereader = Rereader(kafka.settings, topics.group("customers"))
-        self._webhooks = Webhooks(settings.callback_networks, vault.webhook_secret, vault.decrypt)
+        self.webhooks = Webhooks(settings.callback_networks, vault.webhook_secret, vault.decrypt)
         inbound = Inbound(settings, topics, live)
         self.provider_callbacks = ProviderCallbacks(live, vault, inbound, topics, writer)
         self.last_check = LastCheck()
@@ -99,7 +99,7 @@ class Stages:
             rereader=self._rereader,
             live=live,
             relay=self.relay,
-            webhooks=self._webhooks,
+            webhooks=self.webhooks,
         )
         self.work: dict[str, Work] = {
             "router": partial(run_router, storage, readers["router"], live),
@@ -120,7 +120,7 @@ class Stages:
 
     async def close(self) -> None:
         """Call after all work has ended. It also ends the readers."""
-        await asyncio.gather(self._store.close(), self._webhooks.close())
+        await asyncio.gather(self._store.close(), self.webhooks.close())
         self._rereader.close()
         self._queue_rereader.close()
         self.writer.close()

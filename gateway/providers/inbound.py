@@ -11,6 +11,7 @@ from gateway.providers.transport import Arrival, Reply
 from gateway.queues.effects import Effects
 from gateway.routing.live import LiveConfig
 from gateway.routing.parts import fragment_record
+from gateway.routing.replies import fate_of
 from gateway.routing.return_path import Way, delivery_record, events_partition
 from gateway.runtime import metrics
 from gateway.runtime.settings import Settings
@@ -64,6 +65,10 @@ class Inbound:
             if table.owner(to[0]) or not table.owner(m.destination):
                 m.destination, m.destination_ton, m.destination_npi = to
         message.customer = table.reply_owner(message) or ""
+        # The tracker files it under this name. Of a part, the keyword is not known yet.
+        is_shared = (keywords := table.keywords.get(message.customer)) and keywords.other_customers
+        if is_shared and reply.place is None and (fate := fate_of(message, table)):
+            message.customer = fate.customer.name
         message.generation = table.config.generation(message.customer)
         if reply.place is None:
             effects.writes.append((topics.replies, effects.events_partition, encode(message), None))

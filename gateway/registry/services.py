@@ -24,7 +24,10 @@ def service_problems(config: Config, document: Document) -> list[str]:
 
 def service_warnings(document: Document) -> list[str]:
     """Only if the file has providers is a name that it lacks likely to be a mistake."""
-    known = {name for p in document.entries["providers"].values() for name in (p.name, p.account, p.smsc_id)}
+    providers = document.entries["providers"].values()
+    if any(provider.kind == "kannel" for provider in providers):
+        return []  # its replies name the links behind it
+    known = {name for p in providers for name in (p.name, p.account, p.smsc_id)}
     return [
         f"The service {service.label} of {customer.name} takes replies from {', '.join(unknown)}, "
         "and this file has no such provider."

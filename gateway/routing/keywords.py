@@ -61,7 +61,8 @@ class Keywords:
                     yield at, head[length:]
 
     def _allows(self, service: Service, reply: Message) -> bool:
-        if service.providers and reply.provider not in service.providers:
+        link = reply.routing.provider if reply.routing else ""  # behind a provider that is a Kannel
+        if service.providers and reply.provider not in service.providers and link not in service.providers:
             # A reply names its provider's account, which several providers may share.
             providers = self._config.providers.values()
             names = {n for p in providers if (p.account or p.name) == reply.provider for n in (p.name, p.smsc_id)}

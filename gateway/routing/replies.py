@@ -112,6 +112,9 @@ def route_reply(job: Job[Message], table: Table, topics: Topics, effects: Effect
     if fate.wishes:
         _change_lists(reply, fate, table, topics, effects, now_ms)
 
+    # "Unknown keyword" is no answer to a STOP.
+    if service and service.text is not None and fate.wish and not (service.keyword or service.pattern):
+        service = None
     # A fixed text does not stand in for the customer when the reply is a STOP or a START: that must reach it.
     is_taken = service is not None and bool(service.url or not (service.also_deliver or fate.wish))
     if fate.confirmation or (service and not is_taken):
