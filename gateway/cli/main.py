@@ -16,6 +16,7 @@ from gateway.cli import (
     credit,
     erase,
     imports,
+    invoices,
     messages,
     platform,
     prices,
@@ -41,6 +42,7 @@ for module in (
     trace,
     prices,
     reports,
+    invoices,
     trials,
 ):
     module.register(app)

@@ -222,3 +222,21 @@ report_usage = sa.Table(
     sa.Column("resent_segments", sa.BigInteger, nullable=False),
     sa.Column("unpriced_segments", sa.BigInteger, nullable=False),
 )
+
+# Each month that was invoiced. The rows of a closed one never change.
+invoice_months = sa.Table(
+    "invoice_months",
+    metadata,
+    sa.Column("month", Key, primary_key=True),  # such as 2026-03
+    sa.Column("closed", sa.Boolean, nullable=False),
+    sa.Column("figures", sa.JSON, nullable=False),
+)
+
+invoice_statements = sa.Table(
+    "invoice_statements",
+    metadata,
+    sa.Column("month", Key, primary_key=True),
+    sa.Column("customer", Key, primary_key=True),
+    sa.Column("generation", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("figures", sa.JSON, nullable=False),
+)

@@ -22,7 +22,7 @@ from gateway.registry.secrets import generated_secret
 USERNAME = "admin"
 DAG_IDS = frozenset({
     "provision_topics", "onboard_provider", "retire_provider", "onboard_customer", "supervise_spark",
-    "supervise_nodes", "rolling_restart", "health_audit", "daily_report",
+    "supervise_nodes", "rolling_restart", "health_audit", "daily_report", "monthly_invoices",
 })  # fmt: skip
 COMMAND = (sys.executable, "-P", "-m", "airflow")
 

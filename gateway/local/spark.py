@@ -12,8 +12,8 @@ from gateway.local.layout import saved_layout
 from gateway.local.processes import Service
 from gateway.runtime.settings import Settings, client_settings
 
-STREAMING, REPORT = "streaming", "report"
-_SCRIPTS = {STREAMING: "driver/main.py", REPORT: "report/main.py"}  # in `spark_apps`
+STREAMING, REPORT, INVOICE = "streaming", "report", "invoice"
+_SCRIPTS = {STREAMING: "driver/main.py", REPORT: "report/main.py", INVOICE: "invoice/main.py"}  # in `spark_apps`
 _LOCAL_CHECKPOINTS = (
     "org.apache.spark.sql.execution.streaming.checkpointing.FileSystemBasedCheckpointFileManager"  # a third faster
 )
@@ -42,7 +42,7 @@ class Submission:
 
 
 def submission(settings: Settings, application: str, arguments: Sequence[str] = ()) -> Submission:
-    """How to submit the STREAMING driver or the REPORT job."""
+    """How to submit the STREAMING driver or a batch job."""
     java()
     package = importlib.util.find_spec("spark_apps")
     assert package is not None

@@ -41,7 +41,7 @@ def write_csv(report: Report, folder: Path) -> list[Path]:
             with path.open("w", encoding="utf-8", newline="") as file:
                 writer = csv.writer(file)
                 writer.writerow(kind.__struct_fields__)
-                writer.writerows(map(_cell, msgspec.structs.astuple(row)) for row in rows)
+                writer.writerows(map(csv_cell, msgspec.structs.astuple(row)) for row in rows)
     except OSError as error:
         raise OperatorError(f"{error.filename} cannot be written: {error.strerror}. Choose another folder.") from None
     return paths
@@ -51,7 +51,8 @@ def list_counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{name} {count}" for name, count in counts.items())
 
 
-def _cell(value: object) -> object:
+def csv_cell(value: object) -> object:
+    """A value as a spreadsheet will take it: a number without an exponent, and text as text."""
     if isinstance(value, Decimal):
         return f"{value:f}"
     if isinstance(value, dict):

@@ -25,12 +25,25 @@ def report_submission(settings: Settings, first_day: date, last_day: date) -> Su
 
 def run_report(settings: Settings, first_day: date, last_day: date) -> Report:
     """Blocks until the job ends. It need not wait for the archive: the job reads the rest from Kafka."""
+    require_platform(settings)
+    started_ms = wall_ms()
+    run_job(settings, report_submission(settings, first_day, last_day))
+    days = load_days(Database(settings.database), first_day, last_day)
+    for day in days:
+        if day.as_of < started_ms:
+            day.note_behind()
+    return summarise(first_day, last_day, days)
+
+
+def require_platform(settings: Settings) -> None:
     if not (settings.home.exists() or settings.archive_path or settings.database_url):
         raise OperatorError(
             f"No platform was started in {settings.home}. Run `heliograph up`, or choose another --home."
         )
-    job = report_submission(settings, first_day, last_day)
-    started_ms = wall_ms()
+
+
+def run_job(settings: Settings, job: Submission) -> None:
+    """Blocks until a batch job ends. Raises OperatorError with the job's own words if it fails."""
     done = subprocess.run(
         job.command(),
         env={**os.environ, **job.environment},
@@ -41,18 +54,13 @@ def run_report(settings: Settings, first_day: date, last_day: date) -> Report:
         errors="replace",
     )
     if done.returncode:
-        raise OperatorError(_explain(done.stdout, settings))
-    days = load_days(Database(settings.database), first_day, last_day)
-    for day in days:
-        if day.as_of < started_ms:
-            day.note_behind()
-    return summarise(first_day, last_day, days)
+        raise OperatorError(_explain(done.stdout, settings, job.name.removeprefix("heliograph-")))
 
 
-def _explain(output: str, settings: Settings) -> str:
+def _explain(output: str, settings: Settings, name: str) -> str:
     if errors := [line.removeprefix(ERROR_PREFIX) for line in output.splitlines() if line.startswith(ERROR_PREFIX)]:
         return "\n".join(errors)
-    log = settings.home / "logs" / "report.log"
+    log = settings.home / "logs" / f"{name}.log"
     log.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     log.write_text(output, encoding="utf-8")
-    return f"The report job failed on Spark ({settings.spark_master}), and stored nothing. Its output is in {log}."
+    return f"The {name} job failed on Spark ({settings.spark_master}), and stored nothing. Its output is in {log}."

@@ -97,6 +97,8 @@ class Settings(BaseSettings):
     archive_interval_seconds: Annotated[float, Field(ge=1, le=3600)] = 60
     archive_days: Annotated[int, Field(ge=7, le=36_500)] = 400
     archive_text: bool = False
+    invoice_path: Path = Path("invoices")  # within the home, unless it is absolute
+    invoice_issuer: str = ""
 
     audit_exporters: Annotated[tuple[HttpUrl, ...], NoDecode, BeforeValidator(_comma_list)] = ()
     audit_nodes: Annotated[int, Field(ge=1)] | None = None

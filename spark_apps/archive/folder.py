@@ -48,6 +48,9 @@ class Folder:
     def upload(self, local: Path, name: str) -> None:
         self._files.copyFromLocalFile(self._to_path(f"file:{local}"), self._path(name))
 
+    def download(self, name: str, local: Path) -> None:
+        self._files.copyToLocalFile(False, self._path(name), self._to_path(f"file:{local}"), True)  # with no .crc file
+
     def move(self, name: str, new_name: str) -> None:
         target = self._path(new_name)
         self._files.mkdirs(target.getParent())

@@ -6,22 +6,21 @@ Both shuffles sort and spill, and Python holds one message at a time, so memory 
 from collections.abc import Iterable, Iterator
 from datetime import date
 from itertools import islice
-from typing import Any, TypeVar
 
 import pyarrow as pa
 from msgspec import msgpack
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as f
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from gateway.model.ids import KEYED
 from gateway.reports.figures import Day, add_partial_days
 from gateway.reports.pricing import PriceHistory
+from spark_apps.report.grouping import grouped, rows_of
 from spark_apps.report.receipts import KeyedRow, MatchedRow, match_receipts
 from spark_apps.report.tally import tally
 from spark_apps.report.verdicts import Row, Scope
 
-_R = TypeVar("_R", Row, KeyedRow)
 _LOG_ORDER = ("logged_at", "partition", "offset", "place")
 _MATCHED = pa.schema(
     {name: pa.string() if kind is str else pa.int64() for name, kind in MatchedRow.__annotations__.items()}
@@ -52,11 +51,11 @@ def count_days(rows: DataFrame, tracked: DataFrame, scope: Scope, prices: PriceH
         together = together.unionByName(more, allowMissingColumns=True)
 
     def count(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        yield _pack(tally((row for batch in batches for row in _rows(Row, batch)), scope, prices))
+        yield _pack(tally((row for batch in batches for row in rows_of(Row, batch)), scope, prices))
 
     ordered = (
         together.repartition(tasks, "id")
-        .sortWithinPartitions(*_grouped("id"), *_LOG_ORDER, "turn")
+        .sortWithinPartitions(*grouped("id"), *_LOG_ORDER, "turn")
         .drop("place", "turn")
     )
     figures = ordered.mapInArrow(count, "day binary").repartition(1).mapInArrow(_add_up, "day binary")
@@ -67,7 +66,7 @@ def _matched_receipts(rows: DataFrame, scope: Scope, tasks: int) -> DataFrame:
     """The final receipts, each with the id of a message that it bears on."""
 
     def match(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        found = match_receipts((row for batch in batches for row in _rows(KeyedRow, batch)), scope.grace_ms)
+        found = match_receipts((row for batch in batches for row in rows_of(KeyedRow, batch)), scope.grace_ms)
         while some := list(islice(found, _ROWS_A_BATCH)):
             yield pa.record_batch(list(zip(*some, strict=True)), schema=_MATCHED)
 
@@ -79,27 +78,9 @@ def _matched_receipts(rows: DataFrame, scope: Scope, tasks: int) -> DataFrame:
         .withColumn("group", group)
         .select(*KeyedRow.__struct_fields__)
         .repartition(tasks, "group")
-        .sortWithinPartitions(*_grouped("group"), *_LOG_ORDER)
+        .sortWithinPartitions(*grouped("group"), *_LOG_ORDER)
         .mapInArrow(match, from_arrow_schema(_MATCHED))
     )
-
-
-def _grouped(name: str) -> tuple[Column, Column]:
-    """A sort key that groups equal values of a column.
-
-    Spark sorts quickly only if the first eight bytes tell rows apart. Ids and keys all begin alike, so a hash goes
-    first.
-    """
-    return f.xxhash64(name), f.col(name)
-
-
-def _rows(kind: type[_R], batch: pa.RecordBatch) -> Iterator[_R]:
-    return map(kind, *(_values(batch[name]) for name in kind.__struct_fields__))
-
-
-def _values(column: pa.Array) -> Any:
-    nothing = 0 if pa.types.is_integer(column.type) else False if pa.types.is_boolean(column.type) else ""
-    return column.fill_null(nothing).to_numpy(zero_copy_only=False).tolist()
 
 
 def _add_up(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

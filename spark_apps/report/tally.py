@@ -1,7 +1,7 @@
 """Adds verdicts up into each day's figures. No I/O, no Spark."""
 
 from bisect import insort
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
 from itertools import groupby
@@ -44,21 +44,24 @@ class _Counts:
         self._prices = prices
         self._exception_count = 0
         self._exceptions: list[Discrepancy] = []
-        # The first two keys begin with customer, provider and country.
-        self._messages: defaultdict[tuple[str, str, str, str, str], int] = defaultdict(int)  # status, error
-        self._segments: defaultdict[tuple[str, str, str, Decimal | None, bool], int] = defaultdict(int)  # price, resent
+        # The first two keys begin with customer, provider, country and currency.
+        self._messages = Counter[tuple[str, str, str, str, str, str]]()  # status, error
+        self._segments = Counter[tuple[str, str, str, str, Decimal | None, bool]]()  # price, resent
         self._times: defaultdict[tuple[str, str], defaultdict[int, int]] = defaultdict(lambda: defaultdict(int))
 
     def add(self, verdict: Verdict) -> None:
         customer, digits = verdict.message.customer, digits_of(verdict.message.destination)
         country = country_of(digits) or ""
-        self._messages[customer, verdict.provider, country, verdict.status, verdict.error] += 1
+        last_at = verdict.submits[-1].at if verdict.submits else verdict.message.accepted_at
+        currency = self._prices.currency(verdict.provider, last_at)
+        self._messages[customer, verdict.provider, country, currency, verdict.status, verdict.error] += 1
         if verdict.status == "delivered":
             self._times[verdict.provider, country][time_bucket(verdict.done_at - verdict.message.accepted_at)] += 1
         sent = set()
         for submit in verdict.submits:
             price = self._prices.price(submit.provider, digits, submit.at)
-            self._segments[customer, submit.provider, country, price, submit.segment in sent] += 1
+            currency = self._prices.currency(submit.provider, submit.at)
+            self._segments[customer, submit.provider, country, currency, price, submit.segment in sent] += 1
             sent.add(submit.segment)
 
     def add_exception(self, exception: Discrepancy) -> None:
@@ -67,8 +70,8 @@ class _Counts:
         del self._exceptions[MAX_LISTED:]
 
     def figures(self, day: Day) -> Day:
-        usage = [Usage(*key[:3], messages=count) for key, count in self._messages.items()]
-        for (customer, provider, country, price, resent), count in self._segments.items():
+        usage = [Usage(*key[:3], messages=count, currency=key[3]) for key, count in self._messages.items()]
+        for (customer, provider, country, currency, price, resent), count in self._segments.items():
             cost = EXACT.multiply(price or 0, count)
             usage.append(
                 Usage(
@@ -80,10 +83,11 @@ class _Counts:
                     cost=cost,
                     resent_segments=count * resent,
                     unpriced_segments=count * (price is None),
+                    currency=currency,
                 )
             )
         results = [Results(*key, delivery_ms=times) for key, times in self._times.items()]
-        for (_, provider, country, status, error), count in self._messages.items():
+        for (_, provider, country, _, status, error), count in self._messages.items():
             results.append(Results(provider, country, {status: count}, {error: count} if error else {}))
         day.usage, day.results = add_usage(usage), add_results(results)
         day.exception_count, day.exceptions = self._exception_count, self._exceptions

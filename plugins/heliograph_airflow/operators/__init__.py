@@ -15,11 +15,14 @@ from heliograph_airflow.operators.cluster import (
     RestartNodesOperator,
     SuperviseNodesOperator,
 )
+from heliograph_airflow.operators.invoices import CheckInvoicesOperator, InvoiceOperator
 from heliograph_airflow.operators.spark import ReconcileOperator, ReportOperator, SuperviseSparkOperator
 
 __all__ = [
+    "CheckInvoicesOperator",
     "CheckProviderOperator",
     "HealthAuditOperator",
+    "InvoiceOperator",
     "OnboardCustomerOperator",
     "OnboardProviderOperator",
     "PlanRestartOperator",
