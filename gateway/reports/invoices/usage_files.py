@@ -113,7 +113,7 @@ class UsageFile:
         layout = self.layout
         if any(row.cells[len(layout.header.cells) :]):
             raise ValueError(f"the row has more cells than the header; quote any that holds {layout.sheet.separator!r}")
-        if len(row.cells) <= max(layout.found.get(name, 0) for name in ("id", "to", "segments")):
+        if len(row.cells) <= max(layout.found.get(name, 0) for name in ("id", "to", "segments", self._money)):
             raise ValueError("the row has fewer cells than the header; is the file cut short?")
         if any("\n" in layout.cell(row, name) for name in layout.found):
             raise ValueError("a quoted cell runs on into the next rows; look for a lone quotation mark")
