@@ -97,7 +97,7 @@ class Answerer:
         if (fate := fate_of(reply, table)) and fate.customer.name == customer.name:
             return fate
         keywords = table.keywords.get(customer.name)
-        return Fate(customer=customer, service=keywords and keywords.find(reply, readable_text(reply)))
+        return Fate(customer=customer, service=keywords.find(reply, readable_text(reply)) if keywords else None)
 
     async def _call(self, reply: Message, style: str, service: Service | None, context: Context, send: Send) -> Result:
         if style != SERVICE_STYLE:
