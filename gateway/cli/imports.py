@@ -44,6 +44,16 @@ def kannel(
     print_draft(draft)
 
 
+@imports.command()
+def jasmin(
+    file: Annotated[Path, typer.Argument(help="A script of jCli commands, or a captured session with its listings.")],
+) -> None:
+    """Import Jasmin's connectors, users, routes and rates. What is left over is listed on standard error."""
+    from gateway.registry.importers.jasmin import import_jasmin
+
+    print_draft(import_jasmin(file))
+
+
 def print_draft(draft: "Draft") -> None:
     """The file goes to standard output, and all else to standard error."""
     from gateway.registry.importers.draft import check_file

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from gateway.delivery.calls import Result
 from gateway.ingress.admission import Submission
+from gateway.ingress.answers.twiml import read_twiml
+from gateway.model import twilio
 from gateway.model.config import Customer
 from gateway.model.records import Message
 
@@ -12,4 +14,4 @@ from gateway.model.records import Message
 Reader = Callable[[Message, Result, Customer, int], list[Submission]]
 
 # The style's call must have `reads_answer`. Services have their own reader, in `responses.py`.
-READERS: dict[str, Reader] = {}
+READERS: dict[str, Reader] = {twilio.STYLE: read_twiml}

@@ -124,7 +124,7 @@ def fields_of_post(headers: Mapping[bytes, bytes], body: bytes) -> Fields:
     return fields
 
 
-class _WithoutDoctype(ElementTree.TreeBuilder):
+class WithoutDoctype(ElementTree.TreeBuilder):
     """Builds a tree, unless the document declares entities, which could expand without bound."""
 
     def doctype(self, name: str, pubid: str | None, system: str | None) -> None:
@@ -134,7 +134,7 @@ class _WithoutDoctype(ElementTree.TreeBuilder):
 def _fields_of_xml(body: bytes) -> Fields:
     """A document that cannot be read has no fields, and so no login."""
     try:
-        root = ElementTree.fromstring(body, ElementTree.XMLParser(target=_WithoutDoctype()))
+        root = ElementTree.fromstring(body, ElementTree.XMLParser(target=WithoutDoctype()))
     except (ElementTree.ParseError, ValueError, LookupError):
         return {}
     if root.tag != "message" or (submit := root.find("submit")) is None:
