@@ -5,6 +5,7 @@ costs nothing. They are stored before the partition's. After a crash between the
 partition's frontier, and `Account.next_offset` says which records it already has.
 """
 
+from gateway.billing.balances import stored_name
 from gateway.billing.records import (
     Account,
     AccountRecord,
@@ -19,12 +20,6 @@ from gateway.billing.records import (
 from gateway.model.records import Record
 from gateway.queues.backlog import PartitionQueue, checkpoint_name
 from gateway.queues.checkpoints import StoredCheckpoints
-from gateway.queues.subqueues import SEPARATOR
-
-
-def stored_name(topic: str, partition: int, key: str) -> str:
-    """The name of an account's or a reference's checkpoint."""
-    return f"{checkpoint_name(topic, partition)}{SEPARATOR}{key}"
 
 
 def is_account_key(key: str) -> bool:

@@ -10,12 +10,13 @@ from copy import deepcopy
 from msgspec import Struct
 
 from gateway.billing import rules
-from gateway.billing.account_log import stored_name
 from gateway.billing.records import DAY_MS, Account, Usage, account_key, account_partition, decode_account
 from gateway.model.charges import Limits
 from gateway.model.config import Config
 from gateway.model.ids import KEYED
 from gateway.model.records import Message
+from gateway.queues.backlog import checkpoint_name
+from gateway.queues.subqueues import SEPARATOR
 
 # What this node accepted is in a checkpoint by then, even across a takeover, unless Kafka never stored it.
 _PENDING_S = 5
@@ -43,6 +44,11 @@ def view_of(account: Account, limits: Limits, currency: str, now_ms: int) -> Bal
         messages_left_today=None if cap is None or cap.messages is None else max(0, cap.messages - today.messages),
         money_left_today=None if cap is None or cap.money is None else max(0, cap.money - today.money),
     )
+
+
+def stored_name(topic: str, partition: int, key: str) -> str:
+    """The name of an account's or a reference's checkpoint."""
+    return f"{checkpoint_name(topic, partition)}{SEPARATOR}{key}"
 
 
 def account_name(topic: str, config: Config, customer: str) -> str:

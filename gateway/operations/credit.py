@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from gateway.billing.account_log import is_account_key, stored_name
-from gateway.billing.balances import Balances, account_name
+from gateway.billing.account_log import is_account_key
+from gateway.billing.balances import Balances, account_name, stored_name
 from gateway.billing.ledger import fits
 from gateway.billing.records import (
     Account,

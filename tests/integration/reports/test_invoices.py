@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from msgspec.structs import replace
 
-from gateway.billing.account_log import stored_name
+from gateway.billing.balances import stored_name
 from gateway.billing.records import Account, Entries, Entry, Purse
 from gateway.model.config import Config
 from gateway.model.errors import OperatorError
