@@ -162,7 +162,7 @@ def _show_books(books: "Books", as_json: bool) -> None:
             for one in books.statements
             if not one.is_idle
             for part in one.sections
-            for sums in [map(part.total, ("top-up", "charge", "refund"))]
+            for sums in [(part.total("top-up"), part.total("charge"), part.total("refund"))]
         ]
         print_table(("Statement", "Currency", "Opening", "Top-ups", "Charges", "Refunds", "Closing"), balances)
         figures = ("currency", "messages", "segments", "revenue", "cost", "margin")

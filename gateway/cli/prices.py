@@ -95,7 +95,7 @@ def import_prices(
         network_column=network_column,
         sheet=sheet,
         currency=currency and currency.upper(),
-        day_first=dates and dates is DateOrder.DMY,
+        day_first=None if dates is None else dates is DateOrder.DMY,
     )
     found, registry = read_price_file(file, reading), Registry(load_settings())
     wanted = price_imports.Import(
@@ -189,7 +189,7 @@ def _show_changes(subject: str, found: "PriceFile", result: "Imported", lines: i
     changes, names = result.changes, [repr(column) for column in found.columns]
     sheet = f" of the sheet {found.sheet!r}" if found.sheet else ""
     typer.echo(
-        f"{subject} {result.count} price{'s' * (result.count != 1)}, "
+        f"{subject} {result.size} price{'s' * (result.size != 1)}, "
         f"from the columns {', '.join(names[:-1])} and {names[-1]}{sheet}: "
         f"{len(changes.added)} added, {len(changes.rose) + len(changes.fell)} changed, {len(changes.vanished)} removed."
     )

@@ -30,7 +30,7 @@ class Import(NamedTuple):
 class Imported(NamedTuple):
     """The result of an import."""
 
-    count: int
+    size: int  # how many prices the list has
     currency: str
     former_currency: str
     changes: Preview
@@ -99,7 +99,7 @@ def _imported(config: Config, database: Database, wanted: Import, now_ms: int) -
         entry = entries[wanted.name].model_copy(update={"currency": currency})
         config = config.model_copy(update={wanted.section: entries | {wanted.name: entry}})
     return with_prices(config, name, new), Imported(
-        count=count_prices(new),
+        size=count_prices(new),
         currency=currency,
         former_currency=former,
         changes=preview(old, new, now_ms),

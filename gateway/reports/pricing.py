@@ -56,7 +56,7 @@ class PriceHistory:
     def price(self, provider: str, digits: str, at_ms: int) -> Decimal | None:
         """Of one segment, in the provider's `currency`, found as least-cost routing finds it."""
         index = self._in_force(provider, at_ms)[0]
-        return index and index.price(digits, at_ms, self._in_force(NETWORKS, at_ms)[0])
+        return index.price(digits, at_ms, self._in_force(NETWORKS, at_ms)[0]) if index else None
 
     def currency(self, provider: str, at_ms: int) -> str:
         """Empty if the list named none."""

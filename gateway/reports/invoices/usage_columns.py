@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gateway.model.errors import OperatorError
-from gateway.reports.sheets import Row, Sheet, columns, words
+from gateway.runtime.sheets import Row, Sheet, columns, words
 
 _MONEY = r"( in)?( [a-z]{3})?"  # a heading may end in its currency
 _SMS = r"(sms |messages? |msg )?"

@@ -29,7 +29,7 @@ from gateway.reports.price_cells import (
     read_networks,
     read_price,
 )
-from gateway.reports.sheets import Row, open_sheets, words
+from gateway.runtime.sheets import Row, open_sheets, words
 
 _T = TypeVar("_T")
 
@@ -72,7 +72,8 @@ class UsageFile:
             orders.add(evident_order(layout.cell(row, "date")))
             if re.search("[1-9]", amount):
                 signs.add(-1 if _MINUS.match(amount) else 1)
-        self._mark = _the_one(marks - {None} or ({"."} if layout.sheet.separator in ("", ",") else set()))
+        presumed = "." if layout.sheet.separator in ("", ",") else None
+        self._mark = _the_one(marks - {None} or {presumed})
         self._day_first = _the_one(orders - {None}) if reading.day_first is None else reading.day_first
         self._sign = -1 if signs == {-1} else 1  # some providers write what they take as negative
 
