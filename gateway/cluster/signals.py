@@ -94,6 +94,13 @@ class StopReport(Struct):
     unsure: list[str] = []  # but a provider may have these messages, and has not said so
 
 
+class Pace(Struct, array_like=True, frozen=True):
+    """How a provider's connection has been getting on in the last seconds."""
+
+    rate: float = 0  # messages a second
+    is_throttled: bool = False  # by the provider
+
+
 class About(Struct):
     """What a heartbeat tells peers and operators, beside ownership."""
 
@@ -113,6 +120,7 @@ class About(Struct):
     operators: str = ""  # the address that has /metrics, if that is not `http`
     stalls: list[Stall] = []  # the latest long ones
     stops: StopReport = field(default_factory=StopReport)
+    paces: dict[str, Pace] = {}  # by unit, for the connections that have records waiting
     traffic: dict[str, tuple[int, int, int, int]] = {}  # for /status, by provider: see `kannel_figures.Traffic`
 
 

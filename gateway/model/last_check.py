@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from gateway.model.bulk_orders import BulkOrders
 from gateway.model.records import Ended, FinalStatus, Message, MessageSummary
 
 
@@ -17,6 +18,14 @@ class Ending(NamedTuple):
     def event(self, message: Message, at: int) -> Ended:
         summary = MessageSummary.of(message)
         return Ended(summary=summary, at=at, status=self.status, error=self.error, detail=self.detail)
+
+    def in_doubt(self) -> "Ending":
+        """The same for a message that a provider may have without having said so."""
+        unknown = Ending("unknown", "no_answer", f"it was stopped ({self.error}), but may have left before")
+        return self if self.is_certain else unknown
+
+
+CANCELLED_IN_BULK = Ending("cancelled", "cancelled", "by the operator")
 
 
 class Change(NamedTuple):
@@ -42,6 +51,7 @@ class LastCheck:
 
     def __init__(self) -> None:
         self.rules: list[Rule] = []  # always this list, as connections keep a reference
+        self.bulk = BulkOrders()  # apart from the rules, as an order may name a provider. `Stops` keeps it current
         self._loading: set[str] = set()
 
     @property

@@ -10,6 +10,7 @@ from typing import Final, Literal
 from msgspec import Struct, msgpack
 
 from gateway.model.charges import Charge
+from gateway.model.held import Held
 from gateway.smpp.codec import Tlvs
 from gateway.text.alphabets import GSM, NO_CLASS
 from gateway.text.udh import Concatenation
@@ -151,6 +152,8 @@ class Message(Record, tag="message/1"):
     charge: Charge | None = None  # if its customer has prices or caps
     released_at: int = 0  # when it left the schedule, which then also cleared `scheduled_at`
     routing: Routing | None = None
+    batch: str = ""  # the id of the batch that it came in
+    held: Held | None = None  # while a hold keeps it in the schedule
 
     @property
     def queued_at(self) -> int:

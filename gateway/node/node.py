@@ -233,11 +233,13 @@ class Node:
 
     def _about(self) -> About:
         """For the next heartbeat. It also brings the gauges up to date."""
-        by_unit, by_topic = {}, Counter[str]()
+        by_unit, paces, by_topic = {}, {}, Counter[str]()
         for unit, (assignment, _) in self._supervisor.running.items():
             if depths := {topic: depth for topic, depth in assignment.depth().items() if depth}:
                 by_unit[str(unit)] = sum(depths.values())
                 by_topic.update(depths)
+                if assignment.pace:
+                    paces[str(unit)] = assignment.pace()
         for topic in self._depth_topics | by_topic.keys():
             metrics.QUEUE_DEPTH.labels(topic).set(by_topic[topic])
         self._depth_topics = set(by_topic)
@@ -257,6 +259,7 @@ class Node:
             receivers=self._stages.relay.receivers.customers,
             spent=self._intake.rates.report(monotonic()),
             depths=by_unit,
+            paces=paces,
             load=self._load.report(),
             disks=self._disks.disks,
             stops=self._stages.stop_topic.report(self._agent.member.grants),

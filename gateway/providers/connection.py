@@ -207,6 +207,7 @@ class Connection:
         provider, opened_at = transport.provider, monotonic()
         self._report(UnitState.BOUND)
         worker = SubmitWorker(transport, submitter, self._failover, self._live)
+        self._assignment.pace = worker.pace
         with metrics.PROVIDER_BOUND.labels(self._name).track_inprogress():
             await self._runner.run(worker, until=lambda: bool(transport.failure) or not self._is_current(provider))
             failure, useful_s = transport.failure, monotonic() - opened_at - transport.failing_s

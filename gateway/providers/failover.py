@@ -39,7 +39,7 @@ class Failover:
         open_slots: Callable[[str], list[int]],
         last_check: LastCheck | None = None,
     ) -> None:
-        self.check = ConnectionCheck(backlog, last_check or LastCheck(), self._postpone)
+        self.check = ConnectionCheck(backlog, provider, last_check or LastCheck(), self._postpone)
         self._backlog, self._topics, self._name, self._slot = backlog, topics, provider, slot
         self._table, self._open_slots = table, open_slots
         self._stamper = Stamper(f"{provider}.{slot}/moved", tenure=secrets.token_hex(4))
@@ -129,7 +129,7 @@ class Failover:
         return job.finished
 
     def _is_taken(self, job: Job[Message], now_ms: int) -> bool:
-        return bool(self.check.rules or self.check.doubt) and self.check.takes(job, now_ms)
+        return self.check.concerns(job) and self.check.takes(job, now_ms)
 
     def _move(self, job: Job[Message], why: str, now_ms: int, *, must: bool) -> bool:
         """Only to a connection that is up, unless the message `must` leave."""

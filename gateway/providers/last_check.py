@@ -2,25 +2,32 @@
 
 from collections.abc import Callable
 
-from gateway.model.last_check import Change, Ending, LastCheck
+from gateway.model.bulk_orders import BulkOrder
+from gateway.model.held import Held
+from gateway.model.last_check import CANCELLED_IN_BULK, Change, Ending, LastCheck
 from gateway.model.records import Message, MessageSummary, Noted
 from gateway.providers.doubt import Doubt
 from gateway.queues.backlog import Backlog, Job
+from gateway.runtime import metrics
 
 
 class ConnectionCheck:
-    """What every job passes before it is sent, and while it is parked. Callers skip it unless `rules` or `doubt`.
+    """What every job passes before it is sent, and while it is parked. Callers skip it unless it `concerns` the job.
 
     `postpone` moves a job to the schedule.
     """
 
     def __init__(
-        self, backlog: Backlog[Message], last_check: LastCheck, postpone: Callable[[Job[Message]], None]
+        self, backlog: Backlog[Message], provider: str, last_check: LastCheck, postpone: Callable[[Job[Message]], None]
     ) -> None:
-        self.rules = last_check.rules
+        self.rules, self.bulk = last_check.rules, last_check.bulk
         self.doubt: Doubt | None = None  # set after a takeover from an owner that crashed
-        self._backlog, self._postpone = backlog, postpone
+        self.obeyed_to = -1  # the offset of the last bulk order that such an owner is known to have obeyed
+        self._backlog, self._provider, self._postpone = backlog, provider, postpone
         self._outdated: set[Job[Message]] = set()  # jobs whose message changed after their payloads were made
+
+    def concerns(self, job: Job[Message]) -> bool:
+        return bool(self.rules or self.doubt or job.item.accepted_at < self.bulk.until_ms)
 
     def passes(self, job: Job[Message], now_ms: int) -> bool:
         """Like `takes`, just before an attempt. Only then may a job's payloads be dropped, to be made anew."""
@@ -32,30 +39,49 @@ class ConnectionCheck:
 
     def takes(self, job: Job[Message], now_ms: int) -> bool:
         """Returns whether it has finished the job. The caller leaves out a job whose answer is overdue."""
-        message, is_changed = job.item, False
-        is_doubtful = self.may_have_left(job)
+        message, is_doubtful = job.item, self.may_have_left(job)
         if job.in_flight or (job.progress is not None and job.progress.accepted):
             return False
+        is_ordered = message.accepted_at < self.bulk.until_ms
+        if is_ordered and (cancellation := self.bulk.cancellation_of(message, self._provider)):
+            self._end(job, CANCELLED_IN_BULK, now_ms, is_doubtful=self.may_have_left(job, despite=cancellation))
+            return True
+        self._apply_rules(job, now_ms, is_doubtful=is_doubtful)
+        if is_ordered and not job.finished and now_ms < message.expires_at:
+            self._apply_holds(job)
+        return job.finished
+
+    def may_have_left(self, job: Job[Message], despite: BulkOrder | None = None) -> bool:
+        """Whether a provider may have it without having said so: a submit got no answer, or an owner crashed."""
+        is_inherited = self.doubt is not None and self.doubt.covers(job)
+        if is_inherited and despite is not None:
+            is_inherited = self.bulk.offsets[despite.id] > self.obeyed_to
+        return is_inherited or (job.progress is not None and job.progress.resends > 0)
+
+    def _apply_rules(self, job: Job[Message], now_ms: int, *, is_doubtful: bool) -> None:
+        message, is_changed = job.item, False
         for rule in self.rules:
             answer = rule(message, now_ms)
             if isinstance(answer, Ending):
                 self._end(job, answer, now_ms, is_doubtful=is_doubtful)
-                return True
+                return
             if isinstance(answer, Change):
                 is_changed = True
                 self._note(message, answer)
-        if not is_changed:
-            return False
-        if message.scheduled_at > now_ms:
+        if is_changed and message.scheduled_at > now_ms:
             self._postpone(job)
-        elif job.payloads:
+        elif is_changed and job.payloads:
             self._outdated = {job, *(one for one in self._outdated if not one.finished)}
-        return job.finished
 
-    def may_have_left(self, job: Job[Message]) -> bool:
-        """Whether a provider may have it without having said so: a submit got no answer, or an owner crashed."""
-        is_inherited = self.doubt is not None and self.doubt.covers(job)
-        return is_inherited or (job.progress is not None and job.progress.resends > 0)
+    def _apply_holds(self, job: Job[Message]) -> None:
+        """A held message waits in the schedule, for the end of its validity, until a release brings that forward."""
+        message = job.item
+        if (hold := self.bulk.hold_of(message, self._provider)) is None:
+            return
+        message.held = Held(hold=hold.id, provider=self._provider, may_have_left=self.may_have_left(job, despite=hold))
+        message.scheduled_at = message.expires_at
+        metrics.HELD.labels(message.customer).inc()
+        self._postpone(job)
 
     def _note(self, message: Message, change: Change) -> None:
         self._backlog.events.append(
@@ -63,7 +89,5 @@ class ConnectionCheck:
         )
 
     def _end(self, job: Job[Message], ending: Ending, now_ms: int, *, is_doubtful: bool) -> None:
-        if is_doubtful and not ending.is_certain:
-            ending = Ending("unknown", "no_answer", f"it was stopped ({ending.error}), but may have left before")
-        self._backlog.events.append(ending.event(job.item, now_ms))
+        self._backlog.events.append((ending.in_doubt() if is_doubtful else ending).event(job.item, now_ms))
         job.queue.finish(job)

@@ -1,4 +1,4 @@
-"""One connection's part in cancellations: it acts on each at once, and says when it is sure to send no such message."""
+"""One connection's part in cancellations and holds: it acts on each at once, and says when it is sure to obey it."""
 
 import asyncio
 import contextlib
@@ -8,9 +8,10 @@ from collections.abc import Callable
 from msgspec import msgpack
 
 from gateway.cluster.signals import StopReport, parse_unit
+from gateway.model.bulk_orders import BulkOrder
 from gateway.model.config import Provider
 from gateway.model.records import UNREADABLE, Message, Record, decode_message, encode
-from gateway.model.stops import BulkCancellation, Cancellation, Order, Replacement, Sending, message_name
+from gateway.model.stops import Cancellation, Order, Replacement, Sending, message_name
 from gateway.providers.doubt import Doubt
 from gateway.providers.last_check import ConnectionCheck
 from gateway.queues.assignment import Assignment
@@ -24,6 +25,7 @@ _AWAITED_S = 10  # nobody waits longer than this to hear about an order
 _RECENT_MS = 60_000  # the same for orders that came before the takeover, by another node's clock
 _LENGTHS_KNOWN_S = 3  # after a takeover, until a queue that seems empty is believed to be
 _MAX_SEARCHED = 10_000  # records, in one review
+_JOBS_A_TURN = 300
 
 
 class _Id(Record, tag="message/1"):
@@ -57,6 +59,8 @@ class StopReview:
         self._opened_at = monotonic()
         self._orders: dict[str, tuple[Cancellation | Replacement, float]] = {}  # by name, with the time of arrival
         self._has_bulk = False
+        # The offset of the last bulk order, and the jobs that a provider had when it came, until the notice has it.
+        self._obeying: tuple[int, list[Job[Message]]] | None = None
         self._came = asyncio.Event()
 
     def open(self, provider: Provider | None) -> None:
@@ -66,6 +70,8 @@ class StopReview:
         if self._left_behind:
             left_open = max((member.left_open for member in self._members()), default=0)
             self._check.doubt = Doubt(provider, wall_ms(), left_open)
+            self._check.obeyed_to = min(self._stops.sending[key].obeys_to for key in self._left_behind)
+        self._notice.obeys_to = self._stops.read_to
         now, recent_ms = monotonic(), wall_ms() - _RECENT_MS
         self._orders = {order.name: (order, now) for order in self._stops.since(recent_ms)}
         self._topic.reports[unit] = StopReport()
@@ -91,7 +97,7 @@ class StopReview:
     async def run(self) -> None:
         while True:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(0 if self._orders else 1 if self._left_behind else None):
+                async with asyncio.timeout(0 if self._orders or self._obeying else 1 if self._left_behind else None):
                     await self._came.wait()
             if self._assignment.active:
                 self._came.clear()
@@ -99,7 +105,7 @@ class StopReview:
             await asyncio.sleep(_REVIEW_S)
 
     def _order_came(self, order: Order) -> None:
-        if isinstance(order, BulkCancellation):
+        if isinstance(order, BulkOrder):
             self._has_bulk = True
         else:
             self._orders[order.name] = order, monotonic()
@@ -108,6 +114,9 @@ class StopReview:
         self._came.set()
 
     async def _review(self) -> None:
+        while self._has_bulk:
+            await self._obey_bulk_orders()
+        self._note_obedience()
         settled, orders, now = self._stops.read_to, self._orders, monotonic()
         waiting = self._queues_with_records()
         if self._left_behind and not waiting:
@@ -125,14 +134,40 @@ class StopReview:
             self._topic.announce()
         self._runner.pump()
 
+    async def _obey_bulk_orders(self) -> None:
+        """Holds or ends the open jobs. The last check meets the others as they are taken."""
+        self._has_bulk, offset, sent = False, self._stops.read_to, []
+        for count, job in enumerate([job for member in self._members() for job in member.jobs.values()], 1):
+            if self._awaits_answer(job):
+                sent.append(job)
+            elif not job.finished and self._assignment.active:
+                self._check.takes(job, wall_ms())
+            if count % _JOBS_A_TURN == 0:
+                await asyncio.sleep(0)
+        self._obeying = offset, sent
+
+    def _note_obedience(self) -> None:
+        """Spares a successor its doubt about the messages of those orders, which would cost them their refunds."""
+        if self._obeying is None or any(map(self._awaits_answer, self._obeying[1])):
+            return
+        offset, self._obeying = self._obeying[0], None
+
+        def write_notice() -> None:
+            self._notice.obeys_to = offset
+            if self._is_announced:
+                self._backlog.writes.append((self._topic.topic, 0, encode(self._notice), self._notice.key))
+                self._runner.when_stored(lambda: None)
+
+        self._runner.when_stored(write_notice)
+
     def _review_open_jobs(self) -> set[str]:
         """Ends the cancelled ones. Returns the names of those with an order that a provider has, or may have."""
-        orders, has_bulk, self._has_bulk, unsure = self._orders, self._has_bulk, False, set[str]()
+        orders, unsure = self._orders, set[str]()
         customers, now_ms = {order.customer for order, _ in orders.values()}, wall_ms()
-        members = self._members() if orders or has_bulk else []
-        for job in [job for one in members for job in one.jobs.values() if has_bulk or job.item.customer in customers]:
+        members = self._members() if orders else []
+        for job in [job for one in members for job in one.jobs.values() if job.item.customer in customers]:
             names = orders.keys() & [message_name(id_, job.item.accepted_at) for id_ in job.item.ids]
-            if not (names or has_bulk):
+            if not names:
                 continue
             if self._awaits_answer(job):
                 unsure |= names

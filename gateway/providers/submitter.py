@@ -82,6 +82,8 @@ class Submitter:
         self._pacer: Pacer | None = None
         self._overdue: dict[Attempt[Message], float] = {}  # -> when we stop waiting
         self._now_ms = 0
+        self.accepted = 0  # a running count of messages
+        self.throttled_at = -math.inf
         self.configure(provider, now)
 
     def configure(self, provider: Provider, now: float) -> None:
@@ -123,6 +125,24 @@ class Submitter:
             self._conclude(job, now_ms)
         self.recipients.tidy()
 
+    def drop_stopped(self, now_ms: int) -> bool:
+        """Takes held and cancelled messages off the heads of the queues, even while nothing may be sent.
+
+        Returns whether to go on. It leaves a queue at its first message that is to be sent.
+        """
+        if (check := self._check) is None:
+            return False
+        left = _MAX_SKIPS
+        for queue in [member for one in self._backlog.queues for member in one.members() if member.records]:
+            while queue.ready and queue.ready[0].finished:
+                queue.ready.popleft()
+            while left and not queue.ready and len(queue.jobs) < queue.max_open and (job := queue.take()):
+                left -= 1
+                if not check.takes(job, now_ms):
+                    queue.put_back(job)
+            queue.served()
+        return not left
+
     def awaits_answer(self, job: Job[Message]) -> bool:
         return bool(job.in_flight) or self._is_overdue(job)
 
@@ -148,6 +168,7 @@ class Submitter:
             self._record_acceptance(attempt, answer, now_ms)
             if not self.window.is_settled(attempt):
                 self.window.accept(attempt)
+                self.accepted += job.finished
         elif awaited and not self.window.is_settled(attempt):
             self._failed(attempt, answer, now, now_ms)
         if job.verdict is not None:
@@ -172,7 +193,7 @@ class Submitter:
             job.verdict = EXPIRED
         if job.verdict is None:
             check = self._check
-            if check and (check.rules or check.doubt) and not self._is_overdue(job) and not check.passes(job, now_ms):
+            if check and check.concerns(job) and not self._is_overdue(job) and not check.passes(job, now_ms):
                 return ()
             recipient = self.recipients.of(job) if self.recipients.failed else None
             if recipient is not None and job is not recipient.trial:
@@ -241,6 +262,8 @@ class Submitter:
     def _failed(self, attempt: Attempt[Message], answer: Answer, now: float, now_ms: int) -> None:
         job, result = attempt.job, answer.result
         rest_s = self._throttling.failed(job, answer, now, self.provider.window)
+        if result is Result.THROTTLED or answer.slow_down:
+            self.throttled_at = now
         if job.verdict is not None:
             return
         if result is Result.THROTTLED and rest_s:

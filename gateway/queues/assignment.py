@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gateway.cluster.member import Grant
-from gateway.cluster.signals import Unit, UnitState, UnitStatus
+from gateway.cluster.signals import Pace, Unit, UnitState, UnitStatus
 from gateway.runtime.clock import monotonic
 
 
@@ -24,6 +24,7 @@ class Assignment:
     waiting: Callable[[], dict[str, int]] = dict  # records waiting, by customer: of providers and delivery shards
     finished: Callable[[], int] = int  # a running count of jobs, which may start again
     finished_by: Callable[[], dict[str, int]] = dict  # the same for each customer in a delivery shard's `waiting`
+    pace: Callable[[], Pace] | None = None  # of a provider's connection, once it has been open
     problem: str = ""  # makes the node unready while it is set
 
     @property

@@ -60,4 +60,5 @@ SCHEDULE_LATENESS = Histogram(
     "How long after their time scheduled messages were released",
     buckets=(0.25, 1, 2, 10, 60, 600),
 )
+HELD = Counter("heliograph_held", "Messages that a hold took out of a provider's queue", ["customer"])
 CANCEL_REQUESTS = Counter("heliograph_cancel_requests", "Requests to cancel or replace", ["action", "result"])

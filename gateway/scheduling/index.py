@@ -11,8 +11,10 @@ PRAGMA cache_size = -2000;
 CREATE TABLE entries (key BLOB UNIQUE, name TEXT, owner TEXT, due_at INTEGER, value BLOB);
 CREATE INDEX entries_by_name ON entries (name);
 CREATE INDEX entries_by_time ON entries (owner, due_at);
+CREATE TABLE holdings (identity TEXT UNIQUE, key BLOB);
 """
 _COLUMNS = "key, name, owner, due_at, value"
+_HOLDINGS_KEPT = 1_000_000
 
 
 class Entry(NamedTuple):
@@ -59,6 +61,14 @@ class Index:
         self.counts[owner := row[1]] -= 1
         if not self.counts[owner]:
             del self.counts[owner], self._first_due[owner]
+
+    def first_holding(self, identity: str, key: bytes) -> bytes:
+        """The key of the first record that brought this held message, even if that has left since."""
+        added = self._sql.execute("INSERT OR IGNORE INTO holdings VALUES (?, ?)", (identity, key))
+        if added.rowcount:
+            self._sql.execute("DELETE FROM holdings WHERE rowid = ?", ((added.lastrowid or 0) - _HOLDINGS_KEPT,))
+            return key
+        return bytes(self._sql.execute("SELECT key FROM holdings WHERE identity = ?", (identity,)).fetchone()[0])
 
     def get(self, key: bytes) -> Entry | None:
         return next(iter(self._select("key = ?", key)), None)

@@ -59,7 +59,8 @@ class Schedule(PartitionQueue[Message]):
             if not value:
                 self.index.remove(key or b"")
             elif (message := self._decoded(offset, value, key, is_new=is_new)) and key:
-                if not (is_new and message.stamp is not None and self._is_repeat(message)):
+                is_replay = is_new and message.stamp is not None and self._is_repeat(message)
+                if not (is_replay or self._is_held_twice(message, key)):
                     self.index.add(entry_of(key, message, value))
                     added(message, is_new)
                 elif self.index.get(key) is None:  # else it is the very same record, from a write that was retried
@@ -91,6 +92,13 @@ class Schedule(PartitionQueue[Message]):
     def confirm(self, serial: int) -> None:
         if self._serial is not None and serial >= self._serial:
             self.is_release_stored = True
+
+    def _is_held_twice(self, message: Message, key: bytes) -> bool:
+        """A connection's successor holds again, under other stamps, the thousands that no checkpoint had."""
+        if message.held is None:
+            return False
+        identity = f"{message_name(message.id, message.accepted_at)}/{message.released_at}"
+        return self.index.first_holding(identity, key) != key
 
     def _decoded(self, offset: int, value: bytes, key: bytes | None, *, is_new: bool) -> Message | None:
         try:

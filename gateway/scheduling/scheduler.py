@@ -9,9 +9,11 @@ from functools import partial
 from gateway.cluster.signals import UnitState
 from gateway.kafka.reader import Reader
 from gateway.kafka.topics import Topics
+from gateway.model.bulk_orders import BulkOrder, Hold
+from gateway.model.held import ON_HOLD, RELEASED
 from gateway.model.records import DUE, SCHEDULED, Message, MessageSummary, Noted, Outgoing, Stamp, decode_message
 from gateway.model.replacing import replace_times
-from gateway.model.stops import BulkCancellation, Order, message_name
+from gateway.model.stops import Order, message_name
 from gateway.queues.assignment import Assignment
 from gateway.queues.backlog import checkpoint_name
 from gateway.queues.fair import parse_customer_key
@@ -47,7 +49,9 @@ class Scheduler(Worker[bool]):
         self.on_complete: Callable[[], object] = lambda: None
 
     def order_came(self, order: Order) -> None:
-        if isinstance(order, BulkCancellation):
+        if isinstance(order, Hold) and not order.releases:
+            return  # what is scheduled meets a hold at the last check
+        if isinstance(order, BulkOrder):
             self._searched_to = b""
         elif self._index.counts:
             self._ordered.add(order.name)
@@ -88,9 +92,13 @@ class Scheduler(Worker[bool]):
                 continue  # a former owner had got as far as step 3
             message = decode_message(entry.value)
             message.stamp, message.released_at, message.scheduled_at = Stamp(source, number), release.at, 0
-            self._backlog.events.append(Noted(summary=MessageSummary.of(message), at=release.at, event=DUE, detail=""))
+            if (held := message.held) is None:
+                self._note(message, release.at, DUE, "")
+                metrics.SCHEDULE_LATENESS.observe((release.at - entry.due_at) / 1000)
+            elif release.at < message.expires_at:  # else it goes on only to expire
+                self._note(message, release.at, RELEASED, f"from hold {held.hold}")
+            message.held = None
             route_message(message, number, table, self._topics, self._backlog, release.at)
-            metrics.SCHEDULE_LATENESS.observe((release.at - entry.due_at) / 1000)
         # 2. The messages are stored.
         self._storing = True
         self._runner.when_stored(self._released)
@@ -102,9 +110,13 @@ class Scheduler(Worker[bool]):
         self._runner.pump()
 
     def _added(self, message: Message, is_new: bool) -> None:
-        if is_new:
+        if is_new and message.held:
+            hold = self._stops.bulk.holds.get(message.held.hold)
+            self._note(message, max(message.queued_at, hold.at) if hold else wall_ms(), ON_HOLD, message.held.hold)
+        elif is_new:
             self._note_scheduled(message, message.queued_at)
-        if not (self._stops.ending_of(message) or self._stops.replacement_of(message)):
+        is_released = self._stops.bulk.release_of(message) < message.scheduled_at
+        if not (is_released or self._stops.ending_of(message) or self._stops.replacement_of(message)):
             return
         if len(self._ordered) < _MAX_ORDERED:
             self._ordered.add(message_name(message.id, message.accepted_at))
@@ -128,6 +140,11 @@ class Scheduler(Worker[bool]):
                 self._index.remove(entry.key)
                 ended.append(self._schedule.tombstone(entry.key))
                 continue
+            if message.held:  # a replacement is left to the last check
+                if (released_at := self._stops.bulk.release_of(message)) < entry.due_at:
+                    self._index.remove(entry.key)
+                    self._index.add(entry._replace(due_at=released_at))
+                continue
             # Only the index changes: the order is kept, and a successor applies it again. It does not undo the
             # quiet hours that a message met after its release.
             order = self._stops.replacement_of(message)
@@ -141,6 +158,9 @@ class Scheduler(Worker[bool]):
     def _write(self, records: list[Outgoing]) -> None:
         self._backlog.writes += records
         self._runner.pump()
+
+    def _note(self, message: Message, at: int, event: str, detail: str) -> None:
+        self._backlog.events.append(Noted(summary=MessageSummary.of(message), at=at, event=event, detail=detail))
 
     def _note_scheduled(self, message: Message, at: int) -> None:
         summary, until = MessageSummary.of(message), message.scheduled_at

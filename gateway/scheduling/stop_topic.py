@@ -73,7 +73,7 @@ class StopTopic:
             if value:
                 has_orders = True
                 try:
-                    stops.put(decode_stop(value))
+                    stops.put(decode_stop(value), offset)
                 except UNREADABLE:
                     log.error("ignored an unreadable record", topic=self.topic, offset=offset)
             elif key:

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import takewhile
 
-from gateway.model.last_check import Change, Ending, LastCheck
+from gateway.model.bulk_orders import BulkOrder, Resending
+from gateway.model.last_check import CANCELLED_IN_BULK, Change, Ending, LastCheck
 from gateway.model.quiet_hours import end_of_quiet
 from gateway.model.records import Message
 from gateway.model.replacing import replace
-from gateway.model.stops import BulkCancellation, Cancellation, Order, Replacement, Sending, message_name
+from gateway.model.stops import Cancellation, Order, Replacement, Sending, message_name
 from gateway.routing.live import LiveConfig
 
 CANCELLED = Ending("cancelled", "cancelled", "by its customer")
@@ -17,7 +18,7 @@ _SURELY_CANCELLED = CANCELLED._replace(is_certain=True)
 
 
 class Stops:
-    """The cancellations and replacements that are in force, and the connections' notices that they are sending.
+    """The cancellations, replacements and holds that are in force, and the connections' notices that they are sending.
 
     `listeners` are told of each new order. `read_to` is the offset of the last record that was applied.
     """
@@ -27,15 +28,14 @@ class Stops:
         self.listeners: set[Callable[[Order], None]] = set()
         self.cancellations: dict[str, Cancellation] = {}  # by the message's name
         self.replacements: dict[str, Replacement] = {}
-        self.bulk: dict[str, BulkCancellation] = {}
+        self.bulk = last_check.bulk
         self.sending: dict[bytes, Sending] = {}
         self.counts = Counter[str]()  # of each customer's cancellations and replacements
         self._last_check, self._live = last_check, live
-        self._orders: dict[bytes, Order] = {}
+        self._orders: dict[bytes, Order | Resending] = {}
         self._lapses: list[tuple[int, bytes]] = []  # a heap
-        self._bulk_until_ms = 0  # no selection has a message that was accepted from then on
 
-    def put(self, record: Order | Sending) -> None:
+    def put(self, record: Order | Resending | Sending, offset: int = 0) -> None:
         key = record.key
         if isinstance(record, Sending):
             self.sending[key] = record
@@ -43,16 +43,17 @@ class Stops:
         self.delete(key)
         self._orders[key] = record
         heapq.heappush(self._lapses, (record.lapses_at, key))
-        if isinstance(record, BulkCancellation):
-            self.bulk[record.id] = record
-            self._bulk_until_ms = max(self._bulk_until_ms, record.selection.until_ms)
+        if isinstance(record, Resending):
+            return
+        if isinstance(record, BulkOrder):
+            self.bulk.put(record, offset)
         else:
             self.counts[record.customer] += 1
             if isinstance(record, Cancellation):
                 self.cancellations[record.name] = record
             else:
                 self.replacements[record.name] = record
-        self._last_check.switch(self._rule, on=True)
+        self._last_check.switch(self._rule, on=bool(self.counts))
         for listener in self.listeners:
             listener(record)
 
@@ -60,14 +61,14 @@ class Stops:
         self.sending.pop(key, None)
         if (order := self._orders.pop(key, None)) is None:
             return
-        if isinstance(order, BulkCancellation):
-            del self.bulk[order.id]
-        else:
+        if isinstance(order, BulkOrder):
+            self.bulk.delete(order)
+        elif not isinstance(order, Resending):
             self.counts[order.customer] -= 1
             if not self.counts[order.customer]:
                 del self.counts[order.customer]
             del (self.cancellations if isinstance(order, Cancellation) else self.replacements)[order.name]
-        self._last_check.switch(self._rule, on=bool(self._orders))
+        self._last_check.switch(self._rule, on=bool(self.counts))
 
     def take_lapsed(self, now_ms: int, limit: int) -> list[bytes]:
         """The keys of some orders that are no longer needed, to be deleted from the topic."""
@@ -80,29 +81,30 @@ class Stops:
 
     def since(self, at_ms: int) -> list[Cancellation | Replacement]:
         """The recent orders about single messages, oldest first."""
-        recent = takewhile(lambda order: order.at >= at_ms, reversed(self._orders.values()))
-        return [order for order in recent if not isinstance(order, BulkCancellation)][::-1]
+        single = (order for order in reversed(self._orders.values()) if isinstance(order, Cancellation | Replacement))
+        return list(takewhile(lambda order: order.at >= at_ms, single))[::-1]
 
     def ending_of(self, message: Message) -> Ending | None:
-        """The outcome of a message that is cancelled."""
-        if message.customer in self.counts:
-            for id_ in message.ids:
-                if order := self.cancellations.get(message_name(id_, message.accepted_at)):
-                    return _SURELY_CANCELLED if order.is_confirmed else CANCELLED
-        if message.accepted_at < self._bulk_until_ms:
-            for bulk in self.bulk.values():
-                if bulk.selection.has(message):
-                    return CANCELLED._replace(detail="by the operator")
-        return None
+        """The outcome of a message that is cancelled, as far as that does not depend on the queue that it is in."""
+        held, ending = message.held, self._own_ending(message)
+        if ending is None and self.bulk.cancellation_of(message, held.provider if held else ""):
+            ending = CANCELLED_IN_BULK
+        return ending.in_doubt() if ending and held and held.may_have_left else ending
 
     def replacement_of(self, message: Message) -> Replacement | None:
         names = (message_name(id_, message.accepted_at) for id_ in message.ids) if self.replacements else ()
         return next(filter(None, map(self.replacements.get, names)), None)
 
+    def _own_ending(self, message: Message) -> Ending | None:
+        for id_ in message.ids if message.customer in self.counts else ():
+            if order := self.cancellations.get(message_name(id_, message.accepted_at)):
+                return _SURELY_CANCELLED if order.is_confirmed else CANCELLED
+        return None
+
     def _rule(self, message: Message, now_ms: int) -> Ending | Change | None:
-        if message.accepted_at >= self._bulk_until_ms and message.customer not in self.counts:
+        if message.customer not in self.counts:
             return None
-        if ending := self.ending_of(message):
+        if ending := self._own_ending(message):
             return ending
         if (order := self.replacement_of(message)) and (customer := self._live.config.customers.get(message.customer)):
             return replace(message, order, customer, now_ms)
