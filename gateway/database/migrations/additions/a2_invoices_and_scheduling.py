@@ -1,4 +1,4 @@
-"""Invoiced months, and each account's statement for them."""
+"""Invoiced months with their statements, and the times of scheduled messages."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -23,3 +23,12 @@ def upgrade() -> None:
         sa.Column("generation", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("figures", sa.JSON, nullable=False),
     )
+    op.create_table(
+        "scheduled",
+        sa.Column("id", KEY, primary_key=True),
+        sa.Column("accepted_at", sa.BigInteger(), nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("scheduled_by_acceptance", "scheduled", ["accepted_at"])
+    op.create_index("scheduled_by_time", "scheduled", ["due_at"])
