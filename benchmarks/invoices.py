@@ -8,6 +8,7 @@ import json
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 
@@ -18,6 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks.reports import PRICE, PROVIDERS, RANGES, Meter, broker
+from benchmarks.table import row
 from gateway.database.engine import Database
 from gateway.model.config import Config, Provider
 from gateway.model.money import from_units, parse_amount
@@ -30,6 +32,7 @@ from spark_apps.archive.files import PARQUET
 from spark_apps.archive.manifest import Manifest, day_folder
 from spark_apps.archive.rows import COLUMNS
 
+BASE_PORT = 23000
 DAYS, CUSTOMERS = 28, 50
 SOLD_AT = parse_amount("0.05")
 
@@ -113,7 +116,8 @@ def prepare(home: Path, count: int) -> None:
     (home / "expected.json").write_text(json.dumps(expected))
 
 
-def time_invoices(home: Path, count: int) -> None:
+def time_invoices(home: Path, count: int) -> int:
+    """Returns the peak memory of all its processes together, in bytes."""
     expected = json.loads((home / "expected.json").read_text())
     command = [sys.executable, "-m", "gateway.cli", "--home", str(home), "invoice", "make", expected["month"], "--json"]
     with (home / "invoices.json").open("w") as output:
@@ -136,26 +140,33 @@ def time_invoices(home: Path, count: int) -> None:
     if found != [count, revenue, revenue, expected["segments"] * PRICE, expected["entries"]]:
         sys.exit(f"The invoices' totals are wrong: {found}.")
     size = sum(path.stat().st_size for path in home.glob("archive/v1/day=*/*"))
-    print(
-        f"{count:,} messages, {size / 1e6:.0f} MB of Parquet: {seconds:.0f} s, {meter.sample():.0f} CPU s, "
-        f"{meter.peak_bytes / 1e9:.2f} GB at most in all processes",
-        flush=True,
+    row(
+        f"Invoices for {count:,} messages, {size / 1e6:.0f} MB of Parquet",
+        f"{seconds:.0f} s, {meter.sample():.0f} CPU s, {meter.peak_bytes / 1e9:.2f} GB at most",
     )
+    return meter.peak_bytes
+
+
+def measure_invoices(folder: Path, counts: Sequence[int], base_port: int = BASE_PORT) -> None:
+    """`counts` rise. Data that `folder` has already is used again."""
+    homes = {count: folder.absolute() / str(count) for count in counts}
+    for count, home in homes.items():
+        if not (home / "expected.json").exists():
+            prepare(home, count)
+    with broker(folder.absolute() / "broker", base_port):
+        peaks = [time_invoices(home, count) for count, home in homes.items()]
+    if len(peaks) > 1:
+        ratio = peaks[-1] / peaks[0]
+        row(f"Their memory for {counts[-1]:,}, against {counts[0]:,}", f"{ratio:.0%}", "100%", round(ratio, 2) <= 1)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="for the data: about 0.3 GB a million messages")
     parser.add_argument("counts", type=int, nargs="+", metavar="messages")
-    parser.add_argument("--base-port", type=int, default=23000)
+    parser.add_argument("--base-port", type=int, default=BASE_PORT)
     given = parser.parse_args()
-    homes = {count: given.folder.absolute() / str(count) for count in given.counts}
-    for count, home in homes.items():
-        if not (home / "expected.json").exists():
-            prepare(home, count)
-    with broker(given.folder.absolute() / "broker", given.base_port):
-        for count, home in homes.items():
-            time_invoices(home, count)
+    measure_invoices(given.folder, sorted(given.counts), given.base_port)
 
 
 if __name__ == "__main__":

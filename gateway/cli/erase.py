@@ -27,6 +27,7 @@ def erase(
     from gateway.model.keys import check_country
     from gateway.operations import erasure
     from gateway.reports.figures import day_of
+    from gateway.reports.invoices.files import MESSAGES_FILE, recorded_months
     from gateway.runtime.clock import wall_ms
     from gateway.tracking.erasing import message_keys
 
@@ -51,6 +52,13 @@ def erase(
     if not done.is_compacted:
         typer.echo("  Its files can hold the old rows until their space is used again, or you run VACUUM.")
     typer.echo(f"Cancelled before they left: {done.cancelled}. Dead letters discarded: {done.dead_letters}.")
+    if done.still_waiting:
+        typer.echo(f"  Still waiting: {done.still_waiting}. `heliograph messages` shows how they end.")
+    if months := recorded_months(settings):
+        typer.echo(
+            f"Invoices: a {MESSAGES_FILE} that was written earlier is not changed. `heliograph invoice make MONTH` "
+            f"writes it again without the number. Months that have one: {', '.join(months)}."
+        )
     first, last = (day_of(order.at + kept_ms + SEGMENT_MS) for kept_ms in (RETENTION_MS, ERASURES_KEPT_MS))
     typer.echo(
         f"Kafka: its copy of the messages expires by the end of {first}, UTC. "

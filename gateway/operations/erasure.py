@@ -20,7 +20,7 @@ from gateway.model.stops import Selection
 from gateway.operations.cancelling import cancel_selection, count_waiting
 from gateway.registry.store import published_header
 from gateway.runtime.clock import monotonic, wall_ms
-from gateway.tracking.erasing import erase_dead_letters, erase_rows, message_keys
+from gateway.tracking.erasing import count_cancelled, erase_dead_letters, erase_rows, message_keys
 
 # A larger SQLite file is not compacted, as the tracker would wait for it.
 MAX_COMPACTED_BYTES = 256 * 2**20
@@ -32,6 +32,7 @@ class Erased(NamedTuple):
 
     messages: int
     cancelled: int
+    still_waiting: int  # messages that have neither left nor been cancelled yet
     dead_letters: int
     is_tracker_behind: bool  # then some rows are yet to be written, and to be erased by the rebalancer's node
     is_compacted: bool  # whether the database's free pages, which may hold old rows, are gone
@@ -71,16 +72,21 @@ def erase(kafka: Kafka, database: Database, erasure: Erasure) -> Erased:
     ErasureTopic(kafka).write(erasure)
     # 2. What has not left is cancelled, or a scheduled message would keep the number for weeks.
     is_tracked = _await_tracker(kafka, database)
-    cancelled = waiting_messages(database, erasure) if published_header(kafka).format > 1 else 0
-    if cancelled or (not is_tracked and published_header(kafka).format > 1):
+    cancelled_before = count_cancelled(database, erasure)
+    if (not is_tracked or waiting_messages(database, erasure)) and published_header(kafka).format > 1:
         cancel_selection(kafka, _selection(erasure), erasure.author)
         _await(lambda: not waiting_messages(database, erasure), _PATIENCE_S)
+    cancelled, still_waiting = (
+        count_cancelled(database, erasure) - cancelled_before,
+        waiting_messages(database, erasure),
+    )
     # 3. The database and the dead letters.
     count = len(message_keys(database, erasure))
     erase_rows(database, [erasure])
     return Erased(
         messages=count,
         cancelled=cancelled,
+        still_waiting=still_waiting,
         dead_letters=erase_dead_letters(kafka, [erasure]),
         is_tracker_behind=not is_tracked,
         is_compacted=compact(database),

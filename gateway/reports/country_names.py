@@ -35,6 +35,7 @@ _ALSO = {
     "SH": "Saint Helena",
     "SX": "Sint Maarten",
     "SZ": "Swaziland",
+    "TA": "Tristan da Cunha",
     "TL": "East Timor",
     "TR": "Turkey",
     "US": "U.S., U.S.A.",
@@ -71,6 +72,6 @@ def country_named(name: str) -> str | None:
 
 
 def name_of_country(code: str) -> str:
-    """In English. A code that ISO 3166 lacks is its own name."""
+    """In English. A code that is not known is its own name."""
     country = pycountry.countries.get(alpha_2=code)
-    return str(getattr(country, "common_name", country.name)) if country else code
+    return str(getattr(country, "common_name", country.name)) if country else _ALSO.get(code, code).split(", ")[0]

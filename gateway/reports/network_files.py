@@ -21,7 +21,9 @@ def read_network_file(path: Path, reading: Reading) -> Prices:
     problems = []
     for row in sheet.rows():
         typed = [row.cell(column) for column in (where.prefixes[0], where.network, where.mcc)]
-        if row.line <= header.line or row.cell(0).startswith("#") or not any(re.match(r"[+(]*\s*\d", t) for t in typed):
+        if row.line <= header.line or row.is_comment or row.is_total:
+            continue
+        if not any(re.match(r"[+(]*\s*\d", cell) for cell in typed):
             continue
         try:
             prefix, networks = read_prefix(typed[0]), networks_in(row, where)

@@ -18,6 +18,7 @@ _CURRENCY = r"[A-Za-z]{3}|[A-Z]{0,2}[$€£¥₹₽₦₺₩]"
 _AMOUNT = re.compile(rf"(?:({_CURRENCY})\s*)?([0-9.,][0-9.,\s'’]*?(?:[eE][+-]?[0-9]{{1,2}})?)\s*({_CURRENCY})?")
 _SYMBOLS = {"€": "EUR", "£": "GBP", "$": "USD", "US$": "USD", "EURO": "EUR", "EUROS": "EUR"}
 _SYMBOLS |= {"₹": "INR", "₽": "RUB", "₦": "NGN", "₺": "TRY", "₩": "KRW", "A$": "AUD", "C$": "CAD", "R$": "BRL"}
+_WRITTEN_AS_DOLLARS = ("ARS", "AUD", "CAD", "CLP", "COP", "HKD", "MXN", "NZD", "SGD", "TWD")
 _ALSO_WORDS = {"ALL", "TOP", "TRY", "CUP", "PEN", "GEL", "MAD", "SOS", "BOB", "MOP", "RUB"}
 _AT_ONCE = ("", "-", "now", "immediate", "immediately", "current")
 _TWO_DAYS = datetime(2001, 1, 1, tzinfo=UTC), datetime(2002, 3, 3, tzinfo=UTC)
@@ -27,7 +28,10 @@ _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 def read_prefix(cell: str) -> str:
     if not cell:
         raise ValueError("the prefix is missing; give one, or remove the row")
-    if re.fullmatch(r"[0-9.,]+[eE][+-]?[0-9]+", cell):
+    scientific = re.fullmatch(r"([1-9])[.,]([0-9]+)[eE]\+?([0-9]{1,2})", cell)
+    if scientific and len(scientific[2]) == int(scientific[3]):  # every digit is still there
+        cell = scientific[1] + scientific[2]
+    elif re.fullmatch(r"[0-9.,]+[eE][+-]?[0-9]+", cell):
         raise ValueError(f"a spreadsheet has rounded the prefix to {cell}; export that column as text")
     # A spreadsheet may write 44 as 44.0, and a trunk prefix in brackets is not dialled from abroad.
     bare = re.sub(r"[.,]00?$", "", cell).replace("(0)", "")
@@ -45,19 +49,20 @@ def _is_range(low: str, high: str) -> bool:
     return len(low) == len(high) and low[:2] == high[:2]
 
 
-def currency_code(name: str) -> str:
+def currency_code(name: str, known: str | None = None) -> str:
+    """A bare $ is the US dollar, unless the currency that is `known` already is also written so."""
     name = name.rstrip(".").upper()
-    return _SYMBOLS.get(name, name)
+    return known if name == "$" and known in _WRITTEN_AS_DOLLARS else _SYMBOLS.get(name, name)
 
 
-def currency_in(heading: str) -> str:
+def currency_in(heading: str, known: str | None = None) -> str:
     """The currency that a heading such as `Price ($USD)` or `rate_eur` names, if any."""
     for word in re.findall(r"[A-Z]{2,}(?![a-z])|[A-Za-z][a-z]+", heading):
         code = currency_code(word)
         if (word.isupper() or code not in _ALSO_WORDS) and pycountry.currencies.get(alpha_3=code):
             return code
     symbol = re.search(r"(\b[A-Z]{1,2})?\$|[€£₹₽₦₺₩]", heading)
-    return _SYMBOLS.get(symbol[0], "") if symbol else ""
+    return currency_code(symbol[0], known) if symbol and symbol[0] in _SYMBOLS else ""
 
 
 def read_networks(cell: str) -> list[str]:
@@ -121,7 +126,7 @@ def _offset(name: str | None, seconds: int | None) -> tzinfo | int:
 
 
 def read_price(cell: str, decimal_mark: str | None, presumed_mark: str | None) -> tuple[Decimal, str]:
-    """The amount, and its currency if it names one.
+    """The amount, and its currency's sign or code as it is written, if any.
 
     `decimal_mark` is what the operator has said. Without it, `presumed_mark` decides an amount such as 1.234.
     """
@@ -147,7 +152,7 @@ def read_price(cell: str, decimal_mark: str | None, presumed_mark: str | None) -
         way = f"with {mark!r} as the decimal mark" if decimal_mark else "such as 0.045"
         raise ValueError(f"{cell!r} is not a price; write a number {way}")
     price = Decimal(f"{re.sub('[^0-9]', '', whole) or 0}.{fraction}e{exponent or 0}")
-    return Decimal(f"{price:f}"), currency_code(found[1] or found[3] or "")
+    return Decimal(f"{price:f}"), found[1] or found[3] or ""
 
 
 def evident_mark(cell: str) -> str | None:

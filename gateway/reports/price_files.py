@@ -84,8 +84,9 @@ class _RowReader:
         self._presumed_mark = marks.pop() if len(marks) == 1 else None
         orders = {cells.evident_order(date) for date in {row.cell(header.date) for row in rows}} - {None}
         self._day_first = orders.pop() if reading.day_first is None and len(orders) == 1 else reading.day_first
+        heading = header.row.cell(header.price)
         # Each currency, and where it was first named.
-        named = (reading.currency, "--currency"), (cells.currency_in(header.row.cell(header.price)), "the heading")
+        named = (reading.currency, "--currency"), (cells.currency_in(heading, reading.currency), "the heading")
         self._currencies = {currency: place for currency, place in named if currency}
         self._entries: list[_Entry] = []
         self._used: set[int] = set()
@@ -98,7 +99,9 @@ class _RowReader:
         header = self._header
         try:
             _check_shape(row, header)
-            if _is_other_service(row, header):
+            if row.is_total:
+                self._leave_out(row, "it is a total")
+            elif _is_other_service(row, header):
                 self._leave_out(row, "it is not for outbound SMS")
             elif destinations := self._destinations(row):
                 price = self._price(row)
@@ -161,9 +164,9 @@ class _RowReader:
             raise ValueError("the price is missing; give one, or remove the row")
         if typed in _BLANK:
             return NO_COVERAGE
-        price, in_cell = cells.read_price(typed, self._reading.decimal_mark, self._presumed_mark)
-        for currency in filter(None, (cells.currency_code(row.cell(self._header.currency)), in_cell)):
-            if currency not in self._currencies:
+        price, sign = cells.read_price(typed, self._reading.decimal_mark, self._presumed_mark)
+        for named in filter(None, (row.cell(self._header.currency), sign)):
+            if (currency := cells.currency_code(named, next(iter(self._currencies), None))) not in self._currencies:
                 self._note_currency(currency, row)
         return price
 
@@ -242,7 +245,7 @@ def _is_other_service(row: Row, header: Header) -> bool:
 def _is_entry(row: Row, header: Header) -> bool:
     """Whether a row might hold a price. Blank rows, repeated headers, totals and notes in words do not."""
     filled = [cell for cell in row.cells if cell]
-    if row.line <= header.row.line or not filled or row.cells == header.row.cells or row.cells[0].startswith("#"):
+    if row.line <= header.row.line or not filled or row.cells == header.row.cells or row.is_comment:
         return False
     where, price = header.where, row.cell(header.price)
     if any(re.match(r"[+(]*\s*\d", row.cell(c)) for c in (*where.prefixes, where.network, where.mcc)):

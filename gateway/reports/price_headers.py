@@ -26,7 +26,7 @@ _DATE = (
 )
 _TIME = r"((effective|start) )?time( utc| gmt)?"
 
-_MONEY = r".*(price|\brate|\bcost|tariff)s?\b.*"
+_MONEY = r".*(price|\brate|\bcost|tariff)(s|submit|delivered)?\b.*"  # PRICESUBMIT has no words to tell apart
 _NOT_ITS_PRICE = r".*\b(old|prev|previous|change|diff|difference|date|type|status|currency|valid)\b.*"
 OTHER_SERVICE = r".*\b(voice|calls?|minutes?|min|mms|whats ?app|rcs|viber|inbound|incoming|receiv\w+|mo|hlr|lookup)\b.*"
 _NOT_MONEY = (
@@ -38,7 +38,7 @@ _WITH_RATE = (
     "rates?|sms|text|messages?|msg|mt|outbound|segment|part|unit|per|in|a2p|new|current|net|our|your|buy(ing)?"
     "|sell(ing)?|standard|wholesale|retail|termination|submit|euros?|dollars|excl?|vat"
 )
-_ON_DELIVERY = r".*\bdeliver(ed|y)\b.*"
+_ON_DELIVERY = r".*deliver(ed|y)\b.*"
 _OTHER_UNIT = r".*\b(cents?|eurocents?|ct|pence|thousand|hundred|10(0| ?0)+|1k)\b.*"
 _OTHER_SHEET = OTHER_SERVICE + r"|.*\b(numbers?|verify|insight|sip|old|previous|changes?|history)\b.*"
 

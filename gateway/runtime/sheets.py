@@ -22,6 +22,8 @@ SEPARATORS = ",;\t|"
 HEADER_WITHIN = 100  # rows
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx, xlsb and ods; xls
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|#+)")
+_TOTAL = re.compile(r"((grand |sub[ -]?)?totals?|sum|average):?", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -32,6 +34,16 @@ class Row(NamedTuple):
 
     def cell(self, column: int | None) -> str:
         return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+    @property
+    def is_comment(self) -> bool:
+        """Whether it begins with #, other than as a spreadsheet's error such as #N/A."""
+        return self.cell(0).startswith("#") and not _SPREADSHEET_ERROR.fullmatch(self.cells[0])
+
+    @property
+    def is_total(self) -> bool:
+        """Whether its first filled cell is only a word such as Total. A spreadsheet adds up even prefixes and ids."""
+        return bool(_TOTAL.fullmatch(next(filter(None, self.cells), "")))
 
 
 class Sheet(NamedTuple):

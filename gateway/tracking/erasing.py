@@ -22,10 +22,20 @@ _HINTS = 200  # in one statement
 
 def message_keys(database: Database, erasure: Erasure, *, with_erased: bool = False) -> list[str]:
     """The rows of `messages` from or to the number. `with_erased` adds those that have its stand-in already."""
-    m, addresses = messages.c, [*spellings_of(erasure.number), *[erasure.stand_in] * with_erased]
-    query = sa.select(m.id).where(m.source.in_(addresses) | m.destination.in_(addresses), m.accepted_at <= erasure.at)
     with database.transaction() as connection:
-        return list(connection.scalars(query))
+        return list(connection.scalars(_keys_query(erasure, with_erased)))
+
+
+def count_cancelled(database: Database, erasure: Erasure) -> int:
+    """Of the messages from or to the number."""
+    own = outcomes.c.id.in_(_keys_query(erasure, with_erased=False))
+    with database.transaction() as connection:
+        return connection.execute(sa.select(sa.func.count()).where(own, outcomes.c.status == "cancelled")).scalar_one()
+
+
+def _keys_query(erasure: Erasure, with_erased: bool) -> sa.Select[str]:
+    m, addresses = messages.c, [*spellings_of(erasure.number), *[erasure.stand_in] * with_erased]
+    return sa.select(m.id).where(m.source.in_(addresses) | m.destination.in_(addresses), m.accepted_at <= erasure.at)
 
 
 def erase_rows(database: Database, erasures: Sequence[Erasure]) -> None:

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from gateway.model.money import format_amount
 from gateway.model.numbers import country_of, digits_of
+from gateway.reports.country_names import name_of_country
 from gateway.reports.export import csv_cell
 from gateway.reports.invoices.month import Month
 from gateway.reports.invoices.statements import AccountId, Line, Section, Standing, Statement
@@ -91,7 +92,7 @@ class Itemiser:
             for currency, balance in closing.balances.items():
                 self._settle(self._section(currency), balance, had_gap)
         for section in self._sections.values():
-            section.lines.sort(key=lambda l: (l.adjusts, _ORDER.index(l.kind), l.country, l.price))  # noqa: E741
+            section.lines.sort(key=_place_of)
         unnamed = self._problem_count - len(self._problems)
         return Statement(
             customer=self._account.customer,
@@ -174,6 +175,10 @@ class Itemiser:
         self._problem_count += 1
         if len(self._problems) < MAX_PROBLEMS:
             self._problems.append(problem)
+
+
+def _place_of(line: Line) -> tuple[str, int, str, int]:
+    return line.adjusts, _ORDER.index(line.kind), line.country and name_of_country(line.country), line.price
 
 
 @lru_cache(maxsize=1024)

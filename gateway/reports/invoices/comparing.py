@@ -18,6 +18,7 @@ from gateway.reports.running import require_platform, run_job
 from gateway.runtime.settings import Settings
 
 MAX_DAYS = 400
+_PLACES = {"to", "country", "network"}  # the columns that can give a row its country
 
 Span = tuple[date, date]  # both included
 
@@ -34,17 +35,22 @@ def prepare(
     with (folder / BILLED_FILE).open("wb") as billed:
         for path in paths:
             file = UsageFile(path, reading)
+            nowhere, first_nowhere = 0, ""
             for row in file.rows():
                 if span and row.day and not span[0] <= row.day <= span[1]:
                     outside += 1
                 else:
                     billed.write(encode(row) + b"\n")
+                    if not row.country:
+                        nowhere, first_nowhere = nowhere + 1, first_nowhere or row.place
             if not (span or file.days):
                 raise OperatorError(f"{path} has no dates. Say which days it covers, with --month, or --from and --to.")
             found, header = file.layout.found, file.layout.header
             notes.append(
                 f"{path.name}: " + ", ".join(f"{key} is {header.cells[at]!r}" for key, at in found.items()) + "."
             )
+            if nowhere and found.keys() & _PLACES:
+                notes.append(f"Rows that name no known country: {nowhere:,}. The first is {first_nowhere}.")
             if file.inbound:
                 notes.append(f"{path.name}: {file.inbound:,} inbound rows are left out.")
             days |= file.days
@@ -66,7 +72,7 @@ def prepare(
         end_ms=int(end.timestamp()) * 1000,
         currency=next(iter(currencies), ""),
         has_ids=all("id" in found for found, _ in layouts),
-        has_countries=all(found & {"to", "country", "network"} for found, _ in layouts),
+        has_countries=all(found & _PLACES for found, _ in layouts),
         has_costs=all(has_costs),
         has_totals=not all(lists_messages for _, lists_messages in layouts),
         folder=str(folder),

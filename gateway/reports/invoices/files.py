@@ -37,7 +37,16 @@ _FIGURES = (
 
 
 def month_folder(settings: Settings, month: Month, out: Path | None) -> Path:
-    return (out.absolute() if out else settings.home / settings.invoice_path.expanduser()) / str(month)
+    return (out.absolute() if out else _root(settings)) / str(month)
+
+
+def recorded_months(settings: Settings) -> list[str]:
+    """Those whose folder has a record of messages, and so has telephone numbers."""
+    return sorted(month.name for month in _root(settings).glob("*") if any(month.glob(f"customers/*/{MESSAGES_FILE}")))
+
+
+def _root(settings: Settings) -> Path:
+    return settings.home / settings.invoice_path.expanduser()
 
 
 def account_folder(folder: Path, account: AccountId) -> Path:

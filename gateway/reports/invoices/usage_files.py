@@ -96,19 +96,26 @@ class UsageFile:
             raise OperatorError("\n".join([*problems, "Nothing was compared."]))
 
     def _entries(self) -> Iterator[Row]:
-        """Leaves out blank rows, repeated headers, totals and notes."""
+        """Leaves out repeated headers, totals, notes, and rows with neither a figure nor an id."""
         layout, header = self.layout, self.layout.header
         separator = layout.sheet.separator or "\0"
         for row in layout.sheet.rows():
             filled = [cell for cell in row.cells if cell]
-            if row.line <= header.line or row.cells == header.cells or not filled or filled[0].startswith("#"):
+            if row.line <= header.line or row.cells == header.cells or row.is_comment:
+                continue
+            if not (re.search("[0-9]", "".join(filled)) or re.search(r"\w", layout.cell(row, "id"))):
                 continue
             is_note = len(filled) == 1 and " " in filled[0] and filled[0].count(separator) < len(layout.found) - 1
-            is_total = filled[0][0] in "GSTgst" and _TOTALS.fullmatch(words(filled[0]))
-            if not is_note and not (
-                is_total and not re.search("[0-9]", layout.cell(row, "id") + layout.cell(row, "to"))
-            ):
+            if not (is_note or self._is_total(row, filled[0])):
                 yield row
+
+    def _is_total(self, row: Row, label: str) -> bool:
+        """A message's sender or text may be Total too. That stands in a column that is not read, beside an id."""
+        layout = self.layout
+        if label[0] not in "GSTgst" or not _TOTALS.fullmatch(words(label)):
+            return False
+        is_in_place_of_a_value = row.is_total and row.cells.index(label) in layout.found.values()
+        return is_in_place_of_a_value or not re.search("[0-9]", layout.cell(row, "id") + layout.cell(row, "to"))
 
     def _read(self, row: Row) -> Billed:
         layout = self.layout
@@ -141,8 +148,11 @@ class UsageFile:
             return Decimal(0)
         if negative := _MINUS.match(cell):
             cell, sign = "".join(filter(None, negative.groups())), -sign
-        amount, currency = _read_price(cell, self._reading.decimal_mark, self._mark)
-        if currency := currency_code(self.layout.cell(row, "currency")) or currency:
+        amount, beside = _read_price(cell, self._reading.decimal_mark, self._mark)
+        if named := self.layout.cell(row, "currency") or beside:
+            currency = currency_code(named, next(iter(self.currencies), None))
+            if not re.fullmatch("[A-Z]{3}", currency):
+                raise ValueError(f"{named[:40]!r} is not one currency; write its three letters, such as EUR")
             self.currencies.add(currency)
         return amount.copy_sign(sign) if amount else amount
 

@@ -93,6 +93,7 @@ def test_two_likely_sheets_are_asked_about(tmp_path):
     "lines",
     [
         ("MCCMNC,PriceSubmit,PriceDelivered,Currency,Effective", "23203,0.021,0,GBP,2027-01-01T00:00:00+00:00"),
+        ("MCCMNC,PRICESUBMIT,PRICEDELIVERED,CURRENCY,EFFECTIVE", "23203,0.021,0,GBP,2027-01-01"),
         ("MCC;MNC;Country;Old rate;New rate (£);Effective date", "232;3;Austria;1;0,021;01.01.2027"),
         ("mcc,mnc,price_gbp,valid_from", '232,003,0.021,"Jan 1, 2027 01:00 GMT+1"'),
         ("PLMN,Cost,Ccy,Start date,Time", "232-03,0.021,gbp,12/31/2026,19:00 -05:00"),
@@ -144,6 +145,18 @@ def test_what_is_in_doubt_refuses_the_file(lines, complaint):
         parse(*lines)
 
 
+def test_a_total_that_adds_up_even_the_prefixes_is_no_price():
+    found = parse("Country,Prefix,Price", "Peru,51,0.1", "Chad,2.356E+03,0.2", "Total,2407,0.3")
+    assert (texts(found), found.left_out) == ({"51": "0.1", "2356": "0.2"}, ["line 4: it is a total: Total, 2407, 0.3"])
+
+
+@pytest.mark.parametrize("lines", [("Country,Price ($)", "Peru,1"), ("Country,Price", "Peru,$1")])
+def test_a_dollar_sign_is_the_us_dollar_unless_another_is_stated(lines):
+    assert [parse(*lines, currency=stated).currency for stated in (None, "CAD")] == ["USD", "CAD"]
+    with pytest.raises(OperatorError, match="USD, but --currency"):
+        parse(*lines, currency="EUR")
+
+
 def test_the_order_of_day_and_month_comes_from_another_row_or_from_the_operator():
     lines = "Country,Price,Effective", "Peru,1,02/01/2027"
     second = f"PE@{NEW_YEAR + 86_400_000}"
@@ -153,8 +166,8 @@ def test_the_order_of_day_and_month_comes_from_another_row_or_from_the_operator(
 
 def test_a_table_of_networks_gives_each_prefix_one(tmp_path):
     path = tmp_path / "networks.csv"
-    path.write_text("Ranges\nOperator;Prefix;MCC;MNC\nO2;+447802;234;10\nA1;43664;232;1\n")
+    path.write_text("Ranges\nOperator;Prefix;MCC;MNC\nO2;+447802;234;10\nA1;43664;232;1\nTotal;491466;466;11\n")
     assert read_network_file(path, Reading()) == {"447802": Decimal(234_010), "43664": Decimal(232_001)}
-    path.write_text("prefix,mccmnc\n447802,23410\n447802,23415\n4479,\n")
-    with pytest.raises(OperatorError, match=r"line 3: prefix 447802 is in 234/15 here.*\n.*line 4: give this prefix"):
+    path.write_text("prefix,mccmnc\n447802,23410\n447802,23415\n4479,\n#REF!,23410\n")
+    with pytest.raises(OperatorError, match=r"line 3: prefix 447802 is in 234/15 here.*\n.*line 4: give.*\n.*line 5"):
         read_network_file(path, Reading())

@@ -46,6 +46,8 @@ def read(path, **options):
         "14.03.2026 10:00;A1;United Kingdom;2;0,04 // ;;;; // Total;;;2; // Prices exclude VAT.",
         'ID\tMCCMNC\tSent at\tSegments\tCost // A1\t23410\t"Sat, 14 Mar 2026 10:00:00 +0000"\t2.0\t€0.08',
         "msg id,country code,date,count,amount eur // A1,44,3/14/26 9:05 PM,2,(0.08)",
+        "id,to,date,parts,cost // ,-,,-,€ // A1,447400123456,2026-03-14,2,€0.08 // Total,447400123456,,2,0.08 // ```",
+        "from,id,to,date,parts,cost // TOTAL,A1,447400123456,2026-03-14,2,€0.08",
     ],
 )
 def test_logs_of_messages_read_alike(saved, text):
@@ -85,6 +87,8 @@ def test_what_a_file_leaves_open_is_asked(saved, text, said, options, expected):
         ("a,1,0,04", "more cells"),
         ("a,1", "fewer cells"),
         ("a,1,free", "not a price"),
+        ("a,1,¥4", "not one currency"),
+        ("#N/A,1,#N/A", "not a price"),
     ],
 )
 def test_a_bad_row_is_named_and_nothing_is_compared(saved, row, said):
@@ -106,6 +110,12 @@ def test_the_span_is_that_of_the_file_unless_it_is_given(saved, tmp_path):
         asked("country,count // GB,5")
     with pytest.raises(OperatorError, match="in EUR and USD"):
         asked("month,count,cost // 2026-03,5,$1 // 2026-03,5,€1")
+
+
+def test_rows_of_an_unknown_country_are_named(saved, tmp_path):
+    path = saved("month,country,count // 2026-03,Peru,5 // 2026-03,Atlantis,5")
+    _, notes = prepare("acme", [path], Reading(), None, UTC, tmp_path)
+    assert "Rows that name no known country: 1. The first is usage.csv, line 3." in notes
 
 
 QUESTION = Question("acme", 100, 200, "", has_ids=True, has_countries=True, has_costs=True, has_totals=False, folder="")
