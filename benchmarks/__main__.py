@@ -25,6 +25,7 @@ STAGES = (
     ({"nodes": 3}, ("scale",)),
     ({"nodes": 3, "callback_networks": "127.0.0.0/8"}, ("size",)),
     ({"airflow": True}, ("idle",)),
+    (None, ("invoices",)),
 )
 NAMES = [name for _, names in STAGES for name in names]
 

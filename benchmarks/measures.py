@@ -4,10 +4,13 @@ import asyncio
 import bisect
 import os
 import signal
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 from statistics import median
 
 from benchmarks.credit import measure_credit
+from benchmarks.invoices import measure_invoices
 from benchmarks.overload import measure_overload
 from benchmarks.rivals import NAME, PASSWORD, generator_alone, through_kannel
 from benchmarks.size import Size
@@ -167,6 +170,10 @@ class Bench:
 
     async def credit(self):
         await measure_credit(self.ours, self.count, self.runs)
+
+    async def invoices(self):
+        with tempfile.TemporaryDirectory(prefix="heliograph-bench-") as folder:
+            measure_invoices(Path(folder), (10 * self.count, 100 * self.count))
 
     async def overload(self):
         await measure_overload(self.ours, self.count, seconds=180)

@@ -11,6 +11,7 @@ from gateway.audit.addresses import exporter_urls, is_embedded
 from gateway.audit.brokers import describe_brokers, leader_epochs
 from gateway.audit.canary import send_canary
 from gateway.audit.checks import brokers, callbacks, canary, capacity, cluster, credit, providers, queues
+from gateway.audit.checks.erasures import check_erasures
 from gateway.audit.drift import topic_drift
 from gateway.audit.facts import Brokers, CanaryResult, Cluster, Position, Scrape
 from gateway.audit.findings import Audit, CheckName, Counters, Figures, Finding, gravest_first, verdicts
@@ -23,6 +24,7 @@ from gateway.cluster.signals import Heartbeat
 from gateway.database.engine import Database, DatabaseDown
 from gateway.delivery.waiting import Waiting, waiting_by_customer
 from gateway.kafka.blocking import Kafka
+from gateway.kafka.erasure_topic import ErasureTopic
 from gateway.local.layout import saved_layout
 from gateway.local.processes import Processes
 from gateway.model.config import Config
@@ -135,6 +137,9 @@ class _AuditRun:
             accounts = stored_accounts(kafka, config)
             self._note(credit.check_entries(config, entries, accounts))
             self._note(credit.check_limits(config, accounts, later.now_ms))
+        with self.checking("spark"):
+            erasures = ErasureTopic(kafka).refresh()
+            self._note(check_erasures(erasures.orders, erasures.archived, later.now_ms))
         with self.checking("dead-letters"):
             self._note(queues.check_dead_letters(len(dead_letters(kafka))))
 

@@ -1,36 +1,14 @@
-"""Replaces a provider's prices, and finds the price that was in force at a moment."""
+"""Finds the provider's price that was in force at a moment."""
 
 from bisect import bisect_right
 from collections.abc import Iterable
 from decimal import Decimal
 
 from gateway.database.engine import Database
-from gateway.model.config import NETWORKS, Config
-from gateway.model.errors import OperatorError
+from gateway.model.config import NETWORKS
 from gateway.model.money import Rates
 from gateway.model.prices import PriceIndex
-from gateway.registry.document import suggest
-from gateway.registry.price_rules import with_prices
-from gateway.registry.prices import EXCHANGE_RATES, PriceList, lists_in_force, stored_prices
-from gateway.registry.store import Registry
-
-
-def replace_prices(
-    registry: Registry, provider: str, prices: dict[str, Decimal], *, dry_run: bool = False
-) -> dict[str, Decimal]:
-    """Returns the prices from before. Routing and the price history change together, or neither does."""
-    before: dict[str, Decimal] = {}
-
-    def edit(config: Config) -> Config:
-        nonlocal before
-        if provider not in config.providers:
-            raise OperatorError(f"There is no provider {provider}; {suggest(provider, config.providers)}")
-        ref = config.price_lists.get(provider)
-        before = stored_prices(registry.database, provider, ref) if ref else config.providers[provider].prices
-        return with_prices(config, provider, prices)
-
-    registry.change(edit, dry_run=dry_run)
-    return before
+from gateway.registry.prices import EXCHANGE_RATES, PriceList, lists_in_force
 
 
 class PriceHistory:

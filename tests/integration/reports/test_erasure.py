@@ -6,10 +6,10 @@ from gateway.kafka.erasure_topic import ErasureTopic
 from gateway.model.records import Events
 from gateway.operations import erasure
 from gateway.reports.figures import DAY_MS
-from gateway.reports.pricing import replace_prices
 from gateway.runtime.clock import wall_ms
 from spark_apps.archive import query as archive
 from tests.integration.reports.pipeline import NOW, accepted
+from tests.unit.price_lists import replace_prices
 from tests.unit.reports.events import receipt, submitted
 
 ERASED, OTHER = "447400123456", "447400123457"

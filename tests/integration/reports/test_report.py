@@ -18,10 +18,10 @@ from gateway.model.records import Events, Fragment, Part, Tick
 from gateway.registry.document import parse_document
 from gateway.reports.export import as_plain
 from gateway.reports.figures import DAY_MS, Unreconciled, Usage, require_reconciled, start_of
-from gateway.reports.pricing import replace_prices
 from gateway.runtime.clock import wait_for, wall_ms
 from gateway.text.udh import Concatenation
 from tests.integration.reports.pipeline import NOW, PROVIDERS, TODAY, YESTERDAY, accepted, free_ports
+from tests.unit.price_lists import replace_prices
 from tests.unit.reports.events import ended, receipt, submitted
 
 NUMBERS = ("447400123456", "4915112345678", "12025550123")

@@ -12,9 +12,9 @@ from gateway.node.config_follower import ConfigFollower
 from gateway.operations.configure import document_of
 from gateway.registry import store
 from gateway.registry.config_record import ConfigDecoder, config_record
-from gateway.reports.pricing import replace_prices
 from gateway.routing.live import LiveConfig
 from tests.unit.builders import config, customer, message, provider, route
+from tests.unit.price_lists import replace_prices
 from tests.unit.registry.memory_kafka import heartbeat
 
 CHEAP, DEAR = {"44": Decimal("0.01")}, {"44": Decimal("0.09")}

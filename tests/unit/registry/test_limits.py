@@ -9,8 +9,8 @@ from gateway.model.errors import OperatorError
 from gateway.operations.configure import document_of
 from gateway.registry import passwords, store
 from gateway.registry.limits import LIMITS, check_limits
-from gateway.reports.pricing import replace_prices
 from tests.unit.builders import config, customer, provider, route
+from tests.unit.price_lists import replace_prices
 
 
 def many(entry, count):

@@ -15,9 +15,9 @@ from gateway.registry.changes import Change
 from gateway.registry.price_topic import find_lists, read_lists, remove_unused_lists
 from gateway.registry.prices import lists_in_force
 from gateway.registry.warnings import warnings_for
-from gateway.reports.pricing import replace_prices
 from gateway.runtime.settings import Settings
 from tests.unit.builders import customer, provider, route
+from tests.unit.price_lists import replace_prices
 
 PRICES = {"44": Decimal("0.035"), "447": Decimal("0.05")}
 OTHER_PRICES = {"33": Decimal("0.1")}
@@ -77,7 +77,8 @@ def test_an_apply_without_changes_switches_once_the_last_old_node_is_upgraded_an
     assert (apply(registry, provider()), registry.switched_format) == (([], 2), True)
     assert published_prices(kafka) == {"acme": PRICES}
     assert history(registry) == [("acme", PRICES)]
-    assert replace_prices(registry, "acme", OTHER_PRICES) == PRICES
+    replace_prices(registry, "acme", OTHER_PRICES)
+    assert history(registry) == [("acme", PRICES), ("acme", OTHER_PRICES)]
 
     kafka.beat("two", 1)
     kafka.reads.clear()
