@@ -6,10 +6,10 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from gateway.ingress.admission import Reason, Submission, apply_routing_rules
-from gateway.model.config import Config, Customer, PriceListRef, Route
+from gateway.model.config import NETWORKS, Config, Customer, PriceListRef, Route
 from gateway.model.errors import OperatorError
 from gateway.model.numbers import MAX_TYPED, BadNumber, country_of, recipient
-from gateway.model.prices import NETWORKS, PriceIndex
+from gateway.model.prices import PriceIndex
 from gateway.model.records import Message, Part
 from gateway.model.rewriting import describe_rewrite
 from gateway.model.routing_keys import ANY, requested_routing

@@ -23,6 +23,18 @@ from tests.integration.differential import cases
 _MORE_MESSAGES_TO_SEND = 0x0426
 
 
+def differences(theirs, ours, path=""):
+    """A line for each place in which two results of `Site.seen` differ."""
+    if isinstance(theirs, dict) and isinstance(ours, dict):
+        for key in theirs | ours:
+            yield from differences(theirs.get(key), ours.get(key), f"{path}/{key}")
+    elif isinstance(theirs, list | tuple) and isinstance(ours, list | tuple) and len(theirs) == len(ours):
+        for at, pair in enumerate(zip(theirs, ours, strict=True)):
+            yield from differences(*pair, f"{path}/{at}")
+    elif theirs != ours:
+        yield f"  {path}\n    Kannel     {theirs!r:.900}\n    Heliograph {ours!r:.900}"
+
+
 class Site:
     def __init__(self, folder, tag, first_port):
         self.folder, self.tag, self.first_port, self.file = folder, tag, first_port, folder / "kannel.conf"
@@ -69,6 +81,11 @@ class Site:
     def seen(self, number):
         """All that came of one case. Neither gateway promises an order among recipients."""
         submits, calls = (sorted(found[number], key=repr) for found in (self._submits, self._calls))
+        # Kannel also reports a request that it has refused. We store nothing of one.
+        calls = [call for call in calls if call[2].get("text") != "NACK/no SMSC"]
+        if len(submits) > len({submit["destination"] for submit in submits}):
+            # Kannel's report that a text in parts was taken may lack the provider's id, which ours has.
+            calls = [(*call[:2], call[2] | {"id": ""}) if call[2].get("type") == "8" else call for call in calls]
         return {"answer": self.answers.get(number), "submits": submits, "calls": calls}
 
     def _submitted(self, smsc, m):

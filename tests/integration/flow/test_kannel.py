@@ -7,7 +7,6 @@ import os
 import re
 import sys
 from pathlib import Path
-from pprint import pformat
 from xml.etree import ElementTree
 
 import aiohttp
@@ -16,7 +15,7 @@ from gateway.operations.status import await_bound
 from gateway.simulator.esme import text_messages
 from gateway.simulator.habits import Reaction
 from tests.integration.differential import cases
-from tests.integration.differential.site import Site, import_and_apply
+from tests.integration.differential.site import Site, differences, import_and_apply
 from tests.integration.flow.test_trace import tracing
 from tests.integration.kannel import Boxes
 from tests.integration.platform import until
@@ -25,7 +24,7 @@ from tests.integration.scene import HANDSET, texts
 CASES, SEED = int(os.environ.get("CASES", "150")), os.environ.get("SEED", "1")
 ACCEPTED = 202, "0: Accepted for delivery"
 # Where we differ on purpose: what a request has -> the answer and the submits' data, of Kannel and then of Heliograph.
-# docs/kannel.md gives the reasons. `Site` leaves out the few fields of a PDU that differ in every case.
+# docs/moving-from-kannel.md gives the reasons. `Site` leaves out what differs in every case.
 DIFFERENCES = [
     ({"text": "a" * 500}, (ACCEPTED, [b"a" * 160] * 3), ((400, "Message is too long, rejected"), [])),
     ({"text": "Ж"}, (ACCEPTED, [b"?"]), (ACCEPTED, [b"\x04\x16"])),
@@ -103,12 +102,13 @@ async def test_kannel_and_heliograph_agree_but_for_the_listed_differences(scene,
         await until(lambda: has_ended(theirs) and has_ended(ours))
         with contextlib.suppress(AssertionError):
             await until(lambda: not disagreeing(), 20 + CASES / 100)
+        for number in disagreeing()[:200]:
+            case = cases.request(number, SEED, "", "") if number < CASES else cases.reply(number, SEED)
+            found = differences(theirs.seen(number), ours.seen(number))
+            print(f"Case {number} of seed {SEED}: {case}", *found, sep="\n")
+        assert disagreeing() == []
         await status_pages_agree(scene, theirs, ours)
 
-    for number in disagreeing()[:5]:
-        case = cases.request(number, SEED, "", "") if number < CASES else cases.reply(number, SEED)
-        print(f"Case {number} of seed {SEED}: {case}", *(pformat(site.seen(number)) for site in addresses), sep="\n")
-    assert disagreeing() == []
     assert [(outcome(theirs, n), outcome(ours, n)) for n in listed] == [tuple(both) for _, *both in DIFFERENCES]
     # Agreement about nothing would prove nothing.
     seen = [theirs.seen(number) for number in compared]

@@ -1,5 +1,6 @@
 """Kannel's `sendsms-user` groups and opensmppbox's logins as customers."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from gateway.registry.importers.kannel.syntax import Group, numbered_lines
 from gateway.registry.importers.notes import Notes, Origin
 
 _MAX_SEGMENTS = 255
+_LONG_WITHOUT_PLUS = re.compile(r"(00)?[1-9][0-9]{8,}")
 _GUARDS = ("username", "allow_from", "deny_from", "forced_sender", *lists.NUMBER_LISTS)
 _USER_KEYS = {
     "username": "username",
@@ -73,6 +75,9 @@ def _add_user(draft: Draft, site: Site, group: Group, names: Values, requests: R
     if most is not None and most < 1:
         group.note("max-messages", "Kannel sent none of this user's messages, so it has enabled: false", matters=True)
         values["enabled"] = False
+    for owner, key in ((group, "faked-sender"), (group, "default-sender"), (site.smsbox, "global-sender")):
+        if owner.peek(key) == (forced_sender or default_sender) and _LONG_WITHOUT_PLUS.fullmatch(owner.peek(key)):
+            owner.note(key, "it is now sent as an international number; if it is a national one, see rewrite_sender")
     values |= _addresses(draft, group) | lists.number_lists(group)
     white = [(group, "white-list-regex"), (site.smsbox, "white-list-regex"), (site.core, "white-list-receiver-regex")]
     lists.add_patterns(values, white, [(owner, key.replace("white", "black")) for owner, key in white])

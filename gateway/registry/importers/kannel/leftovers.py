@@ -78,6 +78,10 @@ def note_settings(notes: Notes, site: Site) -> None:
 
 
 def note_unread(site: Site) -> None:
+    if len(site.all("smsbox")) == 1 and not site.smpp_boxes and not site.all("sqlbox"):
+        for route in site.all("smsbox-route"):
+            for key in route.lines if route.peek("smsbox-id") == site.smsbox.peek("smsbox-id") else ():
+                route.note(key, "it leads to the only smsbox, whose services now get every reply; nothing to do")
     for group in site.groups:
         for key in [key for key, line in group.lines.items() if not line.is_read]:
             advice, matters = _advice(group.kind, key)

@@ -106,6 +106,7 @@ def _kannels_name(group: Group) -> str | None:
 def _match(group: Group) -> Values:
     """Kannel makes one expression of the keyword and its aliases, which a reply must begin with."""
     if (pattern := group.text("keyword-regex")) is not None:
+        group.note("keyword", "as in Kannel, keyword-regex counts instead; nothing to do")
         return {"pattern": pattern or "^"}
     keyword = group.text("keyword")
     if keyword is None:

@@ -47,5 +47,18 @@ class Site:
 
 def is_restriction(key: str) -> bool:
     """Whether a key, by its name, may say who sends or where messages go."""
-    words = ("allow", "deny", "denied", "-list", "prefix", "route", "forced", "accepted", "prefer", "sender")
+    words = (
+        "allow",
+        "deny",
+        "denied",
+        "-list",
+        "blacklist",
+        "whitelist",
+        "prefix",
+        "route",
+        "forced",
+        "accepted",
+        "prefer",
+        "sender",
+    )
     return any(word in key for word in words) and not key.startswith(("admin-", "box-", "udp-"))

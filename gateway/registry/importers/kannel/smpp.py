@@ -48,6 +48,8 @@ def smpp_entries(group: Group, site: Site) -> list[Values]:
     """Without names. The one that sends comes first."""
     port, receive_port = group.integer("port"), group.integer("receive-port")
     username = group.text("smsc-username" if "smsc-username" in group else "system-id")
+    if "smsc-username" in group:
+        group.note("system-id", "it is the older name of smsc-username, which counts instead; nothing to do")
     values: Values = {
         "host": group.word("host"),
         "port": port,

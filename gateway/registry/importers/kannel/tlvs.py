@@ -27,14 +27,12 @@ def read_tlvs(groups: Iterable[Group]) -> list[Tlv]:
         tag, length = group.integer("tag") or 0, group.integer("length") or 0
         smsc_ids, constant = group.items("smsc-id") or [], group.text("const")
         try:
-            if not name or type_ not in _TYPES or not 0 < tag <= 0xFFFF or length <= 0:
+            if not name or ":" in name or type_ not in _TYPES or not 0 < tag <= 0xFFFF or length <= 0:
                 raise ValueError
             length = min(length, _MAX_LENGTH)
             fixed = None if constant is None else _spelt(constant, type_, length)
         except (ValueError, OverflowError):
-            advice = (
-                "this TLV is left out: it needs a name, a tag, a length, a type, and a const that fits them, if any"
-            )
+            advice = "this TLV is left out: it needs a plain name, a tag, a length, a type, and any const must fit them"
             group.notes.add(group.origin, advice)
             continue
         tlvs.append(Tlv(name=name, tag=f"0x{tag:04X}", type=type_, length=length, smsc_ids=smsc_ids, constant=fixed))
