@@ -16,13 +16,14 @@ _NUMBERS = (
     ("enquire_link_seconds", "elink_interval", "30"),
     ("response_seconds", "res_to", "120"),
 )
+_STORE_AND_FORWARD = 3  # the esm_class of what its HTTP API sends
 _RECEIPT_IDS = {"0": None, "1": "hex-to-decimal", "2": "decimal-to-hex"}
 _LOGS = "a node has one log; `heliograph trace` shows one provider's PDUs"
 _REBINDS = "a provider is always bound again, after pauses that grow"
 _TIMERS = "response_seconds and enquire_link_seconds are the only timers"
 _OF_MESSAGES = "Jasmin does not apply it to a request's message either"
 _ADVICE = {
-    "logfile": (".log", _LOGS),
+    "logfile": ("*.log", _LOGS),
     "logrotate": ("midnight", _LOGS),
     "loglevel": ("20", _LOGS),
     "con_loss_retry": ("yes", _REBINDS),
@@ -34,7 +35,6 @@ _ADVICE = {
     "trx_to": ("300", _TIMERS),
     "requeue_delay": ("120", "a submit that fails for now is tried again after pauses that grow, up to max_tries"),
     "dlr_expiry": ("86400", "a receipt is awaited until the message's validity has ended"),
-    "src_addr": ("None", f"{_OF_MESSAGES}; default_sender gives a customer's messages a sender"),
     "priority": ("0", f"{_OF_MESSAGES}; priority_flag sets it on every submit"),
     "validity": ("None", _OF_MESSAGES),
     "coding": ("0", f"{_OF_MESSAGES}; alphabet says what the provider's coding 0 is"),
@@ -72,6 +72,12 @@ def _add(name: str, item: Item, draft: Draft) -> Values | None:
         keys.note("submit_throughput", "it has Jasmin's default throughput, so rate is 1 a second; raise it if you may")
     for ours, theirs, default in _NUMBERS:
         keys.carry(ours, theirs, default)
+    for key in ("address_ton", "address_npi"):
+        if keys.values.get(key) == 0:  # as in every listing, and our default too
+            del keys.values[key]
+    keys.values["messaging_mode"] = _STORE_AND_FORWARD
+    if sender := keys.take("src_addr"):  # of a message that has none
+        keys.put("rewrite_sender", [{"match": "^$", "to": sender}], "src_addr")
     bases = keys.take("dlr_msgid") or "0"
     keys.put("receipt_ids", _RECEIPT_IDS.get(bases, bases), "dlr_msgid")
     keys.values |= {"source_format": "as-sent", "destination_format": "as-sent"}

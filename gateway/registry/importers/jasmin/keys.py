@@ -17,16 +17,18 @@ class Keys:
     def __init__(self, item: Item, notes: Notes) -> None:
         self.values: Values = {}
         self.origins: dict[str, Origin] = {"": item.origin}
+        self.unfilled: list[str] = []  # the taken keys that have a placeholder
         self._item, self._notes, self._left = item, notes, dict(item.values)
 
     def take(self, key: str, default: str | None = None) -> str | None:
-        """None for a value that is unset, or is a placeholder."""
+        """None for a value that is unset, or has a placeholder."""
         self._left.pop(key, None)
         if key not in self._item.values:
             return default
         text = self._item.get(key)
-        if PLACEHOLDER.fullmatch(text):
-            self.note(key, "it is a placeholder, which is not filled in; write the value in the new file", matters=True)
+        if PLACEHOLDER.search(text):
+            self.unfilled.append(key)
+            self.note(key, "it has a placeholder; fill the script in first, or mend the new file", matters=True)
             return None
         return None if not text or (text.lower() in _UNSET and key not in ("username", "password")) else text
 
@@ -55,11 +57,16 @@ class Keys:
         self._notes.add(self._item.origin_of(key), advice, matters=matters)
 
     def list_the_rest(self, advice: Mapping[str, tuple[str, str]]) -> None:
-        """`advice` has, by key, Jasmin's default and what to do. The defaults that a listing shows share one note."""
-        defaults = [k for k, v in self._left.items() if v.is_listed and k in advice and v.text.endswith(advice[k][0])]
+        """`advice` has, by key, Jasmin's default and what to do. The keys at their defaults share one note."""
+        defaults = [key for key, v in self._left.items() if key in advice and _is_default(v.text, advice[key][0])]
         if defaults:
             others = f", as are {', '.join(key.split()[-1] for key in defaults[1:])}" * (len(defaults) > 1)
             self.note(defaults[0], f"it is at Jasmin's default{others}; nothing needs doing")
         for key in self._left:
             if key not in defaults:
                 self.note(key, advice[key][1] if key in advice else "Jasmin 0.11 has no such key, and it is left out")
+
+
+def _is_default(text: str, default: str) -> bool:
+    """A default that begins with * stands for anything that ends as it does."""
+    return text.endswith(default[1:]) if default[0] == "*" else text.lower() == default.lower()

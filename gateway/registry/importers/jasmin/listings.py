@@ -7,8 +7,11 @@ from gateway.registry.importers.notes import Origin
 
 _HEADERS = (
     ("#group id", "group"),
-    ("#user id", "user"),
-    ("#connector id", "smppccm"),
+    ("#user id group id", "user"),
+    ("#connector id service", "smppccm"),
+    ("#user id", "stats"),
+    ("#connector id", "stats"),
+    ("#item ", "stats"),
     ("#httpcc id", "httpccm"),
     ("#filter id", "filter"),
     ("#order type rate", "mtrouter"),
@@ -34,6 +37,8 @@ def table_kind(line: str) -> str | None:
 def read_row(kind: str, line: str, origin: Origin, setup: Setup) -> bool:
     """Adds what one row tells to what is known. Returns whether the line is such a row."""
     cells = line[1:].replace("(!)", "").split()
+    if kind == "stats":  # counters, which configure nothing
+        return True
     if not cells or line[1].isspace():
         return False
     id_, enabled = cells[0].removeprefix("!"), cells[0][0] != "!"
@@ -57,7 +62,7 @@ def read_row(kind: str, line: str, origin: Origin, setup: Setup) -> bool:
         return False
     item = setup[kind].setdefault(id_, Item(origin, is_described=False))
     item.enabled = enabled
-    item.values |= {key: Value(text, origin._replace(key=key), is_listed=True) for key, text in shown.items()}
+    item.values |= {key: Value(text, origin._replace(key=key)) for key, text in shown.items()}
     if kind == "filter":
         item.filters = _filters(line)
     return True
@@ -69,7 +74,7 @@ def _read_route(kind: str, line: str, cells: list[str], origin: Origin, setup: S
     shown = {"type": cells[1], "connectors": ";".join(_CONNECTOR.findall(line.partition("<")[0][:5000]))}
     if kind == "mtrouter":
         shown["rate"] = cells[2]
-    values = {key: Value(text, origin, is_listed=True) for key, text in shown.items()}
+    values = {key: Value(text, origin) for key, text in shown.items()}
     setup[kind][str(int(cells[0]))] = Item(origin, values, filters=_filters(line))
     return True
 

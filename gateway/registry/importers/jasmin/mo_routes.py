@@ -68,6 +68,8 @@ def _add_application(cid: str, connector: Item, draft: Draft) -> Values | None:
 def _target(item: Item, draft: Draft, targets: dict[tuple[str, str], Values]) -> Values:
     named = connectors_of(item, draft)
     if (first := next((name for name in named if name in targets), None)) is None:
+        if any(kind == "http" for kind, _ in named):
+            raise Unusable("its url is not known: `httpccm -l` shows it, unless it was added without a `persist`")
         raise Unusable("its connector is neither an HTTP connector nor a user that was imported")
     if len(named) > 1:
         advice = f"only {first[1]} gets its replies, and is tried for a day; put a balancer behind it for the others"

@@ -14,7 +14,7 @@ MAX_LINE = 20_000  # characters
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1bc|[\x00-\x08\x0b-\x1f]")
 _PROMPT = re.compile(r"(?:(?:jcli ?:|>)\s*)+", re.IGNORECASE)
 # A shell script echoes its commands into telnet, and an expect script sends them.
-_WRAPPED = re.compile(r"""(?:echo|send)(?: -[en-]+)? (["'])(.*?)(?:\\[rn])*\1;?""")
+_WRAPPED = re.compile(r"""(?:echo|send)(?: -[en-]+)? (["'])(.*?)(?:\\[rn])*\1;?(?:\s+#.*)?""")
 _COMMAND = re.compile(rf"({'|'.join(IDENTIFIERS)}|stats)\s+(-\w|--[\w-]+)[\s=]*(\S*).*", re.IGNORECASE)
 _ACTIONS = {
     "-a": "add", "-u": "update", "-r": "remove", "-f": "flush", "-s": "show", "-l": "list",
@@ -23,10 +23,16 @@ _ACTIONS = {
 _WITHOUT_EFFECT = re.compile(r"(persist|quit|exit|help|sleep)\b.*|```.*", re.IGNORECASE)
 _REFUSAL = re.compile(r"(Error|Unknown|You must|Failed|Invalid|Incorrect)\b")
 _ANSWER = re.compile(
-    r"(Adding a new|Updating|Successfully|Total|Welcome to Jasmin|Type help|Session ref|Authentication required"
+    r"(Adding a new|Updating|Successfully|Welcome to Jasmin|Type help|Session ref|Authentication required"
     r"|Username|Password|Trying|Connected to|Escape character|Connection closed|Route order forced)\b"
     r"|\w+ configuration persisted|.*\barguments:$|\w+(, \w+)+$|connector$|Password:|Username:"
 )
+_TOTAL = re.compile(r"Total [\w ]+: [0-9]+")
+_FILTER_KEYS = {
+    "connector": "cid", "user": "uid", "group": "gid", "sourceaddr": "source_addr", "tag": "tag",
+    "destinationaddr": "destination_addr", "shortmessage": "short_message", "dateinterval": "dateinterval",
+    "timeinterval": "timeinterval",
+}  # fmt: skip
 _CREDENTIALS = ("mt_messaging_cred", "smpps_cred")
 _NUMBER = re.compile(r"[-+]?[0-9]{1,15}(\.[0-9]{1,15})?")
 
@@ -64,6 +70,7 @@ class _Session:
         self._is_recorded = False  # the open dialogue has prompts, so a line without one is Jasmin's
         self._typed: tuple[str, Value | None] | None = None  # the last key, with the value that it replaced
         self._saved: tuple[_Dialogue, str, Item | None] | None = None  # by the last line: as what, in place of what
+        self._unusable: dict[Origin, str] = {}  # the key that an `ok` lacked, until a later one has it
         self._unread: list[Origin] = []
 
     def read(self, line: str, origin: Origin) -> None:
@@ -73,6 +80,8 @@ class _Session:
         typed, saved, self._typed, self._saved = self._typed, self._saved, None, None
         if line.startswith("#"):
             self._read_table(line, origin)
+        elif _TOTAL.fullmatch(line):
+            self._table = None
         elif command := _COMMAND.fullmatch(line):
             self._run(command[1].lower(), command[2].lower(), command[3], origin)
         elif not prompt and _REFUSAL.match(line):
@@ -87,7 +96,10 @@ class _Session:
         elif line.split()[0].lower() == "load":
             advice = "it loads a stored profile, which is not read; import a listing of that Jasmin instead"
             self._notes.add(origin._replace(key="load"), advice, matters=True)
-        elif prompt or not (self._editing or self._asked == "stats" or _ANSWER.match(line)):
+        elif self._editing and not _ANSWER.match(line):
+            advice = "it has no prompt, unlike the lines before it, so it is taken for Jasmin's answer and not read"
+            self._notes.add(origin, advice, matters=True)
+        elif not (_ANSWER.match(line) or (self._asked == "stats" and not prompt)):
             self._unread.append(origin)
 
     def end(self) -> None:
@@ -95,6 +107,9 @@ class _Session:
         if self._editing:
             advice = "it has no `ok`, so Jasmin would not have saved it, and it is left out"
             self._notes.add(self._editing.item.origin, advice, matters=True)
+        while self._unusable:
+            origin, key = self._unusable.popitem()
+            self._notes.add(origin, f"it has no usable {key}, so Jasmin would refuse it; it is left out", matters=True)
         if self._unread:
             first, count = self._unread[0], len(self._unread)
             more = f", nor {count - 1} more up to line {self._unread[-1].line}" if count > 1 else ""
@@ -108,6 +123,7 @@ class _Session:
     def _read_table(self, line: str, origin: Origin) -> None:
         """Outside a table, such a line is a comment."""
         if kind := table_kind(line):
+            self._showing = None
             self._table = self._asked if kind.endswith("interceptor") and self._asked.endswith("interceptor") else kind
         elif self._table and line[1:2].strip() and not read_row(self._table, line, origin, self.setup):
             self._notes.add(origin, "this row of the table cannot be read; capture it in a wider window", matters=True)
@@ -159,7 +175,7 @@ class _Session:
             key, text = _key_and_value(
                 line.replace(" = ", " ", 1).replace("baseurl", "url", 1) if kind == "httpccm" else line
             )
-            item.values[key] = Value(text, origin._replace(key=key[:80]), is_listed=True)
+            item.values[key] = Value(text, origin._replace(key=key[:80]))
             item.is_described, self.setup[kind][id_] = True, item
         elif kind.endswith(("router", "interceptor")) and id_ not in self.setup[kind]:
             self._notes.add(item.origin, f"this shows no filters; capture `{kind} -l` before it", matters=True)
@@ -170,14 +186,11 @@ class _Session:
         is_default = key == "order" and item.get("type").lower().startswith("default")
         id_ = id_ or ("0" if is_default else item.get(key))
         if not id_ or (key == "order" and not re.fullmatch(r"[0-9]{1,18}", id_)):
-            self._notes.add(
-                item.origin, f"it has no usable {key}, so Jasmin would refuse it; it is left out", matters=True
-            )
-            self._saved = dialogue, "", None
+            self._unusable[item.origin], self._saved = key, (dialogue, "", None)
             return
+        self._unusable.pop(item.origin, None)
         if kind == "filter":
-            argument = next((value.text for name, value in item.values.items() if name not in ("fid", "type")), "")
-            item.filters = [Filter(item.get("type").lower().removesuffix("filter"), argument)]
+            item.filters = [_filter_of(item)]
         elif key == "order":
             id_, known = str(int(id_)), self.setup["filter"]
             named = [] if is_default else [fid.strip() for fid in item.get("filters").split(";")]
@@ -197,6 +210,14 @@ class _Session:
             self.setup[self._editing.kind].pop(id_, None)
             if former:
                 self.setup[self._editing.kind][id_] = former
+
+
+def _filter_of(item: Item) -> Filter:
+    """It has no kind if it lacks the key that its type needs, as Jasmin would then refuse it."""
+    kind = item.get("type").lower().removesuffix("filter")
+    if (key := _FILTER_KEYS.get(kind)) is None:
+        return Filter(kind, "")
+    return Filter(kind, item.get(key)) if key in item.values else Filter("", "")
 
 
 def _key_and_value(line: str) -> tuple[str, str]:

@@ -19,15 +19,14 @@ IDENTIFIERS: Final = {
     "mointerceptor": "order",
 }
 # What a shell, a template or a manual leaves for someone to fill in.
-PLACEHOLDER: Final = re.compile(r"\$\{.*\}|\$\(.*\)|\$[A-Z_][A-Z0-9_]{2,}|\{\{.*\}\}|<[\w -]+>")
+PLACEHOLDER: Final = re.compile(r"\$\{\w[^${}]*\}|\{\{[^{}]+\}\}|^(?:\$\(.*\)|\$[A-Z_][A-Z0-9_]{2,}|<[\w -]+>)$")
 
 
 class Value(NamedTuple):
-    """One key's value, and where it was given. `is_listed` says that Jasmin printed it, so it may be a default."""
+    """One key's value, and where it was given."""
 
     text: str
     origin: Origin
-    is_listed: bool = False
 
 
 class Filter(NamedTuple):

@@ -74,6 +74,9 @@ def _add(names: Values, user: Item, draft: Draft, *, enabled: bool) -> Values | 
     if not _may(keys, _MAY + "priority"):
         keys.put("allow_priority", False, _MAY + "priority")
     _read_quotas(keys, draft)
+    for key in keys.unfilled:
+        if "_cred " in key:  # without it, the customer might do more than the user could
+            keys.values["enabled"] = _lost(keys, key, "write this limit")
     keys.list_the_rest(_ADVICE)
     guards = ("username", "senders", "forced_sender", "allowed_prefixes", "allowed_numbers", "max_binds")
     return draft.add("customers", keys.values, keys.origins, guards=guards, stand_ins={"password": unknown_password()})
@@ -116,6 +119,8 @@ def _read_senders(keys: Keys) -> bool:
         return True
     if words := patterns.words_of(pattern):
         keys.put("senders", list(dict.fromkeys([*words, *([default] if default else [])])), filter_key)
+        if not default:
+            keys.note(filter_key, "a request with no `from` is now refused too, unless you add a default_sender")
     return bool(words) or _lost(keys, filter_key, "list the senders that it may use under senders")
 
 
