@@ -2,6 +2,7 @@
 
 import asyncio
 from statistics import median
+from typing import NamedTuple
 
 from benchmarks.rivals import NAME, PASSWORD
 from benchmarks.table import row
@@ -19,20 +20,25 @@ from gateway.smpp.codec import ShortMessage
 from gateway.smpp.constants import Status
 from tests.integration.platform import until
 
-OPT_OUTS_A_MESSAGE = 10  # a million at the usual size of a run
-_WARM_UP_RUNS, _WRITTEN_AT_ONCE = 4, 50_000
+OPT_OUTS = 1_000_000
+_WARM_UP_RUNS, _WRITTEN_AT_ONCE = 3, 50_000
 # A price for each thousandth of the range that the load sends to.
 _PRICES = {f"447{number:03}": f"0.0{300 + number % 97}" for number in range(1000)}
+_TERMS = {"prices": _PRICES, "prepaid": True, "daily_cap": {"messages": 10**9, "money": 10**8}, "opt_out": True}
 
 
 async def measure_credit(ours, count, runs):
-    """The runs without come first, as a node that holds any list does a little more for every message."""
+    """Runs with and without take turns, so that a machine whose speed drifts favours neither.
+
+    The nodes hold the list in both, so a run before they have it is shown too.
+    """
     await ours.provide(Habits(receipts=False), receipts="none")
-    without = (await _rates(ours, count, _WARM_UP_RUNS + runs))[-runs:]
+    before_list = [await _run(ours, count) for _ in range(_WARM_UP_RUNS + 1)][-1:]
     trial = Trial(Shape(count))
     destinations = [trial.destination(number) for number in range(count)]
-    last_listed = await asyncio.to_thread(_begin_business, ours, set(destinations), OPT_OUTS_A_MESSAGE * count)
-    for node in (1, 2):
+    last_listed = await asyncio.to_thread(_write_list, ours, set(destinations))
+    await _set_terms(ours, _TERMS)
+    for node in (1, 2):  # nothing is sent meanwhile, as there is no credit yet
         bind = await Esme().bind(ours.platform.smpp(node), NAME, PASSWORD)
 
         async def is_refused(bind=bind):
@@ -41,38 +47,62 @@ async def measure_credit(ours, count, runs):
         await until(is_refused, 300)
         bind.close("done")
     await asyncio.to_thread(_top_up, ours)
-    with_all = (await _rates(ours, count, 1 + runs))[-runs:]
+    await asyncio.sleep(1)  # until both nodes know of it
+    with_all, without = [], []
+    for turn in range(2 * runs):
+        is_with = turn % 4 in (0, 3)
+        await _set_terms(ours, _TERMS if is_with else {})
+        (with_all if is_with else without).append(await _run(ours, count))
 
     def is_all_charged():
         kafka = ours.platform.kafka()
         return Accounts.read(kafka, published_config(kafka)).of(NAME).purse("").charged == due
 
-    due = (1 + runs) * sum(parse_amount(_PRICES[destination[:6]]) for destination in destinations)
+    due = runs * sum(parse_amount(_PRICES[destination[:6]]) for destination in destinations)
     await until(is_all_charged)
-    ratio = median(with_all) / median(without)
-    spans = [f"{median(rates):,.0f}/s ({min(rates):,.0f} to {max(rates):,.0f})" for rates in (with_all, without)]
-    title = f"SMPP in with 1,000 prices, prepaid credit, a daily cap and {OPT_OUTS_A_MESSAGE * count:,} opt-outs"
-    row(title, f"{spans[0]}, against {spans[1]} without: {ratio:.0%}", "85%", ratio >= 0.85)
+    ratio = median(run.rate for run in with_all) / median(run.rate for run in without)
+    title = f"SMPP in with 1,000 prices, prepaid credit, a daily cap and {OPT_OUTS:,} opt-outs"
+    row(title, f"{_summary(with_all)}: {ratio:.0%} of the rate without", "85%", ratio >= 0.85)
+    row("The same without, in turn with those", _summary(without))
+    row("The same before the nodes held the list", _summary(before_list))
 
 
-async def _rates(ours, count, runs):
-    measures = [(await ours.carry(Shape(count)))[0] for _ in range(runs)]
-    assert not any(measure.lost or measure.duplicated for measure in measures), measures
-    return [measure.per_second for measure in measures]
+class _Run(NamedTuple):
+    """Messages a second, and the CPU microseconds for each of the nodes and of their tracking processes."""
+
+    rate: float
+    node_us: float
+    tracker_us: float
 
 
-def _begin_business(ours, destinations, listed):
-    """Lists numbers among the destinations, but none of them. Returns the last. Until a top-up, nothing is sent."""
+async def _run(ours, count):
+    before = ours.cpu()
+    measure, _ = await ours.carry(Shape(count))
+    assert (measure.lost, measure.duplicated) == (0, 0), measure
+    used = ours.cpu() - before
+    return _Run(measure.per_second, 1e6 * used["node"] / count, 1e6 * used["tracker"] / count)
+
+
+def _summary(runs):
+    rates, node_us, tracker_us = zip(*runs, strict=True)
+    spread = f"{median(rates):,.0f}/s ({min(rates):,.0f} to {max(rates):,.0f})"
+    return f"{spread}; {median(node_us):.0f} µs of the nodes' CPU each, and {median(tracker_us):.0f} of the trackers'"
+
+
+def _write_list(ours, destinations):
+    """Lists numbers among the destinations, but none of them. Returns the last."""
     kafka, entry = ours.platform.kafka(), OptOut(at=wall_ms(), origin="operator")
-    numbers = (str(447_000_000_000 + number * 104_729 % 10**9) for number in range(1, 2 * listed))
-    numbers = [number for number in numbers if number not in destinations][:listed]
-    for start in range(0, listed, _WRITTEN_AT_ONCE):
+    numbers = (str(447_000_000_000 + number * 104_729 % 10**9) for number in range(1, 2 * OPT_OUTS))
+    numbers = [number for number in numbers if number not in destinations][:OPT_OUTS]
+    for start in range(0, OPT_OUTS, _WRITTEN_AT_ONCE):
         some = numbers[start : start + _WRITTEN_AT_ONCE]
         kafka.write([opt_out_record(kafka.topics.opt_outs, list_of(NAME, 0), number, entry) for number in some])
-    terms = {"prices": _PRICES, "prepaid": True, "daily_cap": {"messages": 10**9, "money": 10**8}}
-    customer = Customer(name=NAME, password=PASSWORD, window=100, numbers=[SENDER], opt_out=True, **terms)
-    apply(ours.settings, document_of(customer))
     return numbers[-1]
+
+
+async def _set_terms(ours, terms):
+    customer = Customer(name=NAME, password=PASSWORD, window=100, numbers=[SENDER], **terms)
+    await asyncio.to_thread(apply, ours.settings, document_of(customer))
 
 
 def _top_up(ours):

@@ -16,7 +16,7 @@ from gateway.ingress.lookups import Lookups, TooManyLookups
 from gateway.kafka.topics import Topics
 from gateway.kafka.writer import WriteFailed, Writer
 from gateway.model.errors import OperatorError
-from gateway.model.records import CANCELLING, REPLACED, Events, MessageSummary, Noted, Outgoing, encode
+from gateway.model.records import CANCELLING, IN_DOUBT, REPLACED, Events, MessageSummary, Noted, Outgoing, encode
 from gateway.model.stops import Cancellation, Replacement
 from gateway.routing.live import LiveConfig
 from gateway.runtime import metrics
@@ -81,9 +81,7 @@ class Cancellations:
         async with self._turn(customer):
             waiting, now_ms = [one for one in found if one.is_waiting], wall_ms()
             orders = {
-                one.key: Cancellation(
-                    name=one.name, customer=customer, at=now_ms, queued_at=max(one.accepted_at, one.due_at)
-                )
+                one.key: Cancellation(name=one.name, customer=customer, at=now_ms, queued_at=one.queued_at)
                 for one in waiting
             }
             decided = await self._order(customer, waiting, list(orders.values()))
@@ -91,7 +89,7 @@ class Cancellations:
                 with contextlib.suppress(OperatorError):  # their outcomes then come when their queues reach them
                     await self._hasten_outcomes(customer, stopped, [orders[one.key] for one in stopped])
         ended = [*(one for one in found if not one.is_waiting), *(one for one in decided if not one.is_waiting)]
-        is_late = any(one.status not in ("cancelled", "cancelling") for one in ended)
+        is_late = any(one.may_have_left or one.status not in ("cancelled", "cancelling") for one in ended)
         return _counted("cancel", found, is_late=is_late, is_decided=len(decided) == len(waiting))
 
     async def replace_all(
@@ -101,7 +99,9 @@ class Cancellations:
         if not all(one.is_waiting and one.name not in self._stops.cancellations for one in found):
             return _counted("replace", found, is_late=True, is_decided=True)
         async with self._turn(customer):
-            orders = {one.key: self._after_earlier(order_for(one)) for one in found}
+            orders = {
+                one.key: structs.replace(self._after_earlier(order_for(one)), queued_at=one.queued_at) for one in found
+            }
             decided = await self._order(customer, found, list(orders.values()))
         is_late = not all(one.is_waiting or _went_replaced(one, orders[one.key]) for one in decided)
         return _counted("replace", found, is_late=is_late, is_decided=len(decided) == len(found))
@@ -191,7 +191,9 @@ class Cancellations:
 
 
 def _went_replaced(message: Standing, order: Replacement) -> bool:
-    events = [event for at, event, _ in message.steps if event == "unanswered" or (at, event) == (order.at, REPLACED)]
+    """Whether the replacement was applied before any attempt that may have reached a provider."""
+    doubts = "unanswered", IN_DOUBT
+    events = [event for at, event, _ in message.steps if event in doubts or (at, event) == (order.at, REPLACED)]
     return events[:1] == [REPLACED]
 
 

@@ -14,7 +14,9 @@ def settle_time(customer: Customer, message: Message, config: Config) -> str:
     if start > now_ms and message.over_http and config.format < 2:  # over SMPP it is then left to the provider
         return "messages can be scheduled once the cluster's upgrade is complete"
     if customer.quiet_hours and message.traffic_class == "bulk":
-        start = end_of_quiet(customer.quiet_hours, message.destination, customer.country, start)
+        start = end_of_quiet(
+            customer.quiet_hours, message.destination, customer.country, start, message.destination_ton
+        )
         if message.explicit_validity:
             start = min(start, message.expires_at)  # it then expires unsent, and its customer hears so at that time
     message.scheduled_at = start if start > now_ms else 0

@@ -40,6 +40,7 @@ SCHEDULED: Final = "scheduled"
 DUE: Final = "due"
 REPLACED: Final = "replaced"
 CANCELLING: Final = "cancelling"
+IN_DOUBT: Final = "in doubt"  # it may have left in a crash, with no record of that
 
 # Message.callback_style of the native API. `gateway.delivery.styles` has one entry for each style.
 NATIVE_STYLE: Final = ""

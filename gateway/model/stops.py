@@ -48,6 +48,7 @@ class Replacement(Record, tag="replacement/1"):
     scheduled_at: int = 0  # 0 keeps the message's own
     expires_at: int = 0  # likewise
     explicit_validity: bool = False
+    queued_at: int = 0  # as in a cancellation
 
     @property
     def key(self) -> bytes:

@@ -163,6 +163,7 @@ class Failover:
         job.queue.finish(job)
 
     def _write(self, job: Job[Message], topic: str, partition: int) -> None:
+        self.check.note_doubt(job)
         job.item.stamp = self._stamper.next()  # its place in the router's order means nothing in another queue
         self._backlog.writes.append((topic, partition, encode(job.item), customer_key(job.item).encode()))
         job.queue.finish(job)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from gateway.model.bulk_orders import BulkOrder
 from gateway.model.held import Held
 from gateway.model.last_check import CANCELLED_IN_BULK, Change, Ending, LastCheck
-from gateway.model.records import Message, MessageSummary, Noted
+from gateway.model.records import IN_DOUBT, Message, MessageSummary, Noted
 from gateway.providers.doubt import Doubt
 from gateway.queues.backlog import Backlog, Job
 from gateway.runtime import metrics
@@ -58,6 +58,12 @@ class ConnectionCheck:
             is_inherited = self.bulk.offsets[despite.id] > self.obeyed_to
         return is_inherited or (job.progress is not None and job.progress.resends > 0)
 
+    def note_doubt(self, job: Job[Message]) -> None:
+        """Call before a message changes or moves on. Only this connection knows that it may have left already."""
+        if self.doubt is not None and self.doubt.covers(job):
+            detail = f"a node that crashed may have sent it to {self._provider}"
+            self._note(job.item, Change(at=self.doubt.taken_over_ms, event=IN_DOUBT, detail=detail))
+
     def _apply_rules(self, job: Job[Message], now_ms: int, *, is_doubtful: bool) -> None:
         message, is_changed = job.item, False
         for rule in self.rules:
@@ -67,6 +73,7 @@ class ConnectionCheck:
                 return
             if isinstance(answer, Change):
                 is_changed = True
+                self.note_doubt(job)
                 self._note(message, answer)
         if is_changed and message.scheduled_at > now_ms:
             self._postpone(job)

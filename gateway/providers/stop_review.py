@@ -171,7 +171,7 @@ class StopReview:
                 continue
             if self._awaits_answer(job):
                 unsure |= names
-            elif self._stops.ending_of(job.item):
+            elif self._stops.ending_of(job.item) or self._check.may_have_left(job):
                 self._check.takes(job, now_ms)
         return unsure
 
@@ -181,8 +181,7 @@ class StopReview:
         return {
             name
             for name, (order, _) in self._orders.items()
-            if isinstance(order, Cancellation)
-            and not order.is_confirmed
+            if not (isinstance(order, Cancellation) and order.is_confirmed)
             and any(doubt.may_cover_unread(queue, order.customer, order.queued_at) for queue in queues)
         }
 

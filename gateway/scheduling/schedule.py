@@ -60,7 +60,7 @@ class Schedule(PartitionQueue[Message]):
                 self.index.remove(key or b"")
             elif (message := self._decoded(offset, value, key, is_new=is_new)) and key:
                 is_replay = is_new and message.stamp is not None and self._is_repeat(message)
-                if not (is_replay or self._is_held_twice(message, key)):
+                if not (is_replay or self._is_held_twice(message, key) or (is_new and self._waits_already(message))):
                     self.index.add(entry_of(key, message, value))
                     added(message, is_new)
                 elif self.index.get(key) is None:  # else it is the very same record, from a write that was retried
@@ -99,6 +99,14 @@ class Schedule(PartitionQueue[Message]):
             return False
         identity = f"{message_name(message.id, message.accepted_at)}/{message.released_at}"
         return self.index.first_holding(identity, key) != key
+
+    def _waits_already(self, message: Message) -> bool:
+        """A replay has another stamp if the configuration has changed, or if a connection's successor made it.
+
+        A message that was released and has come back is no copy, although its first record may not be deleted yet.
+        """
+        others = [] if message.held else self.index.named(message_name(message.id, message.accepted_at))
+        return any(decode_message(other.value).released_at == message.released_at for other in others)
 
     def _decoded(self, offset: int, value: bytes, key: bytes | None, *, is_new: bool) -> Message | None:
         try:

@@ -11,6 +11,7 @@ from gateway.kafka.reader import Reader
 from gateway.kafka.topics import Topics
 from gateway.model.bulk_orders import BulkOrder, Hold
 from gateway.model.held import ON_HOLD, RELEASED
+from gateway.model.last_check import Ending
 from gateway.model.records import DUE, SCHEDULED, Message, MessageSummary, Noted, Outgoing, Stamp, decode_message
 from gateway.model.replacing import replace_times
 from gateway.model.stops import Order, message_name
@@ -31,6 +32,7 @@ from gateway.scheduling.stops import Stops
 BATCH = 200
 _CHECKPOINT_S = 0.1
 _MAX_ORDERED = 10_000  # names in memory. For more, the whole index is searched
+_OWNERLESS = Ending("cancelled", "cancelled", "its customer was removed")
 
 
 class Scheduler(Worker[bool]):
@@ -44,9 +46,11 @@ class Scheduler(Worker[bool]):
         self._runner, self._backlog, self._schedule, self._index = runner, runner.backlog, schedule, schedule.index
         self._topics, self._live, self._stops = topics, live, stops
         self._storing = False
+        self._overdue_ms = 0  # of the earliest message that still waited at the last release
         self._ordered: set[str] = set()  # the names of messages that may have an order
         self._searched_to: bytes | None = None  # the key that a search of the whole index has reached
-        self.on_complete: Callable[[], object] = lambda: None
+        # Puts the unit's state and its reason into the heartbeat, where the audit reads how late it is.
+        self.report: Callable[[UnitState, str], object] = lambda state, reason: None
 
     def order_came(self, order: Order) -> None:
         if isinstance(order, Hold) and not order.releases:
@@ -61,7 +65,8 @@ class Scheduler(Worker[bool]):
 
     def maintain(self, now: float) -> None:
         if self._schedule.is_complete:
-            self.on_complete()
+            minutes = self._overdue_ms // 60_000
+            self.report(UnitState.RUNNING, f"{minutes:,} min late" if minutes else "")
 
     def prepare(self, now: float) -> bool:
         schedule = self._schedule
@@ -76,7 +81,9 @@ class Scheduler(Worker[bool]):
             self._obey(self._next_ordered(), now_ms)
             self.next_at = now
         # A message with an order that is released first meets it at the last check.
-        if keys := self._index.due(now_ms, BATCH):
+        keys = self._index.due(now_ms, BATCH)
+        self._overdue_ms = max(0, now_ms - (self._index.next_due or now_ms))
+        if keys:
             schedule.begin_release(keys, now_ms)
         elif self.next_at is None and self._index.next_due is not None:
             self.next_at = now + min(60, (self._index.next_due - now_ms) / 1000)
@@ -91,6 +98,9 @@ class Scheduler(Worker[bool]):
             if (entry := self._index.get(key)) is None:
                 continue  # a former owner had got as far as step 3
             message = decode_message(entry.value)
+            if message.held is None and message.generation < table.config.generation(message.customer):
+                self._backlog.events.append(_OWNERLESS.event(message, release.at))
+                continue
             message.stamp, message.released_at, message.scheduled_at = Stamp(source, number), release.at, 0
             if (held := message.held) is None:
                 self._note(message, release.at, DUE, "")
@@ -194,7 +204,7 @@ class Scheduling:
                 assert isinstance(schedule, Schedule)
                 runner.backlog.events_partition = partition
                 scheduler = Scheduler(runner, schedule, storage.topics, self.live, self.stops)
-                scheduler.on_complete = partial(assignment.report, UnitState.RUNNING)
+                scheduler.report = assignment.report
                 assignment.waiting = partial(self._waiting, index)
                 runner.watch_queues(runner.pump)
                 self.stops.listeners.add(scheduler.order_came)

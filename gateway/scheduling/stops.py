@@ -127,7 +127,9 @@ class QuietRule:
         customer = self._live.config.customers.get(message.customer)
         if customer is None or not customer.quiet_hours:
             return None
-        morning = end_of_quiet(customer.quiet_hours, message.destination, customer.country, now_ms)
+        morning = end_of_quiet(
+            customer.quiet_hours, message.destination, customer.country, now_ms, message.destination_ton
+        )
         if morning <= now_ms:
             return None
         message.scheduled_at = min(morning, message.expires_at)

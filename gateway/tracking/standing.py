@@ -12,6 +12,7 @@ from gateway.database.rows import storable
 from gateway.database.schema import aliases, messages, outcomes, positions
 from gateway.kafka.blocking import Kafka
 from gateway.model.ids import smpp_id
+from gateway.model.records import IN_DOUBT
 from gateway.model.stops import message_name
 from gateway.runtime.clock import monotonic
 from gateway.tracking.correlation import UNSENT_STATUSES, decode_history
@@ -32,7 +33,7 @@ class Standing(NamedTuple):
     accepted_at: int
     due_at: int  # 0 if it was never scheduled
     status: str
-    may_have_left: bool  # a provider has accepted a segment, or has not answered a submit
+    may_have_left: bool  # a provider has accepted a segment, or has not answered a submit, or a crash left it in doubt
     steps: list[tuple[int, str, str]]
 
     @property
@@ -42,6 +43,10 @@ class Standing(NamedTuple):
     @property
     def name(self) -> str:
         return message_name(self.id, self.accepted_at)
+
+    @property
+    def queued_at(self) -> int:
+        return max(self.accepted_at, self.due_at)
 
     @property
     def is_waiting(self) -> bool:
@@ -59,7 +64,7 @@ def _standing(row: Any) -> Standing:
         accepted_at=row.accepted_at,
         due_at=history.due_at if history else 0,
         status=history.status if history else "accepted",
-        may_have_left=any(event in ("submitted", "unanswered") for _, event, _ in steps),
+        may_have_left=any(event in ("submitted", "unanswered", IN_DOUBT) for _, event, _ in steps),
         steps=steps,
     )
 

@@ -19,13 +19,14 @@ from gateway.model.records import (
     Ended,
     Events,
     MessageSummary,
+    Noted,
     Reported,
     Submitted,
     encode,
 )
 from gateway.routing.repeats import WINDOW_MS, WINDOW_RECORDS
 from gateway.runtime.settings import Settings
-from gateway.tracking import search
+from gateway.tracking import scheduled, search
 from gateway.tracking.row_keys import Owner
 from gateway.tracking.store import TrackingStore
 from gateway.tracking.store_requests import RecordRange, StoreRequest, decode_outbox_entry
@@ -143,6 +144,19 @@ def test_retention_deletes_every_trace(store):
         assert [table.name for table in tables if not rows.is_empty(connection, table)] == []
 
 
+def test_a_scheduled_message_is_listed_and_its_retention_counts_from_its_time(store):
+    for id_, days in (("far", 34), ("near", 33)):
+        store.read(TOPICS.messages, m := message(id_))
+        noted = Noted(MessageSummary.of(m), NOW_MS, "scheduled", "", until=NOW_MS + days * DAY_MS)
+        store.read(TOPICS.events, Events([noted]))
+    store.read(TOPICS.messages, message("plain"))
+    store.sweep(NOW_MS + 31 * DAY_MS)
+    found = scheduled.listing(store.database, "clinic", 1)
+    assert (found.total, [m.id for m in found.messages], store.status("plain")) == (2, ["near"], None)
+    store.sweep(NOW_MS + 64 * DAY_MS)
+    assert (store.status("near"), store.status("far")) == (None, "scheduled")
+
+
 def test_text_is_stored_only_when_switched_on(store):
     store.read(TOPICS.messages, message("a"))
     store.read(TOPICS.messages, message("b"), store_text=True)
@@ -182,6 +196,7 @@ def listed(store, **query):
 def test_a_database_from_before_the_additions_gains_them_and_keeps_its_revision(store):
     store.read(TOPICS.events, Events([answer(message("a", receipt=ANY_OUTCOME), "A1"), receipt("B2")]), config_format=1)
     added = schema.provider_ids, schema.reviews, schema.key_uses, schema.restores, schema.told, schema.alembic_additions
+    added += schema.scheduled, schema.invoice_months, schema.invoice_statements
     with store.database.transaction(write=True) as connection:
         schema.metadata.drop_all(connection, added)
         connection.execute(schema.orphans.delete().filter_by(key="acme/b2"))  # an older tracker has only exact keys
@@ -273,7 +288,7 @@ def test_a_search_that_would_read_every_row_is_stopped(store, monkeypatch):
     query = search.Query(customer="bank", number=HANDSET)
     with monkeypatch.context() as patched:
         patched.setattr(search, "MAX_SEARCH_S", 1e-6)
-        patched.setattr(search, "_WITH_HISTORY", search._WITH_HISTORY.join(schema.messages.alias(), sa.true()))
+        patched.setattr(search, "WITH_HISTORY", search.WITH_HISTORY.join(schema.messages.alias(), sa.true()))
         with pytest.raises(search.SearchTooSlow, match="since"):
             search.search(store.database, search.Query(number=HANDSET))
     assert search.search(store.database, query).messages == []

@@ -128,7 +128,8 @@ def _by_cause(reasons: list[str]) -> list[str]:
 
 
 def _check_stages(cluster: Cluster, owners: _Owners) -> Iterator[Finding]:
-    for stage in cluster.stages if cluster.config.partitions else ():
+    stages = (*cluster.stages, "scheduler") if cluster.config.format > 1 else cluster.stages
+    for stage in stages if cluster.config.partitions else ():
         units = {unit: holders for unit, holders in owners.items() if unit.kind == stage}
         statuses = [status for holders in units.values() for _, status in holders]
         slots = max((unit.slots for unit in units), default=1)
@@ -138,6 +139,9 @@ def _check_stages(cluster: Cluster, owners: _Owners) -> Iterator[Finding]:
         if trouble:
             action = "Read the nodes' logs. What it has not read waits in Kafka."
             yield Finding("critical", "nodes", f"Part of the {stage} is {some(trouble)}.", action, subject=stage)
+        elif stage == "scheduler" and (late := [status.reason for status in statuses if status.reason]):
+            action = "More came due at once than it releases. See docs/scheduling.md#how-punctual-it-is."
+            yield Finding("warning", "lag", f"Part of the scheduler is {some(late)}.", action, subject=stage)
 
 
 def _check_spread(cluster: Cluster, owners: _Owners) -> Iterator[Finding]:

@@ -56,9 +56,10 @@ async def test_scheduled_messages_wait_for_their_time_and_can_be_listed_and_canc
 
 
 async def test_a_cancellation_that_races_with_sending_tells_the_truth(scene):
-    smsc = await scene.start(Habits(delay_s=0.05), rate=12)
+    smsc = await scene.start(Habits(delay_s=0.05), rate=6)
     names = [f"offer {number}" for number in range(30)]
     ids = await scene.send_many(names)
+    await until(lambda: len(smsc.submits) > 1)
     answers = await asyncio.gather(*(delete(scene, id_, node=1 + at % 2) for at, id_ in enumerate(ids)))
     outcomes = [(await scene.status(id_))["status"] for id_ in ids]
     assert set(zip((answer.status for answer in answers), outcomes, strict=True)) == {

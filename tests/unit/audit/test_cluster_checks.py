@@ -36,6 +36,15 @@ def test_a_healthy_cluster_has_no_findings():
     assert told([*check_nodes(cluster(), 2), *lasting(cluster()), *spark(SparkApp("assembly", "running"))]) == []
 
 
+@pytest.mark.parametrize(
+    ("state", "severity", "check"), [("running: 3 min late", "warning", "lag"), ("starting", "critical", "nodes")]
+)
+def test_a_scheduler_that_is_late_or_does_not_run(state, severity, check):
+    seen = cluster(node(1, STAGES | {"delivery//0/1": "running", "scheduler//0/1": state}))
+    seen = replace(seen, config=config(partitions=2, format=2))
+    assert only(lasting(seen), severity, check, "scheduler", state.removeprefix("running: "))
+
+
 def test_no_node_is_one_finding():
     empty = replace(cluster(), nodes=[])
     assert only([*check_nodes(empty, 2), *lasting(empty)], "critical", "nodes", "No node")
@@ -152,7 +161,9 @@ def test_a_standby_driver_and_an_archive_between_batches_are_fine():
 
 def test_delivery_needs_owners_once_customers_share_a_topic():
     def findings(holds):
-        beat = Heartbeat("node-1", "i", 1, 1, "ready", dict.fromkeys(holds, "running"), About(), rebalancer=True)
+        beat = Heartbeat(
+            "node-1", "i", 1, 1, "ready", dict.fromkeys([*holds, "scheduler//0/1"], "running"), About(), rebalancer=True
+        )
         seen = Cluster(0, Config(format=2, partitions=1), [beat])
         return check_ownership(seen, seen)
 

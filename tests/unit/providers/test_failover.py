@@ -2,6 +2,7 @@ import pytest
 
 from gateway.kafka.topics import Topics
 from gateway.model.records import Ended, Stamp, decode_message
+from gateway.providers.doubt import Doubt
 from gateway.providers.failover import Failover
 from gateway.providers.smpp.submits import read_answer, submit_renderer
 from gateway.providers.submitter import Submitter
@@ -127,3 +128,11 @@ def test_a_removed_providers_messages_follow_the_new_routes_or_are_rejected():
     entries = provider("backup"), route(providers=("backup",), prefix="44")
     removed = Connection([message(), message("us", destination="15550100")], entries).sweep()
     assert (removed.moved, removed.ended, removed.queue.position) == ([("backup.normal", 0)], ["no_route"], 2)
+
+
+def test_a_message_that_a_crashed_owner_may_have_sent_says_so_when_it_moves_on():
+    connection = Connection([message("before"), message("after", accepted_at=NOW_MS + 1)], backup=[0])
+    connection.failover.check.doubt = Doubt(provider(), taken_over_ms=NOW_MS, left_open=0)
+    events = connection.sweep(NOW_MS + 1).backlog.events
+    assert len(connection.backlog.writes) == 2
+    assert [event.summary.id for event in events if event.event == "in doubt"] == ["before"]
