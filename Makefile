@@ -26,6 +26,7 @@ lint: $(INSTALLED) ## Linter, type checker and import layers
 	$(BIN)/lint-imports --no-logo
 
 test-long: tools ## The slow tests: whole deployments, and broken nodes
+	@sh scripts/install-jasmin
 	$(BIN)/pytest -m long $(ARGS)
 
 test-floors: $(INSTALLED) ## The unit tests, on the lowest version of each dependency that we declare

@@ -17,6 +17,7 @@ from gateway.operations.trial import trial_message, try_provider
 from gateway.providers.smpp.binding import LOGIN_KEYS
 from gateway.registry.changes import Change, merge, settle
 from gateway.registry.document import Document
+from gateway.registry.secrets import Vault, password_matches
 from gateway.registry.store import Registry, load
 from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import Settings
@@ -175,11 +176,7 @@ def onboard_customer(
 
     def edit(config: Config) -> Config:
         stored = config.customers.get(typed["name"])
-        kept = (
-            {"webhook_secret": registry.vault.decrypt(stored.webhook_secret)}
-            if stored and stored.webhook_secret
-            else {}
-        )
+        kept = _own_webhook_secret(stored, registry.vault) if stored else {}
         entry = updated(Customer, stored, typed, {**kept, **secrets})
         new = merge(config, document_of(entry), registry.vault, wall_ms())
         if stored and stored.second_password and not entry.second_password:  # a rotation that the form knows nothing of
@@ -195,6 +192,14 @@ def onboard_customer(
     if not routes:
         say("No route takes this customer's messages yet. Run onboard_provider with a prefix.")
     return {"customer": typed["name"], "routes": routes}
+
+
+def _own_webhook_secret(stored: Customer, vault: Vault) -> dict[str, str]:
+    """A Twilio customer's secret is by default a copy of its password, and must then change with that."""
+    secret = stored.webhook_secret and vault.decrypt(stored.webhook_secret)
+    if not secret or (stored.reply_style == "twilio" and password_matches(stored.password, secret.encode())):
+        return {}
+    return {"webhook_secret": secret}
 
 
 def _describe_changes(changes: list[Change], heading: str) -> str:

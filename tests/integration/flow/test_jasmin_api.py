@@ -63,6 +63,8 @@ async def test_each_level_gets_its_receipts_and_a_reply_is_repeated_until_it_is_
     shown = [first.fields[name] for name in ("from", "to", "origin-connector", "binary", "coding")]
     assert shown == [HANDSET, scene.number, smsc.name, "04140430", "\x08"]
     assert (await scene.status(ids["3", "absent"]))["status"] == "undelivered"
+    tomorrow = await send(scene, "tomorrow", {"sdt": "000001000000000R"})
+    assert (await scene.http("DELETE", f"/v1/messages/{tomorrow}", node=2)).body["status"] == "cancelled"
 
 
 async def test_a_batch_is_charged_told_and_scheduled_and_no_password_is_logged_or_traced(scene):

@@ -8,8 +8,10 @@ import pytest
 import yaml
 
 from gateway.operations.status import await_bound
-from tests.integration.differential.jasmin_cases import ALIKE, DIFFERENT
-from tests.integration.differential.jasmin_site import JasminSite
+from gateway.simulator.habits import Reaction
+from gateway.smpp.codec import ShortMessage
+from tests.integration.differential.jasmin_cases import ALIKE, DIFFERENT, OPEN, send
+from tests.integration.differential.jasmin_site import JasminSite, handset
 from tests.integration.jasmin import Jasmin
 from tests.integration.platform import until
 
@@ -76,3 +78,45 @@ async def test_jasmin_and_heliograph_agree_but_for_the_listed_differences(scene,
     told = {call.fields.get("message_status") for call in theirs.application.calls}
     assert told >= {"ESME_ROK", "ESME_RINVDSTADR", "DELIVRD", "UNDELIV"}
     assert {call.path for call in theirs.application.calls} >= {"/orders", "/inbox"}
+
+
+@pytest.mark.long
+async def test_the_manuals_move_keeps_the_receipts_that_jasmin_is_owed_and_can_be_undone(scene, tmp_path):
+    async def send_by_jasmin(case):
+        await site.ask(
+            case, send(user=OPEN, dlr_url="$url", dlr_level=3), f"http://127.0.0.1:{jasmin.ports['http']}", ""
+        )
+
+    async def is_delivered(case):
+        return "DELIVRD" in [call.fields["message_status"] for call in await site.application.called(f"/{case}", 2)]
+
+    async def point_jasmin_at(port, username, password):
+        keys = f"port {port}\nusername {username}\npassword {password}"
+        await jasmin.jcli(f"smppccm -u jmain\n{keys}\nok\nsmppccm -1 jmain")
+
+    async with JasminSite() as site, Jasmin(tmp_path) as jasmin:
+        await jasmin.jcli(site.script)
+        smsc = site.smscs["jmain"]
+        usual, smsc.script, smsc.name = smsc.script, lambda _: Reaction(id="OWED1", receipts=()), scene.name + "-p"
+        await send_by_jasmin(1)
+        await site.application.called("/1")
+        smsc.script = usual
+
+        await jasmin.jcli("smppccm -0 jmain")
+        await until(lambda: not smsc.links)
+        text = b"id:OWED1 sub:001 dlvrd:001 submit date:2601010800 done date:2601010801 stat:DELIVRD err:000 text:"
+        smsc.deliver(ShortMessage(source=handset(1), destination="", data=text, esm_class=0x04))
+        provider = scene.provider(smsc, copy_receipts_to=scene.name)
+        await scene.apply(scene.customer(password="old-pw"), provider, scene.route(smsc, priority=1_000_000))
+        await point_jasmin_at(scene.platform.layout.node_ports(1)[0], scene.name, "old-pw")
+        await send_by_jasmin(2)
+        assert await is_delivered(1)
+        assert await is_delivered(2)
+
+        await jasmin.jcli("smppccm -0 jmain")
+        await scene.apply(provider.model_copy(update={"enabled": False}))
+        await until(lambda: not smsc.links)
+        await point_jasmin_at(smsc.port, "gateway", "main-pw")
+        await send_by_jasmin(3)
+        assert await is_delivered(3)
+    assert [submit.bind for submit in smsc.submits] == [0, 1, 2]

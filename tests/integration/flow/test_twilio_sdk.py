@@ -9,6 +9,7 @@ from twilio.request_validator import RequestValidator
 from twilio.rest import Client
 from twilio.twiml.messaging_response import MessagingResponse
 
+from gateway.operations.onboarding import onboard_customer
 from gateway.simulator.esme import text_messages
 from gateway.simulator.habits import Reaction
 from gateway.smpp.constants import Status
@@ -105,10 +106,14 @@ async def test_a_reply_is_signed_and_its_twiml_is_sent_back_until_the_handset_op
         smsc = await scene.start(customer={"webhook": app.url + "/sms", "reply_style": "twilio", "opt_out": True})
         smsc.deliver(*text_messages(HANDSET, scene.number, "Hé & <là>"))
         statuses = await app.called("/answered", 2)
+        assert are_signed(app.calls, scene.password)
+        scene.password = "the-next-token"
+        change = scene.platform.settings, {"name": scene.name}, {"password": scene.password}, print
+        await asyncio.to_thread(onboard_customer, *change)
         smsc.deliver(*text_messages(HANDSET, scene.number, "Stop"))
         reply, stop = await app.called("/sms", 2)
 
-    assert are_signed(app.calls, scene.password)
+    assert are_signed([stop], scene.password)
     assert [reply.fields[name] for name in ("From", "To", "AccountSid")] == [TO, "+" + scene.number, scene.name]
     assert [call.fields["MessageStatus"] for call in statuses] == ["sent", "delivered"]
     assert texts(smsc) == ["You said Hé & <là>"]

@@ -183,6 +183,7 @@ async def test_each_message_of_a_batch_passes_or_fails_alone_and_is_told_after_i
     assert [type(item) for item in jasmin.stored] == [Message] * 2 + [CustomerReceipt] * 4
     messages, told = jasmin.stored[:2], [parse_qs(urlsplit(item.callback).query) for item in jasmin.stored[2:]]
     assert [(m.source, m.body) for m in messages] == [("Shop", b"for all"), ("Shop", b"own")]
+    assert {m.batch for m in messages} == {data["batchId"]}
     assert 599_900 <= messages[0].scheduled_at - messages[0].accepted_at <= 600_000
     assert told[0] == {
         "batchId": [data["batchId"]],

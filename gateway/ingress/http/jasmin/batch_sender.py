@@ -99,6 +99,7 @@ class BatchSender:
             try:
                 check_arguments(arguments, SEND, ("to",))
                 submission = read_submission(schedule | arguments, customer, id_, self._now_ms)
+                submission.message.batch = self._batch_id
                 if refusal := check(customer, submission, known):
                     raise refusal_problem(refusal, customer)
                 self._passed.append((to, submission.message))
