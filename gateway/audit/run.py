@@ -10,14 +10,15 @@ from gateway.audit.accounts import recent_entries, stored_accounts
 from gateway.audit.addresses import exporter_urls, is_embedded
 from gateway.audit.brokers import describe_brokers, leader_epochs
 from gateway.audit.canary import send_canary
-from gateway.audit.checks import brokers, callbacks, canary, capacity, cluster, credit, providers, queues
+from gateway.audit.checks import brokers, callbacks, canary, capacity, cluster, credit, providers, queues, replies
 from gateway.audit.checks.erasures import check_erasures
 from gateway.audit.drift import topic_drift
 from gateway.audit.facts import Brokers, CanaryResult, Cluster, Position, Scrape
 from gateway.audit.findings import Audit, CheckName, Counters, Figures, Finding, gravest_first, verdicts
 from gateway.audit.listening import Listener
+from gateway.audit.replies import end_of, recent_answer_counts
 from gateway.audit.results import check_restores, recent_results
-from gateway.audit.scraping import bad_signatures, scrape_exporters, submit_counts, unmapped_states
+from gateway.audit.scraping import bad_signatures, opt_out_offsets, scrape_exporters, submit_counts, unmapped_states
 from gateway.audit.stored import latest_audits, save_audit
 from gateway.cluster.disks import local_disks
 from gateway.cluster.signals import Heartbeat
@@ -116,6 +117,9 @@ class _AuditRun:
         entries = []
         with self.checking("credit"):
             entries = recent_entries(kafka, config)
+        opt_outs_end = 0
+        with self.checking("replies"):
+            opt_outs_end = end_of(kafka, kafka.topics.opt_outs)
         with closing(Listener(kafka)) as listener:
             earlier = listener.look()
             self._judge_database(earlier.config)
@@ -140,6 +144,9 @@ class _AuditRun:
         with self.checking("spark"):
             erasures = ErasureTopic(kafka).refresh()
             self._note(check_erasures(erasures.orders, erasures.archived, later.now_ms))
+        with self.checking("replies"):
+            self._note(replies.check_opt_outs(opt_outs_end, opt_out_offsets(later.nodes if opt_outs_end else [])))
+            self._note(replies.check_answers(config, recent_answer_counts(kafka), later.now_ms))
         with self.checking("dead-letters"):
             self._note(queues.check_dead_letters(len(dead_letters(kafka))))
 

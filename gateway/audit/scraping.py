@@ -78,6 +78,13 @@ def bad_signatures(nodes: Sequence[Heartbeat]) -> Counter[str]:
     return counts
 
 
+def opt_out_offsets(nodes: Sequence[Heartbeat]) -> dict[str, int]:
+    """By node: how far it has read the topic `opt-outs`."""
+    with ThreadPoolExecutor(8) as pool:
+        found = pool.map(lambda beat: _node_samples(beat, "heliograph_opt_outs_offset"), nodes)
+        return {beat.node: int(sample.value) for beat, samples in zip(nodes, found, strict=True) for sample in samples}
+
+
 def _node_submits(beat: Heartbeat) -> dict[str, tuple[int, int]]:
     totals = Counter[tuple[str, str]]()
     for sample in _node_samples(beat, "heliograph_submit"):

@@ -103,6 +103,7 @@ class Topics:
         self.scheduled = prefix + "scheduled-messages"
         self.stops = prefix + "message-stops"
         self.opt_outs = prefix + "opt-outs"
+        self.answer_counts = prefix + "answer-counts"
         self.erasures = prefix + "erasures"
         self.dead_letters = prefix + "dead-letters"
         self.whole = (self.messages, self.keyed_messages, self.replies, self.accounts)
@@ -130,7 +131,7 @@ class Topics:
         return [
             *(self._spec(name, partitions, _TRAFFIC) for name in (*self.whole, *self.fragments, self.events)),
             *(self._spec(name, partitions, _TRAFFIC) for name in (self.deliveries, self.entries)),
-            *(self._spec(name, 1, _SIGNALS) for name in (self.relay, self.traces)),
+            *(self._spec(name, 1, _SIGNALS) for name in (self.relay, self.traces, self.answer_counts)),
             *(self._spec(name, 1, _SIGNALS) for name in (self.heartbeats, self.deployment, self.spark_heartbeats)),
             *(self._spec(name, 1, _COMPACTED) for name in (self.config, self.checkpoints, self.dead_letters)),
             # A node that was cut off for hours must still find the tombstone of each START.

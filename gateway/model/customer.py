@@ -56,6 +56,7 @@ class Customer(CustomerRouting, Peer):
     opt_out_confirmation: Annotated[str, Field(max_length=500)] = ""
     opt_in_confirmation: Annotated[str, Field(max_length=500)] = ""
     opt_out_exempt: tuple[TrafficClass, ...] = ()  # such as priority, for one-time passwords
+    max_opt_outs: Positive = 1_000_000  # up to which it may fill its list over HTTP
     webhook: Url | None = None
     webhook_secret: str | None = Field(default=None, min_length=1, repr=False)
     reply_style: Literal["native", "jasmin", "twilio"] = "native"  # how the webhook is called with a reply

@@ -5,26 +5,29 @@ A list belongs to one customer of one generation, or to the operator, whose list
 
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Final, Literal, NamedTuple, get_args
+from typing import Annotated, Final, Literal, NamedTuple, get_args
 
-from msgspec import msgpack
+from msgspec import Meta, msgpack
 
 from gateway.model.records import Outgoing, Record, encode
 
 OPERATORS_LIST: Final = "*"
-MAX_LISTED: Final = 5_000_000  # an import may fill one list up to here. A handset's own STOP is always recorded
+MAX_LISTED: Final = 5_000_000  # the operator may fill one list up to here. A handset's own STOP is always recorded
 
 Origin = Literal["reply", "customer", "operator"]
 _ORIGINS: Final[dict[str, Origin]] = {origin[0]: origin for origin in get_args(Origin)}
 _KEY = re.compile(rb"([^:]{1,100}):([0-9]{1,20})")
 _CHUNK_CHARACTERS = 600  # about 25 entries. Longer chunks take longer to search, and shorter ones more memory
+_BUILT_ENTRIES = 22  # in a chunk of a list that was just built
+_GROUP_DIGITS = 6
 
 
 class OptOut(Record, tag="opt-out/1"):
     """A record on `opt-outs`, under the key `list:number`. A tombstone takes the number off the list."""
 
-    at: int
+    at: Annotated[int, Meta(ge=0, lt=2**47)]
     origin: Origin
     reply_id: str = ""  # of the STOP, if there was one
 
@@ -94,7 +97,7 @@ class NumberList:
                 end = chunk.find(",", start + 1)
                 chunk, count = chunk[:start] + (chunk[end:] if end >= 0 else ""), count - 1
             if entry is not None:
-                chunk, count = f"{chunk}{mark}{entry.origin[0]}{entry.at // 1000:x}", count + 1
+                chunk, count = f"{chunk}{mark}{_tail(entry)}", count + 1
             if len(chunk) > _CHUNK_CHARACTERS:
                 # With "!" in place of ":", entries sort as their numbers do, also where one begins with another.
                 entries = sorted(chunk.replace(":", "!").split(",")[1:])
@@ -106,6 +109,43 @@ class NumberList:
         made = NumberList()
         made._lowest, made._chunks, made.count = lowest, chunks, count
         return made
+
+
+class ListBuilder:
+    """Makes a list from its whole history, several times faster than `NumberList.changed` would.
+
+    Changes are noted as text under their first digits, so that they take little memory and each sorting is short.
+    """
+
+    def __init__(self) -> None:
+        self._groups: defaultdict[str, bytearray] = defaultdict(bytearray)
+
+    def note(self, number: str, entry: OptOut | None) -> None:
+        self._groups[number[:_GROUP_DIGITS]] += f"{number}:{'' if entry is None else _tail(entry)},".encode()
+
+    def build(self) -> NumberList:
+        made, waiting = NumberList(), list[str]()
+        for first_digits in sorted(self._groups):
+            fields = self._groups.pop(first_digits).decode().replace(",", ":").split(":")
+            latest = dict(zip(fields[::2], fields[1::2], strict=False))  # the last field is empty
+            waiting += [f",{number}:{tail}" for number in sorted(latest) if (tail := latest[number])]
+            if len(waiting) >= _BUILT_ENTRIES:
+                _append(made, waiting)
+        _append(made, waiting)
+        return made
+
+
+def _append(made: NumberList, entries: list[str]) -> None:
+    """Moves sorted entries to the end of a list that nobody reads yet."""
+    for at in range(0, len(entries), _BUILT_ENTRIES):
+        made._lowest.append(entries[at][1:].partition(":")[0])
+        made._chunks.append("".join(entries[at : at + _BUILT_ENTRIES]))
+    made.count += len(entries)
+    entries.clear()
+
+
+def _tail(entry: OptOut) -> str:
+    return f"{entry.origin[0]}{entry.at // 1000:x}"
 
 
 def _listed(entry: str) -> Listed:

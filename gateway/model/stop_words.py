@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field
 MAX_OWN_WORDS: Final = 50
 # Only the beginning of a reply is read: a signature or a complaint may follow the word.
 _READ_CHARACTERS = 200
+_READ_CLAUSES = 5
 
 
 class Wish(Enum):
@@ -24,7 +25,7 @@ class Wish(Enum):
 class _Language(NamedTuple):
     """One language's words, each list separated by commas."""
 
-    stop: str  # count as the whole reply, or as its first line or sentence
+    stop: str  # count as the whole reply, or as its first line
     start: str
     polite: str = ""  # are passed over, before or after the word
 
@@ -33,7 +34,7 @@ class _Language(NamedTuple):
 _EVERYWHERE = _Language(stop="stop,stopall", start="start,unstop", polite="ok,sms")
 _LANGUAGES: Final = {
     "en": _Language(
-        stop="unsubscribe,unsub,cancel,end,quit,optout,revoke,remove me,stop it,unsubscribe me",
+        stop="unsubscribe,unsuscribe,unsub,cancel,end,quit,optout,revoke,remove,remove me,stop it,stop2end,stop2stop",
         start="subscribe,resubscribe,optin",
         polite="please,pls,plz,thanks,thank you,thx,now,just",
     ),
@@ -86,7 +87,14 @@ _OBJECTS = re.compile(
     r"|me|my|number|to|from|us|list|pub|promos?|marketing|[0-9]{3,})"
 )
 _SURE_OBJECTS = {"texting", "txting", "messaging", "sending", "contacting", "spamming"}  # whatever follows them
-_SENTENCE_END = re.compile(r"[\n\r!]|[.,;](?=\s)")
+# Clauses that ask for it in plain English. Like STOP, they count whichever languages are chosen.
+_REQUEST = re.compile(
+    r"(stop|quit) (texting|txting|messaging|contacting|spamming)( .*)?"
+    r"|(remove|take|unsubscribe|delete) (me|my number|this number) (off|from)( \w+){0,3} lists?"
+    r"|(do not|don t|dont|never) (text|txt|message|contact) (me|this number)( again| any ?more)?"
+    r"|no more (texts|txts|messages|msgs)|opt me out|i (want|wish|would like) to (unsubscribe|opt out)"
+)
+_SENTENCE_END = re.compile(r"[\n\r!?]|[.,;](?=\s)")
 _ASCII_WORD = re.compile(r"[a-z0-9]+")
 
 
@@ -130,15 +138,15 @@ class Vocabulary:
         if wish := self._wish(text):
             return wish
         # "Stop. I never asked for this", or a word above a signature. "Cancel, I am ill" may be about an appointment.
-        first_line, first_sentence = text.splitlines()[:1], _SENTENCE_END.split(text)[0]
+        first_line, clauses = text.splitlines()[:1], _SENTENCE_END.split(text)[:_READ_CLAUSES]
         if first_line and first_line[0] != text and (wish := self._wish(first_line[0])):
             return wish
-        words = self._words(first_sentence)
+        words = self._words(clauses[0])
         if words and words[0] in _FIRM:
             rest = words[1:]
             if all(map(_OBJECTS.fullmatch, rest)) or rest[0] in _SURE_OBJECTS:
                 return Wish.STOP
-        return None
+        return Wish.STOP if any(_REQUEST.fullmatch(" ".join(self._words(one))) for one in clauses) else None
 
     def _words(self, text: str) -> list[str]:
         return self._polite.sub(" ", " ".join(words_of(text))).split()

@@ -21,6 +21,7 @@ from gateway.ingress.http.jasmin.dialects import jasmin_dialects
 from gateway.ingress.http.kannel_status import Figures, KannelStatus
 from gateway.ingress.http.native import NativeApi
 from gateway.ingress.http.operators import OperatorRoutes
+from gateway.ingress.http.opt_outs import OptOutApi
 from gateway.ingress.http.sendsms import Sendsms
 from gateway.ingress.http.server import HttpServer
 from gateway.ingress.http.twilio.api import TwilioApi
@@ -68,11 +69,11 @@ class Node:
         agent.on_trace_request = tracer.request
         self._follower = ConfigFollower(kafka, readers["state"], live)
         self._stages = Stages(settings, kafka, readers, agent, live)
-        self._opt_outs = OptOutFollower(kafka, readers["customers"], live, self._stages.last_check)
         self._supervisor = Supervisor(agent, self._stages.work)
         self._database = Database(settings.database)
         self._intake = intake = Intake(live, settings, kafka.topics, agent, Writer(kafka.settings, STORE_TIMEOUT_S))
-        self._stages.webhooks.responder = Answerer(intake)
+        self._opt_outs = OptOutFollower(kafka, readers["customers"], intake.writer, live, self._stages.last_check)
+        self._stages.webhooks.responder = self._answerer = Answerer(intake)
         logins, self._lookups = Logins(live), Lookups(self._database, kafka, live)
         stops = self._stages.stop_topic.stops
         self._cancellations = Cancellations(self._lookups, agent, live, stops, kafka.topics, intake.writer)
@@ -93,6 +94,7 @@ class Node:
             *jasmin_dialects(intake, gatherer, logins),
             TwilioApi(intake, gatherer, logins, self._lookups, self._cancellations, Vault(settings).encrypt),
             AccountApi(intake, logins),
+            OptOutApi(intake, logins, self._opt_outs),
             self._stages.provider_callbacks,
             OperatorRoutes(self._health, public=bool(settings.operator_listen)),
         )
@@ -115,6 +117,7 @@ class Node:
             agent.run(ends[heartbeats], self._about, self._stepped),
             self._follower.run(self._config_changed),
             self._opt_outs.run(),
+            self._answerer.follow_counts(self._readers["customers"]),
             agent.stalls.run(),
             self._http.reap_forever(),
             self._operators.reap_forever(),

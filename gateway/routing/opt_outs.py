@@ -12,10 +12,11 @@ from gateway.routing.table import Table
 def opt_out_refusal(opt_outs: OptOuts, table: Table, customer: Customer | None, message: Message) -> str:
     """Why the message may not be sent, or "" if it may. It must have its class and its generation.
 
-    `customer` is None for one that was removed. On a hot path, ask only if `customer.opt_out or opt_outs.for_all`.
+    `customer` is None for one that was removed, whose list still holds for the messages that it left.
+    On a hot path, ask only if `customer.opt_out or opt_outs.for_all`.
     """
     own, for_all = None, opt_outs.for_all
-    if customer is not None and customer.opt_out and message.traffic_class not in customer.opt_out_exempt:
+    if customer is None or (customer.opt_out and message.traffic_class not in customer.opt_out_exempt):
         own = opt_outs.lists.get(list_of(message.customer, message.generation))
     if own is None and for_all is None:
         return ""

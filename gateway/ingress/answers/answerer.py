@@ -3,25 +3,29 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Container
+from contextlib import suppress
 
+from confluent_kafka import OFFSET_BEGINNING
 from msgspec import structs
 
 from gateway.delivery.calls import Context, Result
 from gateway.delivery.responding import Send
 from gateway.delivery.styles import STYLES, native_call
 from gateway.ingress.admission import Refusal, Submission, admit
-from gateway.ingress.answers.conversations import Conversations
+from gateway.ingress.answers.conversations import Conversations, pair_of
 from gateway.ingress.answers.messages import fitted, text_answer
 from gateway.ingress.answers.readers import READERS
 from gateway.ingress.answers.responses import fields_of_response, fields_of_text, submissions_of
 from gateway.ingress.answers.service_calls import redirected, service_call, smsc_id_of, values_of
 from gateway.ingress.intake import Intake
+from gateway.kafka.reader import Feed, Reader
+from gateway.model.answer_counts import AnswerCount, decode_answer_count
 from gateway.model.config import Customer
 from gateway.model.conversion import MAX_ADDRESS
 from gateway.model.escape_codes import expand_text
 from gateway.model.ids import answer_id
 from gateway.model.numbers import digits_of
-from gateway.model.records import ANSWER_STYLE, Message, MessageSummary, Noted, Routing
+from gateway.model.records import ANSWER_STYLE, UNREADABLE, Message, MessageSummary, Noted, Routing, encode
 from gateway.model.routing_keys import ANY
 from gateway.model.services import Service
 from gateway.queues.effects import Effects
@@ -33,6 +37,7 @@ from gateway.runtime.logs import log
 
 MAX_REDIRECTS = 3
 _KEPT_RESPONSES = 500
+_COUNTS_A_TURN = 1000
 _NO_CALL = Result(failure="", status=200)
 
 
@@ -60,6 +65,19 @@ class Answerer:
         self.styles: Container[str] = {SERVICE_STYLE, ANSWER_STYLE, *READERS}
         # By reply: a response whose answer has to wait, so that the next try need not call the application again.
         self._kept: OrderedDict[str, Result] = OrderedDict()
+
+    async def follow_counts(self, reader: Reader) -> None:
+        """Learns of every node's answers, from before this node's start on."""
+        arrived = asyncio.Event()
+        records = reader.open(Feed(self._intake.topics.answer_counts, 0, OFFSET_BEGINNING, arrived.set)).records
+        while True:
+            await arrived.wait()
+            arrived.clear()
+            while records:
+                for _ in range(min(len(records), _COUNTS_A_TURN)):
+                    with suppress(*UNREADABLE):
+                        self._conversations.hear(decode_answer_count(records.popleft()[1] or b""))
+                await asyncio.sleep(0)
 
     async def respond(self, reply: Message, style: str, context: Context, send: Send, effects: Effects) -> Result:
         customer, fate = context.customer, self._fate(reply, context.customer)
@@ -143,25 +161,29 @@ class Answerer:
 
     async def _send(self, reply: Message, fate: Fate, submissions: list[Submission]) -> list[str]:
         """Returns the ids, once Kafka has the messages. Raises _Withheld or _Later."""
-        intake, customer, now = self._intake, fate.customer, monotonic()
-        pair = customer.name, reply.generation, digits_of(reply.source)
-        if (count := self._conversations.answered(pair, now)) >= customer.max_answers:
+        intake, customer, now_ms = self._intake, fate.customer, wall_ms()
+        pair = pair_of(customer.name, reply.generation, digits_of(reply.source))
+        if (count := self._conversations.answered(pair, now_ms)) >= customer.max_answers:
             why = f"the handset has had {count} automatic answers with no pause, so it may be a machine"
             log.warning("an automatic answer was withheld", customer=customer.name, reply=reply.id, reason=why)
             raise _Withheld("loop", why)
         for number, submission in enumerate(submissions):
             self._complete(submission.message, reply, fate, number)
-        admitted = admit(customer, submissions, intake.known(), now)
+            if submission.traffic_class is None and customer.traffic_class == "bulk":
+                submission.traffic_class = "normal"  # somebody awaits it, so neither a campaign nor quiet hours hold it
+        admitted = admit(customer, submissions, intake.known(), monotonic())
         if isinstance(admitted, Refusal):
             why = f"{admitted.reason.name.lower()}: {admitted.detail}"
             raise _Withheld("refused", why) if admitted.retry_after_s is None else _Later(why)
         # Counted before the write, or the replies that are served meanwhile would all pass.
-        self._conversations.add(pair, len(admitted), now)
+        count = self._conversations.add(pair, len(admitted), now_ms)
+        counted = AnswerCount(customer=customer.name, pair=pair, count=count, at=now_ms, reply_id=reply.id)
         stored: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         records = [intake.placement.record(message, intake.live.config, keyed=True) for message in admitted]
+        records.append((intake.topics.answer_counts, 0, encode(counted), None))
         intake.store(records, lambda batch: None if stored.done() else stored.set_result(batch.error), customer.name)
         if error := await stored:
-            self._conversations.add(pair, -len(admitted), now)
+            self._conversations.add(pair, -len(admitted), now_ms)
             raise _Later(error)
         metrics.ACCEPTED.labels(customer.name, "answer").inc(len(admitted))
         return [message.id for message in admitted]

@@ -7,16 +7,18 @@ import msgspec
 
 from gateway.ingress.http.account_bodies import Balance, Price
 from gateway.ingress.http.bodies import Accepted, AcceptedBatch, Cancelled, Submit, SubmitBatch
+from gateway.ingress.http.opt_out_bodies import MAX_NUMBERS, NewOptOuts, OptedOut, OptOutPage, OptOutsAdded
 from gateway.ingress.http.problems import ProblemBody
 from gateway.model.outcomes import STATUSES
 from gateway.tracking.search import MAX_PAGE, MessageView, Page
 
 _TYPES = (Submit, SubmitBatch, Accepted, AcceptedBatch, Cancelled, MessageView, Page, Balance, Price, ProblemBody)
+_OPT_OUT_TYPES = (NewOptOuts, OptedOut, OptOutPage, OptOutsAdded)
 _PROBLEMS = {
     400: "The request is not HTTP/1.1, or its body is not JSON",
     401: "The name or password is wrong",
     402: "There is too little credit; nothing was stored",
-    404: "The customer has no such message",
+    404: "The customer has no such message or number",
     408: "The request came too slowly",
     409: "The message has left, or has ended",
     413: "The body is too large",
@@ -58,7 +60,7 @@ def document() -> Json:
         "info": {"title": "Heliograph", "version": version("heliograph")},
         "security": [{"customer": []}],
         "components": {
-            "schemas": msgspec.json.schema_components(_TYPES, ref_template=_REFERENCE)[1],
+            "schemas": msgspec.json.schema_components(_TYPES + _OPT_OUT_TYPES, ref_template=_REFERENCE)[1],
             "securitySchemes": {"customer": {"type": "http", "scheme": "basic"}},
         },
         "paths": {
@@ -67,6 +69,7 @@ def document() -> Json:
             "/v1/messages/{id}": {"get": look_up, "delete": cancel},
             "/v1/balance": {"get": _operation("The balance, and today's use", 200, Balance, 422, [])},
             "/v1/price": {"get": _operation("What a message would cost", 200, Price, 422, question)},
+            **_opt_out_paths(),
             "/healthz": {"get": _public("Liveness", "application/json", _HEALTHY)},
             "/readyz": {"get": _public("Readiness", "application/json", _HEALTHY)},
             "/metrics": {
@@ -74,6 +77,28 @@ def document() -> Json:
             },
             "/openapi.json": {"get": _public("This document", "application/json", {"type": "object"})},
         },
+    }
+
+
+def _opt_out_paths() -> Json:
+    paging = [_parameter("cursor"), _parameter("limit", type="integer", minimum=1, maximum=MAX_NUMBERS)]
+    paging = [one | {"allowEmptyValue": True} for one in paging]
+    as_csv = {"text/csv": {"schema": {"type": "string"}}}
+    add = _operation("Put numbers on the opt-out list", 200, OptOutsAdded, 422, [])
+    as_json = _content(NewOptOuts, example={"numbers": ["+44 7700 900999"]})["content"]
+    add["requestBody"] = {"required": True, "content": as_json | as_csv}
+    export = _operation("The opt-out list as CSV", 200, OptOutPage, 422, [])
+    export["responses"]["200"]["content"] = as_csv
+    of_a_number = {
+        method: _operation(summary, 200, OptedOut, 404, [_parameter("number", "path")])
+        for method, summary in (("get", "Whether a number has opted out"), ("delete", "Take a number off the list"))
+    }
+    for operation in of_a_number.values():
+        operation["responses"] |= _problems(422)
+    return {
+        "/v1/opt-outs": {"get": _operation("Read the opt-out list", 200, OptOutPage, 422, paging), "post": add},
+        "/v1/opt-outs.csv": {"get": export},
+        "/v1/opt-outs/{number}": of_a_number,
     }
 
 

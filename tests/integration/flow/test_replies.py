@@ -1,13 +1,15 @@
 """Services answer replies, and STOP ends a customer's messages to a handset."""
 
 import asyncio
+import json
+import secrets
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from gateway.runtime.clock import iso_time, wall_ms
 from gateway.simulator.esme import text_messages
-from gateway.simulator.habits import Habits
+from gateway.simulator.habits import Habits, Reaction
 from gateway.smpp.codec import ShortMessage
 from gateway.smpp.constants import Status
 from tests.integration.platform import until
@@ -71,10 +73,12 @@ async def test_an_exchange_with_another_automatic_answerer_ends(scene):
 
 async def test_stop_is_delivered_and_confirmed_and_ends_what_waits_but_not_passwords_and_start_undoes_it(scene):
     keys = {"opt_out": True, "opt_out_confirmation": "Stopped", "opt_out_exempt": ["priority"]}
-    smsc = await scene.start(customer=keys, rate=4)
+    smsc = await scene.start(customer=keys)
+    smsc.script = lambda submit: (
+        Reaction(status=Status.THROTTLED) if submit.message.data in (b"queued", b"later") else None
+    )
     bind = await scene.bind()
-    await scene.send_many(["before"] * 8, to=OTHER)
-    queued, scheduled = await scene.send("queued"), await scene.send("later", send_at=iso_time(wall_ms() + 3000))
+    queued, scheduled = await scene.send("queued"), await scene.send("later", send_at=iso_time(wall_ms() + 1500))
     smsc.deliver(*text_messages(HANDSET, scene.number, "Stop, please."))
     assert await until(lambda: replies(bind), 20) == ["Stop, please."]
     for ended in await asyncio.gather(scene.status(queued), scene.status(scheduled)):
@@ -90,4 +94,29 @@ async def test_stop_is_delivered_and_confirmed_and_ends_what_waits_but_not_passw
     smsc.deliver(*text_messages(HANDSET, scene.number, "start"))
     await until(is_taken, 20)
     await until(lambda: "again" in texts(smsc), 20)
-    assert [text for text in texts(smsc) if text != "before"] == ["Stopped", "code 1234", "again"]
+    assert sorted(texts(smsc)) == ["Stopped", "again", "code 1234"]
+
+
+async def test_lists_are_changed_by_command_and_at_any_node_and_the_operators_holds_for_everyone(scene, tmp_path):
+    barred, file = f"447400{secrets.randbelow(10**6):06}", tmp_path / "stop.csv"
+    file.write_text("Name;Mobile\nAnn;07700 900123\n")
+    await scene.start(customer={"opt_out": True, "country": "GB"})
+    imported, _ = await asyncio.gather(
+        scene.cli("opt-outs", "import", file, "--customer", scene.name),
+        scene.cli("opt-outs", "add", f"+{barred}", "--all-customers"),
+    )
+    assert f"Added 1 to the list of {scene.name}" in imported.stdout
+    assert (await scene.http("POST", "/v1/opt-outs", json={"numbers": [OTHER, HANDSET]})).body["added"] == 1
+    refused = [(await scene.post(to=f"+{to}")).body["detail"] for to in (HANDSET, OTHER, barred)]
+    assert [why.partition(" ")[2] for why in refused] == [*["has opted out"] * 2, "is on the operator's opt-out list"]
+    assert (await scene.http("DELETE", f"/v1/opt-outs/{OTHER}", node=2)).status == 200
+    await scene.send(to=OTHER, node=2)
+
+    shown = json.loads((await scene.cli("opt-outs", "show", barred, "--json")).stdout)
+    assert [(one["customer"], one["origin"]) for one in shown] == [(None, "operator")]
+    exported, _ = await asyncio.gather(
+        scene.cli("opt-outs", "export", "--customer", scene.name),
+        scene.cli("opt-outs", "remove", barred, "--all-customers"),
+    )
+    assert exported.stdout == (await scene.http("GET", "/v1/opt-outs.csv", node=2)).body
+    assert [line.partition(",")[0] for line in exported.stdout.splitlines()] == ["number", f"+{HANDSET}"]

@@ -13,6 +13,7 @@ from gateway.ingress.http.accounts import AccountApi
 from gateway.ingress.http.gatherer import Gatherer
 from gateway.ingress.http.native import NativeApi
 from gateway.ingress.http.operators import OperatorRoutes
+from gateway.ingress.http.opt_outs import OptOutApi
 from gateway.ingress.http.server import HttpServer
 from gateway.ingress.intake import Intake
 from gateway.ingress.logins import Logins
@@ -29,6 +30,7 @@ from gateway.runtime.settings import Settings
 from gateway.scheduling.stops import Stops
 from gateway.simulator.esme import Esme
 from tests.unit.builders import HANDSET, config, customer, provider, route
+from tests.unit.replies.lists import MemoryLists
 
 GOOD = {"from": "Clinic", "to": HANDSET, "text": "hello"}
 _hashed = functools.cache(hash_password)
@@ -125,8 +127,9 @@ class Servers:
         # No receivers: these tests bind as transmitters.
         self.smpp = SmppServer(self.intake, logins, self.lookups, self.cancellations, self.agent, None)
         native = NativeApi(self.intake, Gatherer(self.intake), logins, self.lookups, self.cancellations)
+        opt_outs = OptOutApi(self.intake, logins, MemoryLists(self.live, self.agent))
         self.http = HttpServer(
-            [native, AccountApi(self.intake, logins), OperatorRoutes(lambda: (self.broken, self.unready))]
+            [native, AccountApi(self.intake, logins), opt_outs, OperatorRoutes(lambda: (self.broken, self.unready))]
         )
         self._listeners, self._clients = {}, []
         self.configure()

@@ -14,8 +14,9 @@ from tests.unit.builders import HANDSET, NOW_MS
 from tests.unit.ingress.contract import check_answer, validate
 from tests.unit.ingress.servers import GOOD, request
 
-STORED_ID = "1" * 32
+STORED_ID, LISTED = "1" * 32, "447700900999"
 BODIES = {"/v1/messages": GOOD, "/v1/messages/batch": {"messages": [GOOD, GOOD]}}
+BODIES["/v1/opt-outs"] = {"numbers": [LISTED]}
 
 
 @pytest.fixture
@@ -31,17 +32,18 @@ async def test_the_documented_answers_are_exactly_the_real_ones(servers, documen
         check_answer(document, method, path, *answer)
         seen.add((method, path, str(answer.status)))
 
-    async def try_all(id_=STORED_ID, query="", body=None, **options):
+    async def try_all(id_=STORED_ID, query="", body=None, number=LISTED, **options):
         for method, path in operations:
             sent = body or (BODIES[path] if method == "POST" else b"")
-            record(method, path, await servers.ask(request(method, path.format(id=id_) + query, sent, **options)))
+            url = path.format(id=id_, number=number) + query
+            record(method, path, await servers.ask(request(method, url, sent, **options)))
 
     row = {"id": STORED_ID, "customer": "clinic", "source": "Clinic", "destination": HANDSET, "accepted_at": NOW_MS}
     with servers.database.transaction(write=True) as connection:
         connection.execute(schema.messages.insert().values(**row, segments=1, inbound=False))
     await try_all()
     servers.intake.balances.follow({}.get)
-    servers.configure(prepaid=True, prices={"44": "0.07"})
+    servers.configure(opt_out=True, prepaid=True, prices={"44": "0.07"})
     await try_all(query=f"?to={HANDSET}")
     servers.configure()
     await try_all()
@@ -49,7 +51,8 @@ async def test_the_documented_answers_are_exactly_the_real_ones(servers, documen
         with monkeypatch.context() as patch:
             patch.setattr(servers.cancellations, "cancel", AsyncMock(return_value=result))
             record("DELETE", "/v1/messages/{id}", await servers.ask(request("DELETE", f"/v1/messages/{STORED_ID}")))
-    await try_all(id_="0" * 32, query="?limit=0", body={"unknown": 1})
+    await try_all(id_="0" * 32, query="?limit=0", body={"unknown": 1}, number="none")
+    servers.configure(opt_out=True)
     await try_all(body=b"{not json")
     await try_all(body=bytes(dialect.MAX_BODY_BYTES + 1))
     await try_all(login=None)

@@ -56,7 +56,20 @@ class Gateway:
         self.live, self.placement = LiveConfig(table(*entries)), Placement(TOPICS, None)
         self.responses, self.calls, self.sent, self.steps = [response()], [], [], []
         self.conditions, self.store_error = {}, ""
+        self.topics, self.counts = TOPICS, []
         self.answerer = Answerer(self)
+
+    async def restart(self):
+        """A new process takes over, which knows only what was stored."""
+        self.answerer = Answerer(self)
+        following = asyncio.create_task(self.answerer.follow_counts(self))
+        await asyncio.sleep(0)
+        following.cancel()
+
+    def open(self, feed):
+        feed.records.extend((at, value, None) for at, value in enumerate([b"junk", *self.counts]))
+        feed.wake()
+        return feed
 
     def known(self):
         return Known(
@@ -68,7 +81,9 @@ class Gateway:
         )
 
     def store(self, records, done, _customer):
-        assert {topic for topic, *_ in records} == {TOPICS.keyed_messages}
+        *records, (topic, _, counted, _) = records
+        assert ({topic for topic, *_ in records}, topic) == ({TOPICS.keyed_messages}, TOPICS.answer_counts)
+        self.counts += [] if self.store_error else [counted]
         self.sent += [] if self.store_error else [decode_message(value) for _, _, value, _ in records]
         asyncio.get_running_loop().call_soon(done, SimpleNamespace(error=self.store_error))
 

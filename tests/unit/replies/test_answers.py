@@ -2,8 +2,10 @@
 
 import pytest
 
+from gateway.audit.checks.replies import check_answers
 from gateway.delivery.calls import Result
-from gateway.ingress.answers.conversations import PAUSE_S, Conversations
+from gateway.ingress.answers.conversations import Conversations
+from gateway.model.answer_counts import PAUSE_MS, AnswerCount, decode_answer_count
 from gateway.queues.effects import Effects
 from gateway.text import alphabets
 from tests.unit.builders import HANDSET, provider, route
@@ -180,9 +182,30 @@ async def test_an_exchange_with_another_automatic_answerer_ends_though_each_answ
     assert gateway.steps[-1][0] == "answered"
 
 
+async def test_an_exchange_ends_though_its_node_crashes_after_every_answer_and_the_audit_names_it():
+    gateway = Gateway(clinic({"text": "Unknown keyword"}, max_answers=3))
+    for number in range(6):
+        await gateway.receive(reply("I am away", f"r{number}"))
+        await gateway.restart()
+    assert len(gateway.sent) == 3
+    counts = [decode_answer_count(value) for value in gateway.counts]
+    moments = (counts[:2], counts[2].at), (counts, counts[2].at), (counts, counts[2].at + PAUSE_MS)
+    found = [[one.action[:16] for one in check_answers(gateway.live.config, *moment)] for moment in moments]
+    assert found == [[], ["See the reply r2"], []]
+
+
 def test_a_slow_exchange_is_counted_too_and_a_pause_starts_the_count_again():
     conversations = Conversations()
     for step in range(30):
-        conversations.add("pair", 1, step * (PAUSE_S - 1))
-    last = 29 * (PAUSE_S - 1)
-    assert [conversations.answered("pair", last + wait) for wait in (1, PAUSE_S)] == [30, 0]
+        conversations.add(7, 1, step * (PAUSE_MS - 1))
+    last = 29 * (PAUSE_MS - 1)
+    assert [conversations.answered(7, last + wait) for wait in (1, PAUSE_MS)] == [30, 0]
+
+
+def test_a_count_that_comes_back_late_lowers_nothing_and_one_after_a_pause_does():
+    conversations, counts = Conversations(), []
+    conversations.add(7, 5, PAUSE_MS)
+    for count, at in ((2, PAUSE_MS - 1), (9, 0), (1, 2 * PAUSE_MS)):
+        conversations.hear(AnswerCount(customer="clinic", pair=7, count=count, at=at, reply_id="r"))
+        counts.append(conversations.answered(7, max(at, PAUSE_MS)))
+    assert counts == [5, 5, 1]
