@@ -22,6 +22,7 @@ STAGES = (
     ({}, ("smpp", "receipts", "http", "batches", "parts", "cpu", "latency", "limits", "priority", "backlog")),
     ({}, ("overload",)),
     ({}, ("credit",)),
+    ({}, ("opt_outs",)),
     ({"nodes": 3}, ("scale",)),
     ({"nodes": 3, "callback_networks": "127.0.0.0/8"}, ("size",)),
     ({"airflow": True}, ("idle",)),

@@ -11,6 +11,7 @@ from statistics import median
 
 from benchmarks.credit import measure_credit
 from benchmarks.invoices import measure_invoices
+from benchmarks.opt_outs import measure_opt_outs
 from benchmarks.overload import measure_overload
 from benchmarks.rivals import NAME, PASSWORD, generator_alone, through_kannel
 from benchmarks.size import Size
@@ -170,6 +171,9 @@ class Bench:
 
     async def credit(self):
         await measure_credit(self.ours, self.count, self.runs)
+
+    async def opt_outs(self):
+        await measure_opt_outs(self.ours.platform, 10 * self.count)
 
     async def invoices(self):
         with tempfile.TemporaryDirectory(prefix="heliograph-bench-") as folder:

@@ -26,9 +26,10 @@ _NUMBER_HEADINGS = (
 )
 _COUNTRY_HEADING = r"(country|calling|dial(ling|ing)?) (code|prefix)|country|iso"
 _SINCE_HEADING = r"since|(opted|opt) out( at| on| date)?|date"
-_DATE = re.compile(r"([0-9]{4}([-./])[0-9]{1,2}\2[0-9]{1,2}|[0-9]{1,2}([-./])[0-9]{1,2}\3[0-9]{4})([ T].*)?")
+_DATE = re.compile(r"\b(\d{4}([-./])\d\d?\2\d\d?|\d\d?([-./])\d\d?\3\d{4})([ T]\d\d?:\d\d.*|(?![-./\d]))")
+_TOTAL = re.compile(r"(grand |sub ?)?totals?:?|sum", re.IGNORECASE)
 # What a spreadsheet makes of a number that it takes for a figure.
-_ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?[eE]\+?[0-9]{1,2}")
+_WITH_EXPONENT = re.compile(r"([0-9])(?:[.,]([0-9]+))?[eE]\+?([0-9]{1,2})")
 _FIGURE = re.compile(r"(\+?[0-9]{7,})[.,]0{1,2}|([0-9]{1,3}(?:,[0-9]{3}){2,})(?:\.00?)?")
 _NATIONAL_DIGITS = 10  # bare digits that are no longer are more often a national number than a whole one
 
@@ -73,9 +74,11 @@ def read_number(typed: str, country: str | None) -> str:
     if len(typed) > MAX_TYPED:
         raise BadNumber(f"it is longer than {MAX_TYPED} characters")
     if not typed.isdecimal():
-        if _ROUNDED.fullmatch(typed):
-            raise BadNumber("a spreadsheet has rounded it; format the column as text, and export the list again")
-        if figure := _FIGURE.fullmatch(typed):
+        if figure := _WITH_EXPONENT.fullmatch(typed):
+            typed = figure[1] + (figure[2] or "")
+            if len(typed) != int(figure[3]) + 1:
+                raise BadNumber("a spreadsheet has rounded it; format the column as text, and export the list again")
+        elif figure := _FIGURE.fullmatch(typed):
             typed = figure[1] or figure[2].replace(",", "")
     is_bare = typed.isascii() and typed.isdecimal() and not typed.startswith("00")
     if country and is_bare and (found := from_national(typed, country, surely_national=False)):
@@ -109,7 +112,7 @@ def read_numbers(sheets: Sequence[Sheet], reading: Reading) -> NumberFile:
     for row in layout.sheet.rows():
         if row.line <= header.line or not any(row.cells):
             continue
-        if _is_note(cell := row.cell(column)):
+        if _is_note(cell := row.cell(column)) or (column and _TOTAL.fullmatch(row.cells[0])):
             found.passed_over.append(row.line)
             continue
         try:
@@ -147,15 +150,17 @@ def _country_in(cell: str) -> str | None:
 
 def _is_note(cell: str) -> bool:
     """Such as a repeated heading or "Total: 12". A cell of a few digits alone is a wrong number, and no note."""
-    return not cell.isdecimal() and (
-        not (digits := sum(map(str.isdecimal, cell))) or (digits < 7 and sum(map(str.isalpha, cell)) > 2)
-    )
+    if cell.lstrip("+").isdecimal():
+        return False
+    digits = sum(map(str.isdecimal, _DATE.sub("", cell[:200])))
+    return not digits or (digits < 7 and sum(map(str.isalpha, cell[:200])) > 2)
 
 
 def _resembles_a_number(cell: str) -> bool:
     if len(cell) > MAX_TYPED or _DATE.fullmatch(cell):
         return False
-    return bool(_ROUNDED.fullmatch(cell)) or (sum(map(str.isdecimal, cell)) >= 7 and sum(map(str.isalpha, cell)) <= 2)
+    digits, letters = sum(map(str.isdecimal, cell)), sum(map(str.isalpha, cell))
+    return (digits >= 7 and letters <= 2) or bool(_WITH_EXPONENT.fullmatch(cell))
 
 
 def _choose_layout(sheets: Sequence[Sheet], reading: Reading) -> _Layout:

@@ -22,6 +22,8 @@ def read(text, **options):
         (f'name\tMSISDN\nAnn\t\'{A}\nname\tMSISDN\nBo\t="+{B}"\nTotal\t2 rows\n', {}),
         (f"{A}\nphone\n{B}\n", {}),
         (f'number\n{A}.0\n"33,612,345,678"\n', {}),
+        (f"# Exported: 2026-01-05\n4.47700900123E+11\n{B}\n", {}),
+        (f"Name,Mobile\nAnn,{A}\nBo,{B}\nTotal,481313245801\n", {}),
         (f"2026-01-05,{A},Ann\n2026-01-06,{B},Bo\n", {}),
         (f"Teléfono\n07700 900123\n{B}\n", {"country": "GB"}),
         ("country code,phone\n44,7700900123\n+33,0612345678\n", {"country": "US"}),
