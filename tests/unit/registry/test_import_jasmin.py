@@ -88,6 +88,7 @@ def test_the_highest_order_that_fits_takes_a_message():
     [
         lambda line: f"  {line}\t\r",
         lambda line: f"jcli : {line}" if " -" in line else f"\x1b[1m> {line}",
+        lambda line: f"{line}xy\x1b[1D\x1b[1P\x1b[1D\x1b[1P\r\r\r",
         lambda line: f"  echo '{line}'   # a comment\n  sleep 0.5",
         lambda line: f'send "{line}\\r"',
         lambda line: line.replace(" -a", " --add").replace("type ", "TYPE ") if line != "ok" else "OK\n\n# next",
@@ -208,6 +209,10 @@ def test_a_placeholder_is_never_taken_for_a_value():
 def test_a_route_whose_filter_cannot_be_kept_is_left_out_and_marked(condition):
     found = Imported(user("a") + connector("x") + route(5, condition, "smppc(x)"))
     assert (found.config.routes, set(found.marked)) == ({}, {"mtrouter -a"})
+
+
+def test_a_line_that_was_edited_with_the_cursor_keys_is_marked():
+    assert Imported(connector("x", "port 275\x1b[1D7")).marked == ["this line"]
 
 
 def test_python_and_stored_profiles_are_named_and_not_opened():

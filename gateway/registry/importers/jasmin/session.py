@@ -3,6 +3,7 @@
 import re
 from copy import deepcopy
 from decimal import Decimal
+from functools import reduce
 from typing import NamedTuple
 
 from gateway.registry.importers.jasmin.listings import read_row, table_kind
@@ -12,6 +13,8 @@ from gateway.registry.importers.notes import Notes, Origin
 MAX_LINE = 20_000  # characters
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1bc|[\x00-\x08\x0b-\x1f]")
+_BACKSPACE = re.compile(r"\x1b\[1?D\x1b\[1?P|\x08 \x08")
+_CURSOR_MOVE = re.compile(r"\x1b\[[0-9]*[CDP]")
 _PROMPT = re.compile(r"(?:(?:jcli ?:|>)\s*)+", re.IGNORECASE)
 # A shell script echoes its commands into telnet, and an expect script sends them.
 _WRAPPED = re.compile(r"""(?:echo|send)(?: -[en-]+)? (["'])(.*?)(?:\\[rn])*\1;?(?:\s+#.*)?""")
@@ -24,7 +27,8 @@ _WITHOUT_EFFECT = re.compile(r"(persist|quit|exit|help|sleep)\b.*|```.*", re.IGN
 _REFUSAL = re.compile(r"(Error|Unknown|You must|Failed|Invalid|Incorrect)\b")
 _ANSWER = re.compile(
     r"(Adding a new|Updating|Successfully|Welcome to Jasmin|Type help|Session ref|Authentication required"
-    r"|Username|Password|Trying|Connected to|Escape character|Connection closed|Route order forced)\b"
+    r"|Username|Password|Trying|Connected to|Escape character|Connection closed|Route order forced"
+    r"|Script started|Script done)\b"
     r"|\w+ configuration persisted|.*\barguments:$|\w+(, \w+)+$|connector$|Password:|Username:"
 )
 _TOTAL = re.compile(r"Total [\w ]+: [0-9]+")
@@ -51,10 +55,19 @@ def read_session(text: str, file: str, notes: Notes) -> Setup:
         origin = Origin(file=file, line=number, key="this line")
         if len(line) > MAX_LINE:
             notes.add(origin, f"it is longer than {MAX_LINE:,} characters, and is not read", matters=True)
-        elif line := _TERMINAL_CODES.sub("", line).strip():
+            continue
+        if _CURSOR_MOVE.search(_BACKSPACE.sub("", line)):
+            notes.add(origin, "it was edited with the cursor keys, and may be misread; type it out", matters=True)
+        if line := _as_shown(line).strip():
             session.read(line, origin)
     session.end()
     return session.setup
+
+
+def _as_shown(line: str) -> str:
+    """A recording keeps what was typed and then deleted."""
+    first, *others = (_TERMINAL_CODES.sub("", piece) for piece in _BACKSPACE.split(line))
+    return reduce(lambda shown, piece: shown[:-1] + piece, others, first)
 
 
 class _Session:
