@@ -81,8 +81,9 @@ class Site:
     def seen(self, number):
         """All that came of one case. Neither gateway promises an order among recipients."""
         submits, calls = (sorted(found[number], key=repr) for found in (self._submits, self._calls))
-        # Kannel also reports a request that it has refused. We store nothing of one.
-        calls = [call for call in calls if call[2].get("text") != "NACK/no SMSC"]
+        if self.answers.get(number) == (403, "Not routable. Do not try again."):
+            # Kannel also reports that to the dlr-url. We store nothing of a request that is refused.
+            calls = [call for call in calls if call[2]["type"] != "16"]
         if len(submits) > len({submit["destination"] for submit in submits}):
             # Kannel's report that a text in parts was taken may lack the provider's id, which ours has.
             calls = [(*call[:2], call[2] | {"id": ""}) if call[2].get("type") == "8" else call for call in calls]

@@ -92,6 +92,7 @@ def test_a_receive_port_is_a_second_provider_of_the_same_account(imported):
         lambda text: "\ufeff# é\n" + text.rstrip(),
         lambda text: text.replace(" = ", "=").replace("\n", " \t\n  "),
         lambda text: text.replace("\n\n", "\n"),
+        lambda text: text.replace(" ", "\xa0"),
         lambda text: text.replace("port", "\n# a remark\n\nPort"),
         lambda text: text.replace("host = ", "host = old.example\nhost = \\\n"),
         lambda text: text.replace("2775", '"2775"').replace("smsc.example", "smsc.example  # the new one"),
@@ -200,6 +201,10 @@ def test_what_is_left_is_listed_with_its_line_and_no_secret(imported, tmp_path):
         assert setting in found.report
     assert not any(secret in found.report for secret in ("hunter2", "pa55word"))
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_misspelt_group_is_marked(imported):
+    assert imported(user().replace("sendsms-user", "sendsms_user")).marked == ["username", "password"]
 
 
 def test_includes_are_found_beside_the_file_and_a_loop_or_a_gap_is_noted(imported, tmp_path):

@@ -12,6 +12,7 @@ _WAP = "WAP is not offered; keep a Kannel for it if it is used"
 _TEXT = "texts are sent as they come; have the application do this"
 _RETRIES = "the gateway retries by its own rules; nothing to do"
 _NO_LIST = "a list is not fetched; put its numbers in allowed_prefixes, denied_prefixes or an opt-out list"
+_READ_KINDS = ("core", "smsbox", "smsc", "sendsms-user", "sms-service", "smpp-tlv", "opensmppbox", "smppbox")
 
 # (kinds of group, keys, what to do, whether it changes who may send or where messages go). The first that fits counts.
 _ADVICE = (
@@ -92,4 +93,6 @@ def _advice(kind: str, key: str) -> tuple[str, bool]:
     for kinds, keys, advice, matters in _ADVICE:
         if any(fnmatchcase(kind, k) for k in kinds.split()) and any(fnmatchcase(key, k) for k in keys.split()):
             return advice, matters
+    if kind not in _READ_KINDS:
+        return "its group is of a kind that is not known; mend that line if it is misspelt", True
     return "it has no counterpart here; see whether anything relies on it", is_restriction(key)

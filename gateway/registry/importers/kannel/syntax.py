@@ -17,7 +17,7 @@ MAX_FILES: Final = 10_000
 MAX_DEPTH: Final = 32
 MAX_KEYS: Final = 200_000
 
-_BLANKS = " \t\n\r\v\f"
+_BLANKS = " \t\n\r\v\f\xa0"  # the last comes with lines that are copied from a web page
 _KEY = re.compile(r"[A-Za-z][\w-]{0,59}", re.ASCII)
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[0-7]{0,20}|[1-9][0-9]{0,18})")
 _COMMENT = re.compile(r"[ \t]#")
