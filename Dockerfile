@@ -1,9 +1,9 @@
 # One image for every Heliograph service: broker, node, Spark and Airflow.
 FROM python:3.11-slim-bookworm
 
-# curl is for the health checks, procps for Spark's scripts.
+# curl is for the health checks, procps for Spark's scripts, and PostgreSQL's client for backups.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends curl openjdk-17-jre-headless procps \
+    && apt-get install --yes --no-install-recommends curl openjdk-17-jre-headless postgresql-client procps \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 heliograph \
     && install --directory --owner heliograph /data /shared

@@ -73,6 +73,7 @@ x-airflow-settings: &airflow-settings
   HELIOGRAPH_NOTIFIER: ${HELIOGRAPH_NOTIFIER:-}
   AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: &airflow-database postgresql+psycopg://heliograph:${POSTGRES_PASSWORD}@postgres:5432/airflow
   AIRFLOW__DATABASE__SQL_ALCHEMY_CONN_ASYNC: *airflow-database
+  HELIOGRAPH_AIRFLOW_DATABASE_URL: *airflow-database
   AIRFLOW__CORE__EXECUTION_API_SERVER_URL: http://airflow-api-server:8080/execution/
   AIRFLOW__API__HOST: 0.0.0.0
   AIRFLOW__API__PORT: "8080"

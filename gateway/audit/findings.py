@@ -14,6 +14,7 @@ Verdict = Literal["passed", "warning", "critical", "skipped"]
 
 SEVERITIES: Final[tuple[Severity, ...]] = get_args(Severity)
 CHECKS: Final[tuple[CheckName, ...]] = get_args(CheckName)
+NOT_MADE: Final = "(not made)"  # the subject of the finding that a check could not be made
 
 
 class Finding(Struct, frozen=True):

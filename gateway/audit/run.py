@@ -14,7 +14,7 @@ from gateway.audit.checks import brokers, callbacks, canary, capacity, cluster, 
 from gateway.audit.checks.erasures import check_erasures
 from gateway.audit.drift import topic_drift
 from gateway.audit.facts import Brokers, CanaryResult, Cluster, Position, Scrape
-from gateway.audit.findings import Audit, CheckName, Counters, Figures, Finding, gravest_first, verdicts
+from gateway.audit.findings import NOT_MADE, Audit, CheckName, Counters, Figures, Finding, gravest_first, verdicts
 from gateway.audit.listening import Listener
 from gateway.audit.replies import end_of, recent_answer_counts
 from gateway.audit.results import check_restores, recent_results
@@ -97,7 +97,7 @@ class _AuditRun:
                 self._note([Finding("critical", "kafka", f"Kafka is down or failing: {reason}", _FIX_KAFKA)])
             else:
                 summary = f"The {checks[0]} check could not be made: {reason}"
-                self._note([Finding("warning", checks[0], summary, "Check the brokers, then audit again.")])
+                self._note([Finding("warning", checks[0], summary, "Check the brokers, then audit again.", NOT_MADE)])
 
     def load_previous_counters(self) -> None:
         with self.checking("database"):

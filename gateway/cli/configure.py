@@ -1,15 +1,25 @@
 """Commands that change or explain the configuration."""
 
 import os
+import sys
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gateway.cli.common import print_table, printable, running_settings
 from gateway.model.errors import OperatorError
+
+if TYPE_CHECKING:
+    from gateway.operations.configure import Applied, Confirm
+    from gateway.registry.changes import Change
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the difference, and change nothing.")]
+Note = Annotated[str, typer.Option(help="Why, for `config history`.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask if traffic would be left with no route.")]
 
 _SIGNS = {"create": "+", "update": "~", "remove": "-"}
 
@@ -21,19 +31,44 @@ def register(app: typer.Typer) -> None:
 
 def apply(
     file: Annotated[Path, typer.Argument(help="YAML with customers, providers and routes.")],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the difference, and change nothing.")] = False,
+    dry_run: DryRun = False,
     prune: Annotated[bool, typer.Option("--prune", help="Remove what the file does not name.")] = False,
+    note: Note = "",
+    yes: Yes = False,
 ) -> None:
     """Create or update all that a file describes, or nothing."""
     from gateway.operations import configure
     from gateway.registry.document import read_document
     from gateway.registry.warnings import warnings_for
 
-    document = read_document(file, os.environ)
-    applied = configure.apply(running_settings(), document, prune=prune, dry_run=dry_run)
-    for change in applied.changes:
-        details = f" ({'; '.join(change.details)})" if change.details else ""
-        typer.echo(f"{_SIGNS[change.action]} {change.action} {change.section[:-1]} {change.name}{details}")
+    document, confirm = read_document(file, os.environ), asking(not (yes or dry_run))
+    applied = configure.apply(running_settings(), document, prune=prune, dry_run=dry_run, note=note, confirm=confirm)
+    print_applied(applied, dry_run)
+    for warning in warnings_for(document, applied.changes):
+        typer.echo(f"Warning: {warning}", err=True)
+
+
+def asking(may_ask: bool) -> "Confirm":
+    """Prints the warnings about a change, and at a terminal asks whether to go on. A script goes on."""
+
+    def confirm(warnings: list[str]) -> None:
+        for warning in warnings:
+            typer.echo(f"Warning: {printable(warning)}", err=True)
+        if may_ask and sys.stdin.isatty() and sys.stderr.isatty() and not typer.confirm("Go on?", err=True):
+            raise OperatorError("Nothing was changed.")
+
+    return confirm
+
+
+def print_changes(changes: Iterable["Change"], indent: str = "") -> None:
+    if lines := [f"{indent}{_SIGNS[change.action]} {printable(change)}" for change in changes]:
+        typer.echo("\n".join(lines))
+
+
+def print_applied(applied: "Applied", dry_run: bool) -> None:
+    print_changes(applied.changes)
+    for note in applied.notes:
+        typer.echo(note)
     if not applied.changes:
         typer.echo("No changes.")
     elif dry_run:
@@ -41,8 +76,6 @@ def apply(
     else:
         behind = f" It has not reached {', '.join(applied.behind)} yet." if applied.behind else ""
         typer.echo(f"Applied as version {applied.version}.{behind}")
-    for warning in warnings_for(document, applied.changes):
-        typer.echo(f"Warning: {warning}", err=True)
     if applied.switched_format:
         typer.echo("The cluster has switched to configuration format 2. Earlier releases can no longer run on it.")
 

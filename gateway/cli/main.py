@@ -10,8 +10,10 @@ import typer
 
 from gateway.cli import (
     audit,
+    backups,
     callbacks,
     cluster,
+    config_history,
     configure,
     credit,
     erase,
@@ -26,14 +28,18 @@ from gateway.cli import (
     trace,
     trials,
 )
+from gateway.model.authors import Author
 from gateway.model.errors import OperatorError
+from gateway.runtime.authors import acting_as, local_user
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for module in (
     platform,
     cluster,
     audit,
+    backups,
     configure,
+    config_history,
     credit,
     imports,
     callbacks,
@@ -74,11 +80,20 @@ def _home_first(arguments: list[str]) -> list[str]:
     return arguments
 
 
+def _command(arguments: list[str]) -> str:
+    """As in `heliograph prices import`, given arguments that have --home first."""
+    words = arguments[2:] if arguments[:1] == ["--home"] else [w for w in arguments if not w.startswith("--home=")]
+    is_group = any(words[:1] == [group.name] for group in app.registered_groups)
+    return " ".join(["heliograph", *words[: 1 + is_group]])
+
+
 def main() -> None:
     from confluent_kafka import KafkaException
 
+    arguments = _home_first(sys.argv[1:])
     try:
-        app(_home_first(sys.argv[1:]), prog_name="heliograph")
+        with acting_as(Author(local_user(), _command(arguments))):
+            app(arguments, prog_name="heliograph")
     except OperatorError as error:
         sys.exit(str(error))
     except KafkaException as error:

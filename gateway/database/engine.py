@@ -19,7 +19,7 @@ from gateway.runtime.clock import monotonic
 
 # The newest migration of each series. Knowing them here spares each command the import of Alembic.
 REVISION = "2"
-ADDITION = "2"
+ADDITION = "3"
 MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x48454C494F
 
@@ -28,7 +28,7 @@ class DatabaseDown(OperatorError):
     """The database could not be reached, or refused a statement. Trying again later may succeed."""
 
 
-def parse_url(url: str) -> sa.URL:
+def parse_url(url: str, setting: str = "HELIOGRAPH_DATABASE_URL") -> sa.URL:
     try:
         parsed = sa.make_url(url)
     except (ArgumentError, ValueError):
@@ -37,7 +37,7 @@ def parse_url(url: str) -> sa.URL:
         return parsed.set(drivername="postgresql+psycopg")
     if parsed and parsed.get_backend_name() == "sqlite" and parsed.database:
         return parsed
-    raise OperatorError("HELIOGRAPH_DATABASE_URL must be postgresql://user:password@host/name or sqlite:///path.")
+    raise OperatorError(f"{setting} must be postgresql://user:password@host/name or sqlite:///path.")
 
 
 class Database:

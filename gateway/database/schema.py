@@ -25,6 +25,32 @@ registry_state = sa.Table(
     sa.Column("layout", sa.JSON, nullable=False),
 )
 
+# Each stored version of the configuration, and who made it.
+config_versions = sa.Table(
+    "config_versions",
+    metadata,
+    sa.Column("version", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("follows", sa.BigInteger, nullable=False),  # the version that this database had before
+    sa.Column("at", sa.BigInteger, nullable=False),
+    sa.Column("author", sa.Text, nullable=False),
+    sa.Column("way", sa.Text, nullable=False),
+    sa.Column("note", sa.Text, nullable=False),
+)
+
+# What a version did to each entry or price list that it touched: see `gateway.registry.history`.
+config_changes = sa.Table(
+    "config_changes",
+    metadata,
+    sa.Column("version", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("section", Key, primary_key=True),
+    sa.Column("name", Key, primary_key=True),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("details", sa.JSON(none_as_null=True)),
+    sa.Column("undo", sa.JSON(none_as_null=True)),
+    sa.Index("config_changes_by_name", "name"),
+    sqlite_with_rowid=False,
+)
+
 # What was accepted, and what became of it, come from different topics and so from different trackers.
 # With a table for each, two trackers never write the same row.
 messages = sa.Table(

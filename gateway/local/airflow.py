@@ -18,11 +18,12 @@ from gateway.local.layout import Layout, saved_layout
 from gateway.local.processes import Processes, Service
 from gateway.model.errors import OperatorError
 from gateway.registry.secrets import generated_secret
+from gateway.runtime.settings import Settings
 
 USERNAME = "admin"
 DAG_IDS = frozenset({
     "provision_topics", "onboard_provider", "retire_provider", "onboard_customer", "supervise_spark",
-    "supervise_nodes", "rolling_restart", "health_audit", "daily_report", "monthly_invoices",
+    "supervise_nodes", "rolling_restart", "health_audit", "daily_report", "monthly_invoices", "housekeeping",
 })  # fmt: skip
 COMMAND = (sys.executable, "-P", "-m", "airflow")
 
@@ -77,6 +78,18 @@ def airflow_status(home: Path) -> dict[str, Any] | None:
     return {"url": airflow_url(layout), "username": USERNAME, "password_file": str(password_file(home)), "pid": pid}
 
 
+def _own_database_url(home: Path) -> str:
+    return f"sqlite:///{home / 'airflow' / 'airflow.db'}?timeout=30"
+
+
+def database_url(settings: Settings) -> str | None:
+    """Of Airflow's database, for backups and housekeeping. None if it is neither named nor in this home."""
+    if settings.airflow_database_url:
+        return settings.airflow_database_url.get_secret_value()
+    is_local = saved_layout(settings.home) or (settings.home / "airflow" / "airflow.db").exists()
+    return _own_database_url(settings.home) if is_local or not settings.database_url else None
+
+
 def airflow_environment(home: Path, layout: Layout) -> dict[str, str]:
     """The variables that configure this home's Airflow. Generates the login and the keys at first use."""
     folder = home / "airflow"
@@ -98,7 +111,7 @@ def airflow_environment(home: Path, layout: Layout) -> dict[str, str]:
         "API_AUTH__JWT_SECRET": key("tokens", 64),
         "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(logins),
         "CORE__EXECUTION_API_SERVER_URL": f"{airflow_url(layout)}/execution/",
-        "DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{folder / 'airflow.db'}?timeout=30",
+        "DATABASE__SQL_ALCHEMY_CONN": _own_database_url(home),
         "DAG_PROCESSOR__DAG_BUNDLE_STORAGE_PATH": str(folder / "bundles"),
         "API__HOST": "127.0.0.1",
         "API__PORT": str(layout.airflow_port),

@@ -1,17 +1,23 @@
 """Changes the configuration, and waits for the nodes to run on it."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from gateway.cluster.survey import live_nodes
 from gateway.kafka.blocking import Kafka
+from gateway.model.authors import Author
 from gateway.model.config import SECTIONS, Config, Entry
+from gateway.operations.stranding import stranded_by
 from gateway.registry.changes import Change, settle
 from gateway.registry.document import Document
 from gateway.registry.store import Registry
+from gateway.runtime.authors import current_author
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.settings import Settings
+
+# Is given the warnings about traffic that would have no route, before the change is made. It raises to prevent it.
+Confirm = Callable[[list[str]], None]
 
 
 class Applied(NamedTuple):
@@ -21,6 +27,7 @@ class Applied(NamedTuple):
     version: int
     behind: list[str]  # nodes that do not run it yet
     switched_format: bool = False  # the change also moved the cluster to the newest configuration format
+    notes: Sequence[str] = ()  # where the result is not what was asked for, and why
 
 
 def document_of(*entries: Entry) -> Document:
@@ -28,9 +35,39 @@ def document_of(*entries: Entry) -> Document:
     return Document(entries={s: {e.name: e for e in entries if isinstance(e, kind)} for s, kind in SECTIONS.items()})
 
 
-def apply(settings: Settings, document: Document, *, prune: bool = False, dry_run: bool = False) -> Applied:
-    registry = Registry(settings)
-    changes, version = registry.apply(document, prune=prune, dry_run=dry_run)
+def apply(
+    settings: Settings,
+    document: Document,
+    *,
+    prune: bool = False,
+    dry_run: bool = False,
+    author: Author | None = None,
+    note: str = "",
+    confirm: Confirm | None = None,
+) -> Applied:
+    def make(registry: Registry) -> tuple[list[Change], int]:
+        return registry.apply(document, prune=prune, dry_run=dry_run)
+
+    return carry_out(settings, author or current_author(), make, note=note, dry_run=dry_run, confirm=confirm)
+
+
+def carry_out(
+    settings: Settings,
+    author: Author,
+    make: Callable[[Registry], tuple[list[Change], int]],
+    *,
+    note: str,
+    dry_run: bool,
+    confirm: Confirm | None,
+) -> Applied:
+    """Has `make` change the registry, and waits for the nodes. Without `confirm`, no warning is worked out."""
+
+    def review(old: Config, new: Config, changes: list[Change]) -> None:
+        if confirm and (warnings := stranded_by(registry.database, old, new, changes, wall_ms())):
+            confirm(warnings)
+
+    registry = Registry(settings, author, note=note, review=review)
+    changes, version = make(registry)
     is_new = (changes or registry.switched_format) and not dry_run
     behind = await_nodes(registry.kafka, version) if is_new else []
     return Applied(changes=changes, version=version, behind=behind, switched_format=registry.switched_format)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from gateway.kafka.topics import RETENTION_MS
-from gateway.model.config import CANARY, SECTIONS, Config, Customer, Entry, Provider, Retired, list_name
+from gateway.model.config import CANARY, NETWORKS, SECTIONS, Config, Customer, Entry, Provider, Retired, list_name
 from gateway.model.errors import OperatorError
 from gateway.model.numbers import digits_of
 from gateway.registry.document import MAX_PROBLEMS, SECRET_KEYS, Document, refuse, suggest
+from gateway.registry.kept_secrets import KEPT, with_kept_secrets
 from gateway.registry.limits import check_limits
 from gateway.registry.passwords import PasswordSealer
 from gateway.registry.price_rules import keep_prices, kept_lists, price_problems
@@ -28,6 +29,10 @@ class Change(NamedTuple):
     name: str
     details: tuple[str, ...] = ()  # never a secret
 
+    def __str__(self) -> str:
+        details = f" ({'; '.join(self.details)})" if self.details else ""
+        return f"{self.action} {self.section[:-1]} {self.name}{details}"
+
 
 def merge(
     old: Config,
@@ -39,6 +44,7 @@ def merge(
     sealer: PasswordSealer | None = None,
 ) -> Config:
     """The configuration with the document's entries. Every refusal comes before any password is hashed."""
+    document = with_kept_secrets(document, old, vault)
     sections: dict[str, dict[str, Any]] = {}
     for section in SECTIONS:
         before = getattr(old, section)
@@ -51,12 +57,16 @@ def merge(
     new = settle(old, new, document, now_ms)
     check_limits(old, new)
 
-    passwords = {name: customer.passwords for name, customer in document.entries["customers"].items()}
+    in_clear = {
+        name: {key: clear for key, clear in zip(_PASSWORD_KEYS, customer.passwords, strict=False) if clear != KEPT}
+        for name, customer in document.entries["customers"].items()
+    }
+    passwords = {name: list(given.values()) for name, given in in_clear.items()}
     stored = {name: customer.passwords for name, customer in old.customers.items()}
     hashed = {
-        name: new.customers[name].model_copy(update=dict(zip(_PASSWORD_KEYS, hashes, strict=False)))
+        name: new.customers[name].model_copy(update=dict(zip(in_clear[name], hashes, strict=True)))
         for name, hashes in (sealer or PasswordSealer(vault)).seal(passwords, stored).items()
-        if tuple(hashes) != new.customers[name].passwords
+        if hashes and tuple(hashes) != new.customers[name].passwords
     }
     return new.model_copy(update={"customers": new.customers | hashed})
 
@@ -100,6 +110,8 @@ def differences(old: Config, new: Config) -> list[Change]:
             if details:
                 changes.append(Change("update", section, name, details))
         changes += [Change("remove", section, name) for name in before if name not in after]
+    if _digest(old, NETWORKS) != _digest(new, NETWORKS):
+        changes.append(Change("update", "tables", "networks"))
     return changes
 
 
@@ -110,7 +122,7 @@ def _digest(config: Config, name: str) -> str | None:
 def _details(before: Entry, after: Entry) -> tuple[str, ...]:
     old, new = before.model_dump(mode="json"), after.model_dump(mode="json")
     # A webhook's address often holds a token, and a price list would fill the screen.
-    unshown = (*SECRET_KEYS, "webhook", "services", "prices", "sealed_request")
+    unshown = (*SECRET_KEYS, "webhook", "services", "sendsms", "prices", "sealed_request")
     return tuple(
         f"{key.removeprefix('sealed_')} changed"
         if key in unshown or (key in _LIMIT_LISTS and max(len(old[key] or ()), len(new[key] or ())) > 10)

@@ -23,6 +23,7 @@ from gateway.registry import profiles
 
 MAX_PROBLEMS = 20  # that one refusal shows
 SECRET_KEYS = ("password", "second_password", "webhook_secret")
+KEPT = "<as stored>"  # in place of a secret: see `kept_secrets`
 
 Place = tuple[str | int, ...]
 
@@ -41,6 +42,8 @@ class Document:
     source: str = "the request"
     entries: dict[str, dict[str, Any]] = field(default_factory=lambda: {section: {} for section in SECTIONS})
     lines: dict[Place, int] = field(default_factory=dict)
+    # By section and name, the values of the entries that hold KEPT. They are not in `entries` until `merge` fills them.
+    unfilled: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
 
     def locate(self, place: Place, problem: str) -> str:
         known = next((place[:n] for n in range(len(place), 0, -1) if place[:n] in self.lines), None)
@@ -161,6 +164,12 @@ def _name_of(node: yaml.Node) -> str:
     return names[0] if names and isinstance(names[0], str) else ""
 
 
+def _holds_kept(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_holds_kept, value.values() if isinstance(value, dict) else value))
+    return bool(value == KEPT)
+
+
 class _Reader:
     """Walks a file's YAML nodes, filling `document` and collecting `problems`."""
 
@@ -237,6 +246,12 @@ class _Reader:
         if section == "providers" and "profile" in values:
             values = self._with_profile(place, values)
         if len(self.problems) > before:
+            return
+        if place in self.document.unfilled or place[1] in self.document.entries[section]:
+            self._complain(place, node, "this name is used twice; rename or remove one")
+            return
+        if _holds_kept(values):
+            self.document.unfilled[place] = values
             return
         try:
             entry = SECTIONS[section].model_validate(values)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from gateway.database.engine import Database
 from gateway.kafka import topics
 from gateway.kafka.blocking import Kafka
+from gateway.model.authors import Author
 from gateway.model.config import CONFIG_FORMAT, Config
 from gateway.model.errors import OperatorError
 from gateway.registry.changes import Change, count_removals, differences, merge
@@ -19,12 +20,14 @@ from gateway.registry.config_record import (
 )
 from gateway.registry.document import Document
 from gateway.registry.format_switch import check_keys, holding_back, switched
+from gateway.registry.history import record_of
 from gateway.registry.limits import check_limits
 from gateway.registry.passwords import PasswordSealer
 from gateway.registry.price_rules import detach_prices, inline_lists, with_prices
 from gateway.registry.price_topic import publish_lists, read_lists, remove_unused_lists
 from gateway.registry.secrets import Vault
 from gateway.registry.tables import load, load_password_checks, save, save_password_checks, stored_version
+from gateway.runtime.authors import current_author
 from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import Settings
 
@@ -39,6 +42,10 @@ __all__ = [
     "save",
     "stored_version",
 ]
+
+
+# Is given the configuration before a change, the one after it, and the difference.
+Review = Callable[[Config, Config, list[Change]], None]
 
 
 def _published_records(kafka: Kafka) -> list[ParsedRecord]:
@@ -75,8 +82,12 @@ def publish(kafka: Kafka, database: Database, config: Config, former: Config) ->
 class Registry:
     """The one way to change the configuration. A change is whole or not at all, also beside another process's."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(
+        self, settings: Settings, author: Author | None = None, *, note: str = "", review: Review | None = None
+    ) -> None:
+        """The history gets the `author` and the `note` with each change. `review` sees each first, and may raise."""
         self.settings = settings
+        self._author, self._note, self._review = author or current_author(), note, review
         self.kafka = Kafka(settings)
         self.database = Database(settings.database)
         self.vault = Vault(settings)
@@ -114,6 +125,8 @@ class Registry:
             check_limits(base, edited)
             new, given_lists = detach_prices(edited, version)
             changes = differences(base, new)
+            if self._review and changes:
+                self._review(base, new, changes)
             if dry_run:
                 return changes, current.version
             # 1. Topics. A crash after this leaves only empty topics.
@@ -121,7 +134,10 @@ class Registry:
             # 2. The database. After a crash from here on, the rebalancer's node does step 3.
             if new != stored:
                 new = new.model_copy(update={"version": version})
-                if not save(self.database, new, stored.version, stored=stored, new_lists=moved_lists | given_lists):
+                recorded = changes if current is stored else differences(stored, new)
+                record = record_of(stored, new, recorded, self._author, self._note, wall_ms())
+                lists = moved_lists | given_lists
+                if not save(self.database, new, stored.version, stored=stored, new_lists=lists, record=record):
                     continue
                 self.switched_format |= current.version > 0 and new.format > current.format
             # 3. The copy that nodes read.
@@ -164,7 +180,8 @@ class Registry:
         if published.version > stored.version:
             raise OperatorError(
                 f"The cluster runs configuration {published.version}, but this database has only "
-                f"{stored.version}. Check HELIOGRAPH_DATABASE_URL and --home, {way_out}"
+                f"{stored.version}. Check HELIOGRAPH_DATABASE_URL and --home. After a restore, run "
+                f"`heliograph config recover`, {way_out}"
             )
         if stored.key_fingerprint not in ("", self.vault.fingerprint):
             raise OperatorError(

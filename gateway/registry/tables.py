@@ -9,6 +9,7 @@ from gateway.database.engine import Database
 from gateway.database.schema import registry_entries, registry_state
 from gateway.model.config import SECTIONS, Config
 from gateway.model.prices import Prices
+from gateway.registry.history import Record
 from gateway.registry.prices import record_change
 from gateway.runtime.clock import wall_ms
 
@@ -43,11 +44,12 @@ def save(
     *,
     stored: Config | None = None,
     new_lists: Mapping[str, Prices] | None = None,
+    record: Record | None = None,
 ) -> bool:
     """Writes only what differs, because SQLite's tracker waits meanwhile. False if another change came first.
 
     `stored` is what `load` gave for the expected version. `new_lists` has, by name, the prices of each list that
-    `config.price_lists` names for the first time.
+    `config.price_lists` names for the first time. `record` is the version's place in the history.
     """
     stored = stored or load(database)
     if stored.version != expected_version:
@@ -68,6 +70,8 @@ def save(
             return False
         _replace(connection, rows)
         record_change(connection, stored, config, wall_ms(), new_lists or {})
+        if record:
+            record.write(connection)
     return True
 
 

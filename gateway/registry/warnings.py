@@ -18,20 +18,22 @@ def warnings_for(document: Document, changes: Iterable[Change]) -> list[str]:
     touched = [
         given[change.name]
         for change in changes
-        if change.section == "customers" and (change.action == "create" or "password changed" in change.details)
+        if change.section == "customers"
+        and change.name in given
+        and (change.action == "create" or "password changed" in change.details)
     ]
     too_long = {
         f"passwords to {_PASSWORD_CHARACTERS}": [c.name for c in touched if len(c.password) > _PASSWORD_CHARACTERS],
         f"names to {_NAME_CHARACTERS}": [c.name for c in touched if len(c.name) > _NAME_CHARACTERS],
     }
     return service_warnings(document) + [
-        f"Some SMPP clients cut {what} characters, and then cannot bind. Longer here: {_listed(names)}. "
+        f"Some SMPP clients cut {what} characters, and then cannot bind. Longer here: {listed(names)}. "
         "HTTP is not affected."
         for what, names in too_long.items()
         if names
     ]
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     more = len(names) - _NAMES_SHOWN
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -92,6 +92,12 @@ class Settings(BaseSettings):
     spark_conf: dict[str, str] = {}
     spark_launcher: Literal["airflow", "external"] = "airflow"
     notifier: dict[str, Any] = {}
+    notify_from: Literal["warning", "critical"] = "warning"
+
+    airflow_database_url: SecretStr | None = None
+    airflow_days: Annotated[int, Field(ge=1, le=36_500)] = 14
+    backup_path: Path | None = None  # within the home, unless it is absolute
+    backups_kept: Annotated[int, Field(ge=1)] = 7
 
     archive_path: str | None = None
     archive_interval_seconds: Annotated[float, Field(ge=1, le=3600)] = 60

@@ -1,5 +1,6 @@
 """The message store, on SQLite and on PostgreSQL."""
 
+import re
 from unittest.mock import patch
 
 import pytest
@@ -9,7 +10,7 @@ from alembic.migration import MigrationContext
 
 from gateway.audit.results import check_restores
 from gateway.database import rows, schema
-from gateway.database.engine import Database
+from gateway.database.engine import MIGRATIONS, Database
 from gateway.kafka.topics import Topics
 from gateway.model.errors import OperatorError
 from gateway.model.ids import keyed_id, smpp_id, submit_ids
@@ -195,8 +196,9 @@ def listed(store, **query):
 
 def test_a_database_from_before_the_additions_gains_them_and_keeps_its_revision(store):
     store.read(TOPICS.events, Events([answer(message("a", receipt=ANY_OUTCOME), "A1"), receipt("B2")]), config_format=1)
-    added = schema.provider_ids, schema.reviews, schema.key_uses, schema.restores, schema.told, schema.alembic_additions
-    added += schema.scheduled, schema.invoice_months, schema.invoice_statements
+    migrations = "".join(path.read_text() for path in (MIGRATIONS / "additions").glob("*.py"))
+    created = {"alembic_additions", *re.findall(r'_table\(\s*"(\w+)"', migrations)}
+    added = [schema.metadata.tables[name] for name in created]
     with store.database.transaction(write=True) as connection:
         schema.metadata.drop_all(connection, added)
         connection.execute(schema.orphans.delete().filter_by(key="acme/b2"))  # an older tracker has only exact keys

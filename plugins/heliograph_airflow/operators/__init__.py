@@ -15,12 +15,15 @@ from heliograph_airflow.operators.cluster import (
     RestartNodesOperator,
     SuperviseNodesOperator,
 )
+from heliograph_airflow.operators.housekeeping import BackUpOperator, CleanOperator
 from heliograph_airflow.operators.invoices import CheckInvoicesOperator, InvoiceOperator
 from heliograph_airflow.operators.spark import ReconcileOperator, ReportOperator, SuperviseSparkOperator
 
 __all__ = [
+    "BackUpOperator",
     "CheckInvoicesOperator",
     "CheckProviderOperator",
+    "CleanOperator",
     "HealthAuditOperator",
     "InvoiceOperator",
     "OnboardCustomerOperator",

@@ -9,7 +9,9 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from gateway.database.engine import DatabaseDown
+from gateway.model.authors import Author
 from gateway.model.errors import OperatorError
+from gateway.runtime.authors import acting_as
 from gateway.runtime.settings import Settings, load_settings
 from heliograph_airflow.forms import read_form
 
@@ -43,11 +45,17 @@ def upstream_result(context: Context) -> Any:
     return context["ti"].xcom_pull(task_ids=task_id)
 
 
+def author_of(context: Context) -> Author:
+    """Whoever triggered the run, by Airflow's login."""
+    run = context["dag_run"]
+    return Author(run.triggering_user_name or "Airflow", f"DAG {run.dag_id}, run {run.run_id}")
+
+
 class HeliographOperator(BaseOperator):
     """The base of our operators. A subclass implements `operate`, and is given the settings and the form."""
 
     def execute(self, context: Context) -> Any:
-        with failing_plainly():
+        with failing_plainly(), acting_as(author_of(context)):
             return self.operate(load_settings(), read_form(context), context)
 
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:

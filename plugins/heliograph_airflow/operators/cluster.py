@@ -7,9 +7,9 @@ from airflow.sdk import Context
 
 from gateway.audit.provisioning import provision_topics
 from gateway.audit.run import run_audit
-from gateway.model.errors import OperatorError
 from gateway.operations.nodes import plan_restart, restart_nodes, supervise_nodes
 from gateway.runtime.settings import Settings
+from heliograph_airflow.notifier import CriticalFindings, notify_of_findings
 from heliograph_airflow.operators.base import Form, HeliographOperator, say, upstream_result
 
 
@@ -42,12 +42,13 @@ class RestartNodesOperator(HeliographOperator):
 
 
 class HealthAuditOperator(HeliographOperator):
-    """Runs the health audit, and fails on a critical finding."""
+    """Runs the health audit, tells of the findings that began or ended, and fails on a critical one."""
 
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
         audit = run_audit(settings)
         for finding in audit.findings:
             say(f"{finding.severity}: {finding.check}: {finding.summary} {finding.action}".strip())
+        notify_of_findings(context, audit)
         if audit.critical:
-            raise OperatorError("\n".join(f"{f.check}: {f.summary} {f.action}" for f in audit.critical))
+            raise CriticalFindings("\n".join(f"{f.check}: {f.summary} {f.action}" for f in audit.critical))
         return dict(Counter(finding.severity for finding in audit.findings))

@@ -25,6 +25,7 @@ def airflow_platform(tmp_path_factory):
     # Half a message must outlast a DAG run, however slow.
     platform.environment["HELIOGRAPH_ASSEMBLY_TIMEOUT_SECONDS"] = "600"
     platform.environment["HELIOGRAPH_NOTIFIER"] = json.dumps(NOTIFIER)
+    platform.environment["HELIOGRAPH_BACKUP_PATH"] = "backups"
     return platform
 
 

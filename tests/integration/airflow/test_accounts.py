@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gateway.local.airflow import DAG_IDS
 from gateway.model.errors import OperatorError
 from gateway.operations import onboarding
 from gateway.operations.retiring import Retirement
@@ -33,7 +34,7 @@ def files_with(folder, *passwords):
 
 def test_the_dags_and_the_connection_type_are_installed(platform, airflow):
     dags = airflow.api("GET", "/dags")["dags"]
-    assert len(dags) == 9
+    assert {dag["dag_id"] for dag in dags} == DAG_IDS
     assert all("site-packages/heliograph_airflow/dags/" in dag["fileloc"] for dag in dags)
     assert not airflow.api("GET", "/importErrors")["import_errors"]
     kinds = {kind["connection_type"]: kind for kind in airflow.http.get("/ui/connections/hook_meta").json()}

@@ -86,22 +86,30 @@ async def test_faults_are_found_told_and_mended_and_traffic_needs_no_airflow(pla
     killed = {name: processes.pid(name) for name in ("spark", "node-2")}
     for pid in killed.values():
         os.kill(pid, signal.SIGKILL)
-    with Mailbox() as mailbox:
-        plain = '{"disable_tls": true, "disable_ssl": true}'
-        airflow.connect("smtp_default", conn_type="smtp", host="127.0.0.1", port=mailbox.port, extra=plain)
-        run = await to_thread(airflow.run, "health_audit")
-        assert run.state == "failed", run.log
-        await until(lambda: any("node-2" in mail and "spark:" in mail for mail in mailbox.mails), 30)
 
     def mended():
         status = platform.status()
         running = {app["state"] for app in status["spark"]} == {"running"}
         return running and len(status["nodes"]) == 2 and not set(map(processes.pid, killed)) & set(killed.values())
 
-    airflow.pause(*SUPERVISORS, paused=False)
-    await until(lambda: all(map(processes.pid, killed)), 120)
-    await until(lambda: to_thread(mended), 180)
-    airflow.pause(*SUPERVISORS)
+    def told(words):
+        return sum(words in mail for mail in mailbox.mails)
+
+    with Mailbox() as mailbox:
+        plain = '{"disable_tls": true, "disable_ssl": true}'
+        airflow.connect("smtp_default", conn_type="smtp", host="127.0.0.1", port=mailbox.port, extra=plain)
+        for _ in range(2):
+            run = await to_thread(airflow.run, "health_audit")
+            assert run.state == "failed", run.log
+        assert (told("CRITICAL spark:"), told("ENDED spark"), told("CRITICAL audit")) == (1, 0, 0), mailbox.mails
+        assert told("node-2")
+
+        airflow.pause(*SUPERVISORS, paused=False)
+        await until(lambda: all(map(processes.pid, killed)), 120)
+        await until(lambda: to_thread(mended), 180)
+        airflow.pause(*SUPERVISORS)
+        await to_thread(airflow.run, "health_audit")
+        assert told("ENDED spark"), mailbox.mails
 
     # Airflow started these two, and they must not die with it.
     started = {name: processes.pid(name) for name in killed}

@@ -104,8 +104,9 @@ def test_a_small_change_touches_no_price_and_no_other_entry(registry, kafka):
     kafka.reads.clear()
     changes, _ = apply(registry, provider(rate=5), route())
     assert changes == [Change("update", "providers", "acme", ("rate: none -> 5",))]
-    written = [text for text in statements if "INSERT" in text or "DELETE" in text]
-    assert [("'providers'" in text, "'routes'" in text) for text in written] == [(True, False)] * 2
+    written = [text for text in statements if ("INSERT" in text or "DELETE" in text) and "config_versions" not in text]
+    # The entry is deleted and inserted, and the history gets its row.
+    assert [("'providers'" in text, "'routes'" in text) for text in written] == [(True, False)] * 3
     assert not [text for text in statements if "price_lists." in text]
     assert (kafka.topics.prices in kafka.reads, len(kafka.logs[kafka.topics.prices])) == (False, chunks)
     assert published_prices(kafka) == {"acme": PRICES}
