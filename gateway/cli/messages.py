@@ -1,5 +1,6 @@
 """Commands that send and find messages."""
 
+import contextlib
 import re
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -12,8 +13,19 @@ from gateway.runtime.clock import iso_time, wait_for, wall_ms
 if TYPE_CHECKING:
     from gateway.database.engine import Database
     from gateway.tracking.search import MessageView
+    from gateway.tracking.waits import Waiting
 
 _UNITS_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
+_AWAITED = {
+    "router": "the router",
+    "provider": "a provider",
+    "throttle": "a throttle",
+    "part": "a part",
+    "time": "its time",
+    "hold": "a hold",
+    "customer": "its customer",
+    "receipt": "a receipt",
+}
 TIME_HELP = "ISO 8601 (UTC unless it says otherwise), or an age such as 15m, 2h or 7d."
 
 
@@ -161,19 +173,27 @@ def message_database() -> "Database":
 
 
 def _trace(id_: str) -> "MessageView":
+    from confluent_kafka import KafkaException
+
     from gateway.database.engine import Database
     from gateway.kafka.blocking import Kafka
+    from gateway.operations.locating import explain_wait
     from gateway.registry.store import published_config
     from gateway.runtime.settings import load_settings
+    from gateway.tracking.locating import with_time_left
     from gateway.tracking.search import get, look_up
 
-    database = Database(load_settings().database)
+    settings = load_settings()
+    database = Database(settings.database)
     if (found := get(database, id_)) is None:
         kafka = Kafka(running_settings())
         found = look_up(database, kafka, published_config(kafka).partitions, id_)
     if found is None:
         raise OperatorError(f"No message has the id {id_}, or it is past retention. To find a number, use --number.")
-    return found
+    if found.waiting is not None and found.waiting.cause in ("provider", "hold"):
+        with contextlib.suppress(OperatorError, KafkaException):  # without Kafka, what the database knows must do
+            explain_wait(Kafka(running_settings(), timeout_s=3), database, found)
+    return with_time_left(found, wall_ms(), settings.assembly_timeout_seconds)
 
 
 def instant(text: str | None) -> int | None:
@@ -189,6 +209,19 @@ def instant(text: str | None) -> int | None:
         raise OperatorError(f"{text} is not a time. Write {TIME_HELP}") from None
 
 
+def _describe_wait(waiting: "Waiting") -> str:
+    from gateway.audit.wording import span
+
+    words = [f"Waits for {_AWAITED[waiting.cause]}: {waiting.detail}"]
+    if waiting.ahead:
+        words.append(f"about {waiting.ahead:,} of its customer's go first")
+    if waiting.seconds is not None:
+        words.append(f"about {span(waiting.seconds)} more")
+    elif waiting.until:
+        words.append(f"until {waiting.until} at the latest")
+    return "; ".join(words)
+
+
 def _print_message(m: "MessageView") -> None:
     lines = [
         f"{m.id}: {m.status}"
@@ -196,6 +229,7 @@ def _print_message(m: "MessageView") -> None:
         + (f" until {m.send_at}" if m.status == "scheduled" else ""),
         f"{'For' if m.direction == 'in' else 'By'} {m.customer or 'no customer'}, from {m.source} to {m.destination}, "
         f"{m.segments} segment{'s' * (m.segments > 1)}",
+        *([] if m.waiting is None else [_describe_wait(m.waiting)]),
         *([] if m.text is None else [f"Text: {m.text}"]),
     ]
     typer.echo("\n".join(map(printable, lines)) + "\n")

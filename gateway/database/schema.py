@@ -62,7 +62,7 @@ messages = sa.Table(
     sa.Column("source", Key, nullable=False),
     sa.Column("destination", Key, nullable=False),
     sa.Column("accepted_at", sa.BigInteger, nullable=False),
-    sa.Column("segments", sa.Integer, nullable=False),
+    sa.Column("segments", sa.Integer, nullable=False),  # minus their total, for a part that has not been joined
     sa.Column("text", sa.Text),
     sa.Index("messages_by_time", "accepted_at"),
     sa.Index("messages_by_customer", "customer", "accepted_at"),

@@ -13,7 +13,9 @@ from gateway.ingress.sharing import Allowance, Semaphores
 from gateway.kafka.blocking import Kafka
 from gateway.model.errors import OperatorError
 from gateway.routing.live import LiveConfig
-from gateway.runtime.clock import monotonic
+from gateway.runtime.clock import monotonic, wall_ms
+from gateway.tracking.locating import is_queued, locate, wait_at, with_time_left
+from gateway.tracking.outlook import QueuePicture
 from gateway.tracking.search import MessageView, Owner, Page, Query, look_up, search
 
 T = TypeVar("T")
@@ -37,7 +39,15 @@ class Lookups:
     A customer finds only its own messages, and none of a removed customer that had its name.
     """
 
-    def __init__(self, database: Database, kafka: Kafka, live: LiveConfig) -> None:
+    def __init__(
+        self,
+        database: Database,
+        kafka: Kafka,
+        live: LiveConfig,
+        picture: Callable[[], QueuePicture] | None = None,
+        assembly_timeout_s: float = 0,
+    ) -> None:
+        self._picture, self._assembly_timeout_s = picture, assembly_timeout_s
         self._database, self._kafka, self._live = database, kafka, live
         # Its own threads, so that a database that hangs cannot hold up name resolution or Kafka's admin calls.
         self._threads = ThreadPoolExecutor(_THREADS, "lookups")
@@ -49,6 +59,17 @@ class Lookups:
         return await self.own(
             customer, lambda database, kafka, count, owner: look_up(database, kafka, count, id_, owner=owner)
         )
+
+    async def locate(self, customer: str, id_: str) -> MessageView | None:
+        """Like `look_up`, but a waiting message also says where it is and about how long it will wait."""
+        if (view := await self.look_up(customer, id_)) is None:
+            return None
+        if self._picture is not None and is_queued(view):
+            location = locate(view, self._live.table, self._picture())
+            view.waiting = await self.own(
+                customer, lambda database, _, __, owner: wait_at(database, view, owner, location)
+            )
+        return with_time_left(view, wall_ms(), self._assembly_timeout_s)
 
     async def own(self, customer: str, read: Callable[[Database, Kafka, int, Owner], T]) -> T:
         """Runs any reading of the customer's messages as a look-up. It is also given the count of partitions."""

@@ -43,6 +43,20 @@ def answers_opt_out(id_: str) -> bool:
     return id_.startswith(KEYED + "s")
 
 
+def resend_id(name: str) -> str:
+    """The id under which an operator sends a failed message again, from its `message_name`. It is keyed, too."""
+    return f"{KEYED}t{hashlib.sha256(name.encode()).hexdigest()[:30]}"
+
+
+def is_resend(id_: str) -> bool:
+    return id_.startswith(KEYED + "t")
+
+
+def batch_id(first_id: str) -> str:
+    """From the id of a batch's first message, so that a retry with the same idempotency key gets the same."""
+    return "b" + first_id[-15:]
+
+
 def submit_ids(now_ms: int, count: int, *, short: bool) -> list[str]:
     """The ids of one PDU's messages, one for each of up to 256 recipients. `smpp_id` gives the same for all."""
     serial = f"{next(_short_counter) & 0xFFFFFFFF:08x}"

@@ -52,6 +52,7 @@ from gateway.runtime import logs, metrics
 from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
 from gateway.runtime.settings import Settings
+from gateway.tracking.outlook import QueuePicture
 
 _DRAIN_S = 25
 
@@ -74,7 +75,8 @@ class Node:
         self._intake = intake = Intake(live, settings, kafka.topics, agent, Writer(kafka.settings, STORE_TIMEOUT_S))
         self._opt_outs = OptOutFollower(kafka, readers["customers"], intake.writer, live, self._stages.last_check)
         self._stages.webhooks.responder = self._answerer = Answerer(intake)
-        logins, self._lookups = Logins(live), Lookups(self._database, kafka, live)
+        logins = Logins(live)
+        self._lookups = Lookups(self._database, kafka, live, self._queue_picture, settings.assembly_timeout_seconds)
         stops = self._stages.stop_topic.stops
         self._cancellations = Cancellations(self._lookups, agent, live, stops, kafka.topics, intake.writer)
         self._smpp = SmppServer(intake, logins, self._lookups, self._cancellations, agent, self._stages.relay.receivers)
@@ -233,6 +235,9 @@ class Node:
         return self._status.figures(
             "full" if self._intake.full_disk else state, self._live.config, member.live(), monotonic()
         )
+
+    def _queue_picture(self) -> QueuePicture:
+        return QueuePicture(self._live.config, self._intake.topics, self._agent.member.live(), self._stages.checkpoints)
 
     def _about(self) -> About:
         """For the next heartbeat. It also brings the gauges up to date."""

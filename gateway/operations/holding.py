@@ -6,7 +6,9 @@ from gateway.kafka.blocking import Kafka
 from gateway.model.bulk_orders import Hold, HoldRelease
 from gateway.model.errors import OperatorError
 from gateway.model.ids import new_id
+from gateway.model.records import Message
 from gateway.model.selections import Selection
+from gateway.operations.census import Census, Place, take_census
 from gateway.operations.orders import check_order, store_orders, stored_orders
 from gateway.operations.selecting import Filters, read_selection
 from gateway.registry.store import published_config
@@ -52,6 +54,17 @@ def holds_to_release(kafka: Kafka, hold_id: str | None, selection: Selection | N
     if hold_id is not None and not holds:
         raise OperatorError(f"No hold has the id {hold_id}. See `heliograph holds`.")
     return [hold for hold in holds if hold.is_in_force and (selection is None or _still_holds(hold, selection))]
+
+
+def count_held(kafka: Kafka, holds: list[Hold], selection: Selection | None = None) -> Census[str]:
+    """What each of these holds has of the selection, by the hold's id."""
+    ids = {hold.id for hold in holds}
+
+    def hold_of(place: Place, message: Message) -> str | None:
+        is_selected = selection is None or selection.has(message, place.provider)
+        return message.held.hold if message.held and message.held.hold in ids and is_selected else None
+
+    return take_census(kafka, published_config(kafka), hold_of) if holds else Census()
 
 
 def release(kafka: Kafka, hold_ids: list[str], selection: Selection | None, author: str) -> list[Hold]:

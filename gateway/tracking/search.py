@@ -23,6 +23,7 @@ from gateway.runtime.clock import iso_time, monotonic
 from gateway.tracking.correlation import MessageHistory, decode_history
 from gateway.tracking.row_keys import Owner as Owner
 from gateway.tracking.row_keys import id_of
+from gateway.tracking.waits import Waiting, stored_wait
 
 MAX_SEARCH_S = 5
 MAX_PAGE = 500
@@ -65,6 +66,7 @@ class MessageView(Struct, kw_only=True):
     price: str | None = None  # what it was charged, less its refund
     currency: str | None = None
     send_at: str | None = None  # if it is or was scheduled
+    waiting: Waiting | None = None  # until it has its final status
 
 
 class Page(Struct):
@@ -117,7 +119,7 @@ def view_of(row: Any, id_: str) -> MessageView:
         customer=_owner(row).name,
         source=row.source,
         destination=row.destination,
-        segments=row.segments,
+        segments=max(1, row.segments),
         text=row.text,
         provider=(history.provider or None) if history else None,
         error=(history.error or None) if history else None,
@@ -125,6 +127,7 @@ def view_of(row: Any, id_: str) -> MessageView:
         accepted_at=iso_time(row.accepted_at),
         done_at=iso_time(history.done_at) if history and history.done_at else None,
         send_at=iso_time(history.due_at) if history and history.due_at else None,
+        waiting=stored_wait(history, is_reply=row.inbound, parts=max(0, -row.segments)),
         price=price,
         currency=currency or None,
         # Acceptance stays first, whatever the nodes' clocks say.

@@ -60,7 +60,7 @@ def _standing(row: Any) -> Standing:
         key=row.id,
         source=row.source,
         destination=row.destination,
-        segments=row.segments,
+        segments=abs(row.segments),
         accepted_at=row.accepted_at,
         due_at=history.due_at if history else 0,
         status=history.status if history else "accepted",

@@ -139,7 +139,7 @@ class _Transaction:
                 elif span.topic not in self._topics.fragments:
                     self._accept(decode_message(value))
                 elif isinstance(fragment := decode_fragment(value), Fragment):
-                    self._accept(fragment.message)
+                    self._accept_part(fragment)
             except UNREADABLE as error:
                 # Only events are ours to make dead letters of. The router and assembly do so for their topics.
                 if span.topic == self._topics.events:
@@ -164,6 +164,12 @@ class _Transaction:
         else:
             self._replacing[m.id] = self._row(m.id, m)  # replaces the row of the part whose id it took
             self._alias(MessageSummary.of(m))
+
+    def _accept_part(self, fragment: Fragment) -> None:
+        """The sign tells a part from a whole message, whose row replaces it. Older nodes would show it."""
+        if fragment.place.total > 1 and self._request.config_format > 1:
+            fragment.message.segments = -fragment.place.total
+        self._accept(fragment.message)
 
     def _alias(self, summary: MessageSummary) -> None:
         self._aliases |= {id_: (id_, summary.id, summary.accepted_at) for id_ in summary.ids if id_ != summary.id}

@@ -97,6 +97,7 @@ class AcceptedBatch(Struct):
     """The stored messages, in the order of the request."""
 
     messages: list[Accepted]
+    id: Annotated[str, _field("The batch's id, by which the operator can hold or cancel it")]
 
 
 class Cancelled(Struct):

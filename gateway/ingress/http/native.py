@@ -36,7 +36,7 @@ from gateway.ingress.logins import Logins
 from gateway.ingress.lookups import Lookups, TooManyLookups
 from gateway.ingress.sharing import Slices, Steps
 from gateway.model.errors import OperatorError
-from gateway.model.ids import keyed_id, new_id
+from gateway.model.ids import batch_id, keyed_id, new_id
 from gateway.model.records import Message
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
@@ -177,6 +177,7 @@ class NativeApi:
                     problem.detail = f"messages[{index}]: {problem.detail}"
                     raise
                 messages.append(submission.message)
+                submission.message.batch = messages[0].batch or batch_id(id_)
             if refusal := take(confirm_login(self._logins, request), messages, self._intake.known(), monotonic()):
                 if key is not None and retries.is_about_spending(refusal):
                     raise retries.PossibleRetry(_problem(refusal), messages, _batch_answer(messages))
@@ -193,7 +194,7 @@ class NativeApi:
             if path == _MESSAGES:
                 found = await self._lookups.search(read_query(customer, request.query.decode("latin-1")))
             else:
-                found = await self._lookups.look_up(customer.name, path.rpartition(b"/")[2].decode("latin-1"))
+                found = await self._lookups.locate(customer.name, path.rpartition(b"/")[2].decode("latin-1"))
         except ValueError as error:
             raise Problem(422, "invalid_request", str(error)) from None
         except TooManyLookups as error:
@@ -230,7 +231,7 @@ class NativeApi:
 
 
 def _batch_answer(messages: list[Message]) -> Answer:
-    return Answer(202, _json(AcceptedBatch(messages=[accepted(message) for message in messages])))
+    return Answer(202, _json(AcceptedBatch(messages=[accepted(message) for message in messages], id=messages[0].batch)))
 
 
 def _is_cancel(request: Request) -> bool:
