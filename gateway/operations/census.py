@@ -112,7 +112,7 @@ def take_census(
     return census
 
 
-class _Queue:
+class Unfinished:
     """Tells by a partition's checkpoints which of its records are unfinished."""
 
     def __init__(self, place: Place, stored: StoredCheckpoints, name: str) -> None:
@@ -137,14 +137,14 @@ class _Queue:
         )
 
 
-def _count_subqueues(census: Census[K], queues: Iterable[_Queue], group_of: Callable[[Place, str], K | None]) -> None:
+def _count_subqueues(census: Census[K], queues: Iterable[Unfinished], group_of: Callable[[Place, str], K | None]) -> None:
     for queue in queues:
         queue.skips_subqueues = True
         for key, state in queue.subqueues.items():
             census.add(group_of(queue.place, key), state.waiting, state.oldest_at)
 
 
-def _open_queues(kafka: Kafka, config: Config) -> dict[TopicAndPartition, _Queue]:
+def _open_queues(kafka: Kafka, config: Config) -> dict[TopicAndPartition, Unfinished]:
     topics, stored = kafka.topics, read_checkpoints(kafka)
     routed = (topics.messages, topics.keyed_messages, *([topics.accounts] if config.format > 1 else []))
     places = {(topic, p): Place("router") for topic in routed for p in range(config.partitions)}
@@ -152,7 +152,7 @@ def _open_queues(kafka: Kafka, config: Config) -> dict[TopicAndPartition, _Queue
         for queue_class in QUEUE_CLASSES:
             topic, place = topics.provider(name, queue_class), Place("provider", name, queue_class)
             places |= {(topic, p): place for p in range(config.queue_partitions[name])}
-    return {where: _Queue(place, stored, checkpoint_name(*where)) for where, place in places.items()}
+    return {where: Unfinished(place, stored, checkpoint_name(*where)) for where, place in places.items()}
 
 
 def message_in(record: Stored) -> Message | None:

@@ -41,7 +41,7 @@ _LATEST_MS = 2 * 3_600_000  # after its acceptance, by when a message in parts h
 _TIMEOUT_S = 20
 
 
-class _Failure(NamedTuple):
+class Failure(NamedTuple):
     """What the database knows of a message that may be sent again."""
 
     provider: str
@@ -83,7 +83,7 @@ def plan_resend(
         failure = failures.pop((message.id, message.accepted_at))
         if not selection.has(message, failure.provider):
             continue
-        if isinstance(found := _resend_of(message, failure, via, table, now_ms), Resend):
+        if isinstance(found := resend_of(message, failure, via, table, now_ms), Resend):
             plan.resends.append(found)
         else:
             plan.left_out[found] += 1
@@ -116,7 +116,7 @@ def _can_send(config: Config, name: str) -> bool:
     return provider.enabled and provider.bind_type != "receiver" and name != CANARY
 
 
-def _failures(database: Database, selection: Selection, statuses: Collection[str]) -> dict[tuple[str, int], _Failure]:
+def _failures(database: Database, selection: Selection, statuses: Collection[str]) -> dict[tuple[str, int], Failure]:
     """By id and time of acceptance. The database knows no class or batch."""
     m, o = messages.c, outcomes.c
     query = (
@@ -136,9 +136,9 @@ def _failures(database: Database, selection: Selection, statuses: Collection[str
                 continue
             history = decode_history(trail)
             events, charge = {event for _, event, _ in history.steps}, history.summary.charge
-            objection = _objection(key, history.error, events)
+            objection = objection_to(key, history.error, events)
             is_paid = charge is None or history.refunded < charge.segments
-            found[id_of(key), accepted_at] = _Failure(history.provider, destination, is_paid, objection)
+            found[id_of(key), accepted_at] = Failure(history.provider, destination, is_paid, objection)
             if (wanted := wanted + (not objection)) > MAX_RESENT:
                 raise OperatorError(
                     f"Over {MAX_RESENT:,} messages match. Resend them in turns, by --since and --until."
@@ -146,7 +146,7 @@ def _failures(database: Database, selection: Selection, statuses: Collection[str
     return found
 
 
-def _objection(key: str, error: str, events: set[str]) -> str:
+def objection_to(key: str, error: str, events: set[str]) -> str:
     if RESENT in events or is_resend(key):
         return "they were resent before, or are such copies"
     if error in FINAL_ERRORS:
@@ -170,7 +170,7 @@ def _accepted_records(kafka: Kafka, config: Config, wanted: Collection[tuple[str
                 return
 
 
-def _resend_of(message: Message, failure: _Failure, via: str | None, table: Table, now_ms: int) -> Resend | str:
+def resend_of(message: Message, failure: Failure, via: str | None, table: Table, now_ms: int) -> Resend | str:
     """Or else the reason why there can be none."""
     config = table.config
     customer = config.customers.get(message.customer)
