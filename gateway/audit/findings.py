@@ -9,6 +9,7 @@ CheckName = Literal[
     "kafka", "database", "nodes", "rebalancer", "connections", "spark", "topics", "partitions", "racks", "balance",
     "leaders", "exporter", "lag", "retention", "dead-letters", "providers", "canary", "overload", "disk", "credit",
     "replies",
+    "holds",
 ]  # fmt: skip
 Verdict = Literal["passed", "warning", "critical", "skipped"]
 

@@ -12,6 +12,7 @@ from gateway.audit.brokers import describe_brokers, leader_epochs
 from gateway.audit.canary import send_canary
 from gateway.audit.checks import brokers, callbacks, canary, capacity, cluster, credit, providers, queues, replies
 from gateway.audit.checks.erasures import check_erasures
+from gateway.audit.checks.holds import check_holds
 from gateway.audit.drift import topic_drift
 from gateway.audit.facts import Brokers, CanaryResult, Cluster, Position, Scrape
 from gateway.audit.findings import NOT_MADE, Audit, CheckName, Counters, Figures, Finding, gravest_first, verdicts
@@ -32,6 +33,7 @@ from gateway.model.config import Config
 from gateway.model.errors import OperatorError
 from gateway.operations import load
 from gateway.operations.dead_letters import dead_letters
+from gateway.operations.holding import holds_in_force
 from gateway.registry.store import published_config, stored_version
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.settings import Settings
@@ -147,6 +149,8 @@ class _AuditRun:
         with self.checking("replies"):
             self._note(replies.check_opt_outs(opt_outs_end, opt_out_offsets(later.nodes if opt_outs_end else [])))
             self._note(replies.check_answers(config, recent_answer_counts(kafka), later.now_ms))
+        with self.checking("holds"):
+            self._note(check_holds(holds_in_force(kafka), later.now_ms))
         with self.checking("dead-letters"):
             self._note(queues.check_dead_letters(len(dead_letters(kafka))))
 

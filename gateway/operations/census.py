@@ -137,7 +137,9 @@ class Unfinished:
         )
 
 
-def _count_subqueues(census: Census[K], queues: Iterable[Unfinished], group_of: Callable[[Place, str], K | None]) -> None:
+def _count_subqueues(
+    census: Census[K], queues: Iterable[Unfinished], group_of: Callable[[Place, str], K | None]
+) -> None:
     for queue in queues:
         queue.skips_subqueues = True
         for key, state in queue.subqueues.items():

@@ -45,7 +45,9 @@ class Campaign:
         name, bind = self.name, Esme()
         await self.smsc.start()
         try:
-            customer = Customer(name=name, password=self._password, deliver_by="smpp", prices={"44": _PRICE}, window=100)
+            customer = Customer(
+                name=name, password=self._password, deliver_by="smpp", prices={"44": _PRICE}, window=100
+            )
             route = Route(name=name, customer=name, providers=[name])
             await self.story.traffic.configure(customer, self.provider(rate=_RATE), route)
             self.story.owners = await self.rig.owners()

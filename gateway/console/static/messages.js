@@ -65,6 +65,7 @@ function details(m) {
     To: h("bdi", m.to),
     Provider: m.provider,
     Size: count(m.segments, "segment"),
+    "Waits for": m.waiting && `${m.waiting.for}: ${m.waiting.detail}`,
     Error: m.error && [m.error, m.detail].filter(Boolean).join(": "),
   };
   const steps = m.timeline.map(({ at, event, detail }, index) => {

@@ -35,9 +35,7 @@ async def cli_json(scene, *arguments):
 async def waiting(scene, id_, cause, having="detail"):
     async def found():
         wait = (await scene.http("GET", f"/v1/messages/{id_}")).body["waiting"]
-        if wait and wait["for"] == cause and wait[having]:
-            return wait
-        await asyncio.sleep(0.1)
+        return wait if wait and wait["for"] == cause and wait[having] else None
 
     return await until(found, 30)
 
@@ -154,7 +152,7 @@ async def test_a_message_says_what_it_waits_for_and_a_throttle_does_not_delay_it
     assert "3 parts" in (await waiting(scene, part, "part"))["detail"]
     ids = await scene.send_many(["stuck"] * 500)
     assert (await waiting(scene, ids[-1], "throttle"))["provider"] == smsc.name
-    [row] = [row for row in await cli_json(scene, "queues", "--provider", smsc.name)]
+    [row] = await cli_json(scene, "queues", "--provider", smsc.name)
     assert (row["customer"], row["depth"], row["waits_for"]) == (scene.name, 500, "throttle")
     assert (await scene.cli("cancel", "--provider", smsc.name, "--yes")).stdout.startswith("500 queued")
     assert [(await scene.status(id_))["status"] for id_ in (ids[0], ids[-1])] == ["cancelled"] * 2

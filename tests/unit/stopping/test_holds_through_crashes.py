@@ -6,12 +6,12 @@ from collections import Counter
 
 import pytest
 from msgspec import structs
+from tests.unit.scheduling.cluster import Cluster, now_ms, simulate
 
 from gateway.model.bulk_orders import BulkCancellation, Hold, HoldRelease
 from gateway.model.records import encode
 from gateway.model.selections import Selection
 from tests.unit.builders import NOW_MS, message, messages
-from tests.unit.scheduling.cluster import Cluster, now_ms, simulate
 
 CLINIC = Selection(customer="clinic")
 RATE = 10
@@ -31,7 +31,9 @@ def release(cluster, held, selection=None):
 
 
 def cancel(cluster, **filters):
-    store(cluster, BulkCancellation(id="c1", selection=Selection(until_ms=now_ms(), **filters), at=now_ms(), author="a"))
+    store(
+        cluster, BulkCancellation(id="c1", selection=Selection(until_ms=now_ms(), **filters), at=now_ms(), author="a")
+    )
 
 
 def statuses(cluster, sent):
@@ -75,7 +77,9 @@ def test_a_held_message_leaves_once_though_its_connection_dies_while_holding_it(
 
 
 @pytest.mark.parametrize(("crash_after_s", "is_vouched_for"), [(0, False), (0.5, True)])
-def test_a_crash_during_a_cancel_leaves_doubt_only_if_the_owner_had_not_obeyed(crash_after_s, is_vouched_for, monkeypatch):
+def test_a_crash_during_a_cancel_leaves_doubt_only_if_the_owner_had_not_obeyed(
+    crash_after_s, is_vouched_for, monkeypatch
+):
     async def story():
         cluster = await running(rate=RATE)
         cluster.route(*(campaign := messages(60)))
@@ -132,11 +136,17 @@ def test_a_held_message_expires_at_the_end_of_its_validity_and_is_cancelled_by_i
         cluster = await running()
         hold(cluster, Selection(provider="acme"))
         await asyncio.sleep(0.1)
-        cluster.route(message("brief", expires_at=NOW_MS + 1500), message("held"), message("later", scheduled_at=NOW_MS + 99_000))
+        cluster.route(
+            message("brief", expires_at=NOW_MS + 1500), message("held"), message("later", scheduled_at=NOW_MS + 99_000)
+        )
         await asyncio.sleep(2.5)
         cancel(cluster, provider="acme")
         await asyncio.sleep(0.5)
-        assert [cluster.history(id_).status for id_ in ("brief", "held", "later")] == ["expired", "cancelled", "scheduled"]
+        assert [cluster.history(id_).status for id_ in ("brief", "held", "later")] == [
+            "expired",
+            "cancelled",
+            "scheduled",
+        ]
         assert (steps(cluster, "brief"), cluster.sent) == (["on hold"], [])
 
     simulate(story(), monkeypatch)

@@ -13,7 +13,9 @@ FAILED = Failure(provider="acme", destination=HANDSET, is_paid=True, objection="
 
 
 def test_the_copy_goes_only_to_the_next_working_provider_with_a_new_validity_and_no_receipt():
-    failed = message(parts=(Part(("m1",), b"a"), Part(("m2",), b"b")), receipt=ANY_OUTCOME, callback="https://a.example")
+    failed = message(
+        parts=(Part(("m1",), b"a"), Part(("m2",), b"b")), receipt=ANY_OUTCOME, callback="https://a.example"
+    )
     copy = resend_of(failed, FAILED, None, TABLE, LATER_MS).copy
     assert [one.name for one in TABLE.assign(copy)] == ["backup"]
     assert (copy.body, copy.ids, copy.receipt, copy.callback) == (b"ab", (copy.id,), NO_RECEIPT, "")

@@ -58,7 +58,7 @@ def test_a_release_ends_a_hold_that_it_includes_and_leaves_one_that_it_excludes(
     assert Selection(customer="clinic").includes(held)
     assert Selection(prefix="44").includes(held)
     for part in (Selection(prefix="4474"), Selection(traffic_class="bulk"), Selection(since_ms=1)):
-        assert not (part.includes(held) or part.excludes(held))
+        assert (part.includes(held), part.excludes(held)) == (False, False)
     assert Selection(customer="shop").excludes(held)
     assert Selection(prefix="448").excludes(held)
 
