@@ -163,7 +163,7 @@ class Answerer:
         """Returns the ids, once Kafka has the messages. Raises _Withheld or _Later."""
         intake, customer, now_ms = self._intake, fate.customer, wall_ms()
         pair = pair_of(customer.name, reply.generation, digits_of(reply.source))
-        if (count := self._conversations.answered(pair, now_ms)) >= customer.max_answers:
+        if (count := self._conversations.answered(pair, reply.accepted_at)) >= customer.max_answers:
             why = f"the handset has had {count} automatic answers with no pause, so it may be a machine"
             log.warning("an automatic answer was withheld", customer=customer.name, reply=reply.id, reason=why)
             raise _Withheld("loop", why)
@@ -176,14 +176,14 @@ class Answerer:
             why = f"{admitted.reason.name.lower()}: {admitted.detail}"
             raise _Withheld("refused", why) if admitted.retry_after_s is None else _Later(why)
         # Counted before the write, or the replies that are served meanwhile would all pass.
-        count = self._conversations.add(pair, len(admitted), now_ms)
+        count = self._conversations.add(pair, len(admitted), reply.accepted_at, now_ms)
         counted = AnswerCount(customer=customer.name, pair=pair, count=count, at=now_ms, reply_id=reply.id)
         stored: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         records = [intake.placement.record(message, intake.live.config, keyed=True) for message in admitted]
         records.append((intake.topics.answer_counts, 0, encode(counted), None))
         intake.store(records, lambda batch: None if stored.done() else stored.set_result(batch.error), customer.name)
         if error := await stored:
-            self._conversations.add(pair, -len(admitted), now_ms)
+            self._conversations.add(pair, -len(admitted), reply.accepted_at, now_ms)
             raise _Later(error)
         metrics.ACCEPTED.labels(customer.name, "answer").inc(len(admitted))
         return [message.id for message in admitted]

@@ -25,13 +25,14 @@ class Conversations:
     def __init__(self) -> None:
         self._runs: OrderedDict[int, tuple[int, int]] = OrderedDict()  # the count, and the last answer's time
 
-    def answered(self, pair: int, now_ms: int) -> int:
-        count, at = self._runs.get(pair, (0, now_ms))
-        return count if now_ms - at < PAUSE_MS else 0
+    def answered(self, pair: int, arrived_ms: int) -> int:
+        """For a reply that arrived at this time. However long it has been retried since, that is no pause."""
+        count, at = self._runs.get(pair, (0, arrived_ms))
+        return count if arrived_ms - at < PAUSE_MS else 0
 
-    def add(self, pair: int, answers: int, now_ms: int) -> int:
+    def add(self, pair: int, answers: int, arrived_ms: int, now_ms: int) -> int:
         """Returns the new count."""
-        count = max(0, self.answered(pair, now_ms) + answers)
+        count = max(0, self.answered(pair, arrived_ms) + answers)
         self._keep(pair, count, now_ms)
         return count
 

@@ -197,14 +197,19 @@ async def test_an_exchange_ends_though_its_node_crashes_after_every_answer_and_t
 def test_a_slow_exchange_is_counted_too_and_a_pause_starts_the_count_again():
     conversations = Conversations()
     for step in range(30):
-        conversations.add(7, 1, step * (PAUSE_MS - 1))
+        conversations.add(7, 1, step * (PAUSE_MS - 1), step * (PAUSE_MS - 1))
     last = 29 * (PAUSE_MS - 1)
     assert [conversations.answered(7, last + wait) for wait in (1, PAUSE_MS)] == [30, 0]
 
 
+def test_hours_of_retries_before_each_answer_are_no_pause():
+    conversations, turn_ms = Conversations(), 3 * PAUSE_MS
+    assert [conversations.add(7, 1, step * turn_ms, (step + 1) * turn_ms) for step in range(3)] == [1, 2, 3]
+
+
 def test_a_count_that_comes_back_late_lowers_nothing_and_one_after_a_pause_does():
     conversations, counts = Conversations(), []
-    conversations.add(7, 5, PAUSE_MS)
+    conversations.add(7, 5, PAUSE_MS, PAUSE_MS)
     for count, at in ((2, PAUSE_MS - 1), (9, 0), (1, 2 * PAUSE_MS)):
         conversations.hear(AnswerCount(customer="clinic", pair=7, count=count, at=at, reply_id="r"))
         counts.append(conversations.answered(7, max(at, PAUSE_MS)))
