@@ -3,6 +3,7 @@
 import base64
 import re
 
+from gateway.runtime.clock import monotonic
 from gateway.simulator.esme import text_messages
 from gateway.simulator.habits import Reaction
 from gateway.smpp.constants import Status
@@ -85,8 +86,9 @@ async def test_a_batch_is_charged_told_and_scheduled_and_no_password_is_logged_o
             "globals": {"content": "later", "dlr_url": app.url + "/dlr"},
             "messages": [{"to": [HANDSET, "447700900124", "33612345678"]}],
         }
+        began = monotonic()
         data = (await scene.http("POST", "/secure/sendbatch", node=2, json=batch)).body["data"]
-        assert (data["messageCount"], data["refusedCount"], texts(smsc)) == (3, 1, [])
+        assert (data["messageCount"], data["refusedCount"]) == (3, 1)
         assert (await scene.http("POST", "/secure/send", json=usual)).status == 200
         await send(scene, "plain")
         assert (await ask(scene, "/send", usual | {"password": "not-the-password"})).status == 403
@@ -97,6 +99,7 @@ async def test_a_batch_is_charged_told_and_scheduled_and_no_password_is_logged_o
     assert {call.fields["statusText"] for call in taken} == {f'Success "{call.fields["id"]}"' for call in receipts}
     assert [refused.fields[name] for name in ("batchId", "to", "status")] == [data["batchId"], "33612345678", "0"]
     await until(lambda: sorted(texts(smsc)) == ["a" * 200, "later", "later", "plain"])
+    assert min(submit.at for submit in smsc.submits if submit.message.data == b"later") > began + 1.9
     await until(lambda: balance_is(0.65))
     basic = base64.b64encode(f"{scene.name}:{scene.password}".encode()).decode()
     written = str(trace) + scene.platform.logs()

@@ -10,6 +10,7 @@ from twilio.rest import Client
 from twilio.twiml.messaging_response import MessagingResponse
 
 from gateway.operations.onboarding import onboard_customer
+from gateway.runtime.clock import monotonic
 from gateway.simulator.esme import text_messages
 from gateway.simulator.habits import Reaction
 from gateway.smpp.constants import Status
@@ -85,11 +86,13 @@ async def test_a_message_is_scheduled_and_canceled_until_it_has_left(scene):
         at = datetime.now(UTC) + timedelta(**ahead)
         return await asyncio.to_thread(messages.create, body=body, send_at=at, **usual)
 
+    began = monotonic()
     soon, far = await create("soon", seconds=2), await create("far", days=34)
-    assert (far.status, far.from_, texts(smsc)) == ("scheduled", "Shop", [])
+    assert (far.status, far.from_) == ("scheduled", "Shop")
     assert (await asyncio.to_thread(far.update, status="canceled")).status == "canceled"
     assert (await asyncio.to_thread(sdk(scene, 2)(far.sid).fetch)).status == "canceled"
     await until(lambda: texts(smsc) == ["soon"])
+    assert smsc.submits[0].at >= began + 1  # the SDK drops the fraction of a second
     assert await refusal(soon.update, status="canceled") == (409, 30409)
     too_far = datetime.now(UTC) + timedelta(days=36)
     assert await refusal(messages.create, body="no", send_at=too_far, **usual) == (400, 35114)
