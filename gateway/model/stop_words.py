@@ -98,18 +98,20 @@ _SENTENCE_END = re.compile(r"[\n\r!?]|[.,;](?=\s)")
 _ASCII_WORD = re.compile(r"[a-z0-9]+")
 
 
-def words_of(text: str) -> list[str]:
+@lru_cache(maxsize=64)  # one reply is read several times, and by each customer that shares its number
+def words_of(text: str) -> tuple[str, ...]:
     """Without letter case, accents, width, punctuation or emoji."""
     if text.isascii():
-        return _ASCII_WORD.findall(text.lower())
+        return tuple(_ASCII_WORD.findall(text.lower()))
     kept = []
-    for character in unicodedata.normalize("NFKD", text).casefold().replace("ı", "i"):
+    # One character can decompose into eighteen.
+    for character in unicodedata.normalize("NFKD", text)[: 2 * _READ_CHARACTERS].casefold().replace("ı", "i"):
         category = unicodedata.category(character)
         if category[0] in "LN" or category == "Mc":
             kept.append(character)
         elif category not in ("Mn", "Cf"):
             kept.append(" ")
-    return "".join(kept).split()
+    return tuple("".join(kept).split())
 
 
 def _squeezed(words: Iterable[str]) -> str:

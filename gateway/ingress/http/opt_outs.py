@@ -33,6 +33,7 @@ MAX_EXPORTED: Final = 100_000  # numbers in one answer as CSV
 MAX_WAITING: Final = 20  # changes of one customer at one node
 # For one customer at one node. A starting node reads a week's removals, so they must be bounded like the list itself.
 MAX_REMOVALS_A_DAY: Final = 50_000
+MAX_PERCENT: Final = 20  # of the time, in which a node reads one customer's numbers
 _USUAL_PAGE = 1000
 _LIST, _CSV = b"/v1/opt-outs", b"/v1/opt-outs.csv"
 _METHODS = {_LIST: (b"GET", b"POST"), _CSV: (b"GET",)}
@@ -103,13 +104,7 @@ class OptOutApi:
         if not customer.opt_out:
             raise Problem(422, "opt_out_off", "Opt-out is off for this account, so its list would stop nothing.")
         async with self._turn(request):
-            # Reading national numbers is slow, so a thread does it, and for one request at a time.
-            async with self._parsing:
-                started = monotonic()
-                try:
-                    entries = await asyncio.to_thread(_read_body, request, wall_ms())
-                finally:
-                    request.charge(monotonic() - started)
+            entries = await self._entries_of(request)
             await self._lists.catch_up()
             listed = self._opt_outs.named(name)
             new = await asyncio.to_thread(lambda: [entry for entry in entries.items() if entry[0] not in listed])
@@ -118,6 +113,19 @@ class OptOutApi:
                 raise Problem(422, "list_full", detail)
             await self._store(request, name, new, "added")
             return OptOutsAdded(added=len(new), total=self._opt_outs.named(name).count)
+
+    async def _entries_of(self, request: Request) -> dict[str, OptOut]:
+        """Reading a file or national numbers is slow, so a thread does it, and for one request at a time.
+
+        The thread competes with the event loop, so the customer then waits, in its turn, in proportion.
+        """
+        await self._parsing.acquire()
+        started = monotonic()
+        try:
+            return await asyncio.to_thread(_read_body, request, wall_ms())
+        finally:
+            self._parsing.release()
+            await asyncio.sleep((monotonic() - started) * (100 / MAX_PERCENT - 1))
 
     async def _remove(self, request: Request, name: str) -> OptedOut:
         if self._day != (today := wall_ms() // DAY_MS):

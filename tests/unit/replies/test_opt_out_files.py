@@ -3,8 +3,9 @@ import pytest
 from gateway.model.errors import OperatorError
 from gateway.model.opt_outs import EMPTY, OptOut
 from gateway.registry.opt_out_files import CSV_HEADER, Reading, csv_lines, read_numbers
-from gateway.runtime.sheets import csv_sheets
+from gateway.runtime.sheets import csv_sheets, open_sheets
 from tests.unit.builders import NOW_MS
+from tests.unit.reports.workbooks import write_workbook
 
 A, B = "447700900123", "33612345678"
 
@@ -74,3 +75,14 @@ def test_an_export_is_read_back_with_its_times_and_only_the_operator_may_give_or
 def test_rows_and_dates_that_were_not_used_are_counted():
     found = read(f"name,phone,since\nAnn,{A},01/02/2024\nBo,,\n")
     assert (found.entries[A].at, found.undated, found.passed_over) == (NOW_MS, 1, [3])
+
+
+def test_a_workbook_gives_the_sheet_that_has_numbers_or_asks_which(tmp_path):
+    path, reading = tmp_path / "list.xlsx", Reading(now_ms=NOW_MS, most=100)
+    sheets = {"Notes": [["Phone"], ["ask Ann"]], "May": [["Name", "Phone"], ["Ann", int(A)]]}
+    write_workbook(path, sheets)
+    assert list(read_numbers(open_sheets(path, "utf-8"), reading).entries) == [A]
+    write_workbook(path, sheets | {"June": [[f"+{B}"]]})
+    with pytest.raises(OperatorError, match="sheets May, June"):
+        read_numbers(open_sheets(path, "utf-8"), reading)
+    assert list(read_numbers(open_sheets(path, "utf-8"), reading._replace(sheet="june")).entries) == [B]
