@@ -123,6 +123,7 @@ class Results:
 
     statuses: dict[str, int]
     longest_wait_s: float = 0  # of a sent message for its receipt
+    overdue: int = 0  # of the sent messages, those whose receipt should have come
 
 
 @dataclass

@@ -8,8 +8,7 @@ Severity = Literal["critical", "warning", "info"]
 CheckName = Literal[
     "kafka", "database", "nodes", "rebalancer", "connections", "spark", "topics", "partitions", "racks", "balance",
     "leaders", "exporter", "lag", "retention", "dead-letters", "providers", "canary", "overload", "disk", "credit",
-    "replies",
-    "holds",
+    "replies", "holds", "quality", "pumping",
 ]  # fmt: skip
 Verdict = Literal["passed", "warning", "critical", "skipped"]
 

@@ -3,6 +3,8 @@
 The cost is bounded however heavy the traffic is.
 """
 
+from collections import defaultdict
+
 import sqlalchemy as sa
 
 from gateway.audit.facts import CANARY, Results
@@ -10,6 +12,7 @@ from gateway.audit.findings import Finding
 from gateway.audit.wording import count
 from gateway.database.engine import Database
 from gateway.database.schema import messages, outcomes, restores
+from gateway.model.config import Config
 from gateway.model.outcomes import STATUSES
 from gateway.runtime.clock import iso_time
 
@@ -31,17 +34,29 @@ def outcomes_since(since_ms: int) -> sa.ColumnElement[bool]:
     return sa.and_(o.status.in_(STATUSES), o.accepted_at >= since_ms, o.provider.not_in(("", CANARY)))
 
 
-def recent_results(database: Database, now_ms: int) -> dict[str, Results]:
+def count_overdue(config: Config, now_ms: int) -> sa.ColumnElement[int]:
+    """Counts the sent messages whose receipt is overdue. The table has only the time of acceptance to go by."""
+    o, by_patience = outcomes.c, defaultdict[int, list[str]](list)
+    for name, provider in config.providers.items():
+        if provider.receipts != "none":
+            by_patience[provider.receipt_overdue_seconds].append(name)
+    due = (sa.and_(o.provider.in_(names), o.accepted_at < now_ms - 1000 * s) for s, names in by_patience.items())
+    return sa.func.count().filter(o.status == "sent", sa.or_(sa.false(), *due))
+
+
+def recent_results(database: Database, now_ms: int, config: Config) -> dict[str, Results]:
     o = outcomes.c
     with database.transaction() as connection:
         recent = outcomes_since(bounded_start(connection, now_ms - WINDOW_MS))
-        query = sa.select(o.provider, o.status, sa.func.count(), sa.func.min(o.accepted_at)).where(recent)
-        rows = connection.execute(query.group_by(o.provider, o.status)).all()
+        query = sa.select(
+            o.provider, o.status, sa.func.count(), sa.func.min(o.accepted_at), count_overdue(config, now_ms)
+        )
+        rows = connection.execute(query.where(recent).group_by(o.provider, o.status)).all()
     statuses: dict[str, dict[str, int]] = {}
-    for provider, status, number, _ in rows:
+    for provider, status, number, _, _ in rows:
         statuses.setdefault(provider, {})[status] = number
-    waits = {provider: (now_ms - oldest) / 1000 for provider, status, _, oldest in rows if status == "sent"}
-    return {provider: Results(counts, waits.get(provider, 0)) for provider, counts in statuses.items()}
+    waits = {name: ((now_ms - oldest) / 1000, overdue) for name, status, _, oldest, overdue in rows if status == "sent"}
+    return {provider: Results(counts, *waits.get(provider, (0, 0))) for provider, counts in statuses.items()}
 
 
 def check_restores(database: Database, now_ms: int) -> list[Finding]:

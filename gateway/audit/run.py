@@ -10,7 +10,18 @@ from gateway.audit.accounts import recent_entries, stored_accounts
 from gateway.audit.addresses import exporter_urls, is_embedded
 from gateway.audit.brokers import describe_brokers, leader_epochs
 from gateway.audit.canary import send_canary
-from gateway.audit.checks import brokers, callbacks, canary, capacity, cluster, credit, providers, queues, replies
+from gateway.audit.checks import (
+    brokers,
+    callbacks,
+    canary,
+    capacity,
+    cluster,
+    credit,
+    providers,
+    quality,
+    queues,
+    replies,
+)
 from gateway.audit.checks.erasures import check_erasures
 from gateway.audit.checks.holds import check_holds
 from gateway.audit.drift import topic_drift
@@ -34,6 +45,7 @@ from gateway.model.errors import OperatorError
 from gateway.operations import load
 from gateway.operations.dead_letters import dead_letters
 from gateway.operations.holding import holds_in_force
+from gateway.operations.quality import current_figures, current_picture
 from gateway.registry.store import published_config, stored_version
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.settings import Settings
@@ -151,6 +163,12 @@ class _AuditRun:
             self._note(replies.check_answers(config, recent_answer_counts(kafka), later.now_ms))
         with self.checking("holds"):
             self._note(check_holds(holds_in_force(kafka), later.now_ms))
+        with self.checking("quality", "pumping"):
+            picture = current_picture(kafka, later.config, later.now_ms)
+            self._note(
+                [*quality.check_demotions(later.config, picture.demotions), *quality.check_alarms(picture.alarms)]
+            )
+            self._note(quality.check_doubts(current_figures(kafka, later.config, later.now_ms).doubts))
         with self.checking("dead-letters"):
             self._note(queues.check_dead_letters(len(dead_letters(kafka))))
 
@@ -256,7 +274,7 @@ class _AuditRun:
             self._note(callbacks.check_signatures(seen.config, bad_signatures(seen.nodes)))
         if self._database_works:
             with self.checking("providers"):
-                results = recent_results(self.database, wall_ms())
+                results = recent_results(self.database, wall_ms(), seen.config)
                 submits = providers.submits_between(self._before.submits, counts)
                 self._figures.providers = providers.provider_rates(seen.config, results, submits)
                 self._note(providers.check_providers(seen.config, results, submits))

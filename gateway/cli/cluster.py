@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gateway.cli.common import AsJson, print_json, print_table, printable, running_settings
+from gateway.cli.quality import print_verdicts
 from gateway.model.errors import OperatorError
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ def print_status(found: dict[str, Any]) -> None:
     if airflow := found["airflow"]:
         typer.echo(f"Airflow  {airflow['url']}  user {airflow['username']}, password in {airflow['password_file']}")
     _print_capacity(found)
+    print_verdicts(found)
 
 
 def _print_capacity(found: dict[str, Any]) -> None:

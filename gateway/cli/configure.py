@@ -93,6 +93,7 @@ def route(
     from gateway.database.engine import Database
     from gateway.kafka.blocking import Kafka
     from gateway.operations.explaining import Question, explain
+    from gateway.operations.quality import current_picture
     from gateway.operations.status import connection_rows, running_nodes
     from gateway.registry.price_topic import find_lists
     from gateway.registry.store import published_config
@@ -103,9 +104,11 @@ def route(
     question = Question(
         number=number, at_ms=_time(at), customer=customer, sender=sender, provider=provider, tags=tag or (), text=text
     )
-    way = explain(config, question, partial(find_lists, kafka, Database(settings.database)))
+    demotions = current_picture(kafka, config, _time(None)).demotions
+    way = explain(config, question, partial(find_lists, kafka, Database(settings.database)), demotions)
     typer.echo("\n".join(map(printable, way.lines)))
     how = {"failover": "in the route's order", "weights": "drawn by weight", "least-cost": "cheapest first"}
+    how["quality"] = "in the route's order among those that are delivering"
     typer.echo(f"\nProviders, {how[way.strategy]}:")
     connections, rows = connection_rows(config, running_nodes(kafka)), []
     for offer in way.offers:

@@ -51,7 +51,8 @@ def _day(day: Day) -> dict[str, Any]:
     found = summarise(day.day, day.day, [day]).reconciliation
     delivered = found.outcomes.get("delivered", 0)
     failed, pending = sum(found.outcomes.values()) - delivered, found.in_flight + found.unresolved
-    return {"day": day.day, "delivered": delivered, "failed": failed, "pending": pending, **_totals(day.usage)}
+    counts = {"delivered": delivered, "failed": failed, "pending": pending}
+    return {"day": day.day, **counts, "overdue": sum(row.overdue for row in day.results), **_totals(day.usage)}
 
 
 def charts(database: Database, first: date, last: date) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from gateway.console.cache import Cache
 from gateway.console.traffic import Traffic, traffic
 from gateway.console.watcher import Watcher
 from gateway.database.engine import Database
+from gateway.registry import store
 from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import Settings, load_settings
 from gateway.tracking.search import Page
@@ -42,7 +43,9 @@ class Sources:
         return self._watcher.latest()
 
     def traffic(self, minutes: int) -> Traffic:
-        return self._cache.get(("traffic", minutes), 10, lambda: traffic(self._database, wall_ms(), minutes * 60_000))
+        config = self._cache.get("config", 30, lambda: store.load(self._database))
+        span_ms = minutes * 60_000
+        return self._cache.get(("traffic", minutes), 10, lambda: traffic(self._database, wall_ms(), span_ms, config))
 
     def audits(self) -> dict[str, Any]:
         found = self._cache.get("audits", 5, lambda: latest_audits(self._database, _AUDITS))

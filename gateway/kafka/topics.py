@@ -105,6 +105,9 @@ class Topics:
         self.opt_outs = prefix + "opt-outs"
         self.answer_counts = prefix + "answer-counts"
         self.erasures = prefix + "erasures"
+        self.observations = prefix + "quality-observations"
+        self.picture = prefix + "quality-picture"
+        self.quality_state = prefix + "quality-state"
         self.dead_letters = prefix + "dead-letters"
         self.whole = (self.messages, self.keyed_messages, self.replies, self.accounts)
         self.fragments = (self.parts, self.reply_parts)
@@ -136,6 +139,8 @@ class Topics:
             *(self._spec(name, 1, _COMPACTED) for name in (self.config, self.checkpoints, self.dead_letters)),
             # A node that was cut off for hours must still find the tombstone of each START.
             self._spec(self.opt_outs, 1, _COMPACTED | {"delete.retention.ms": RETENTION_MS}),
+            self._spec(self.observations, 1, _SIGNALS),
+            *(self._spec(name, 1, _COMPACTED) for name in (self.picture, self.quality_state)),
             self.prices_spec(),
             self.erasures_spec(),
             self._spec(self.scheduled, partitions, _SCHEDULE),

@@ -28,6 +28,8 @@ class Customer(CustomerRouting, Peer):
     deny_from: Annotated[tuple[Network, ...], Field(max_length=MAX_NETWORKS)] = ()
     senders: Senders | None = None
     countries: Annotated[tuple[Country, ...], Field(min_length=1, max_length=300)] | None = None
+    on_pumping: Literal["alert", "hold", "ignore"] = "alert"
+    usual_countries: Annotated[tuple[Country, ...], Field(max_length=300)] = ()  # in which nothing counts as pumping
     max_binds: Positive | None = None
     max_segments: Annotated[int, Field(ge=1, le=255)] = 255
     traffic_class: TrafficClass = "normal"

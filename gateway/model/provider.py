@@ -10,6 +10,7 @@ from gateway.model import http_api
 from gateway.model.habits import Habits
 from gateway.model.keys import CString, Host, Name, Positive, Seconds
 from gateway.model.price_keys import Costs, Currency
+from gateway.model.quality import DEFAULT_OVERDUE_S
 from gateway.model.routing_keys import AddressRules, Label
 from gateway.model.templates import BodyType, placeholders
 
@@ -45,6 +46,7 @@ class Provider(AddressRules, Habits):
     enquire_link_seconds: Seconds = 15
     response_seconds: Seconds = 30
     failover_seconds: Seconds = 15
+    receipt_overdue_seconds: Annotated[int, Field(ge=5, le=600)] = DEFAULT_OVERDUE_S
     max_tries: Positive = 5
     unanswered: Literal["resend", "unknown"] = "resend"
     max_resends: Annotated[int, Field(ge=0)] = 2

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gateway.model.keys import Country, Entry, Name, Prefix
 from gateway.model.patterns import Pattern
+from gateway.model.quality import DEFAULT_FLOOR
 from gateway.model.routing_keys import AddressRules, Group, Labels, as_list
 
 DAYS: Final = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -52,6 +53,15 @@ def _date(value: Any) -> Any:
     return value
 
 
+def _share(value: Any) -> float:
+    text = str(value).strip().replace(",", ".")
+    found = re.fullmatch(r"([0-9]*\.?[0-9]+) *(%?)", text)
+    share = round(float(found[1]) / (100 if found[2] else 1), 2) if found else 0
+    if not 0.05 <= share <= 0.98:
+        raise ValueError("write the share that must be delivered, from 5% to 98%, as in 80% or 0.8")
+    return share
+
+
 class When(Group):
     """What else a message must fit for a route to take it. Every key that is given must hold."""
 
@@ -90,12 +100,18 @@ class Route(AddressRules, Entry):
     # A route with either of these is tried before those with neither, the highest priority first.
     when: When | None = None
     priority: Annotated[int, Field(ge=0, le=1_000_000)] = 0
-    strategy: Literal["failover", "weights", "least-cost"] = "failover"
+    strategy: Literal["failover", "weights", "least-cost", "quality"] = "failover"
+    quality_floor: Annotated[float, BeforeValidator(_share)] | None = None
     weights: dict[Name, Annotated[int, Field(ge=0)]] = Field(default_factory=dict)  # {} would be deep-copied
 
     @property
     def goes_first(self) -> bool:
         return self.when is not None or self.priority > 0
+
+    @property
+    def floor(self) -> float | None:
+        """The delivery rate below which a provider loses its place, if the route goes by quality."""
+        return self.quality_floor or (DEFAULT_FLOOR if self.strategy == "quality" else None)
 
     @model_validator(mode="before")
     @classmethod
@@ -110,6 +126,8 @@ class Route(AddressRules, Entry):
             raise ValueError("give a prefix or a country, not both")
         if self.weights and self.strategy != "weights":
             raise ValueError(f"weights have no effect with strategy {self.strategy}; remove one of the two")
+        if self.quality_floor and self.strategy not in ("quality", "least-cost"):
+            raise ValueError(f"quality_floor has no effect with strategy {self.strategy}; use quality or least-cost")
         weighted = set(self.weights) == set(self.providers) and any(self.weights.values())
         if self.strategy == "weights" and not weighted:
             example = ", ".join(f"{name}: 1" for name in self.providers)

@@ -124,6 +124,7 @@ class Node:
             self._http.reap_forever(),
             self._operators.reap_forever(),
             self._stages.stop_topic.run(),
+            self._stages.follow_quality(),
             self._load.run(),
             self._disks.run(),
             periodic.republish_forever(agent, kafka, self._database, self._follower),

@@ -24,6 +24,7 @@ from gateway.queues.journal import QueueStorage
 from gateway.registry.secrets import Vault
 from gateway.routing.live import LiveConfig
 from gateway.routing.router import run_router
+from gateway.routing.steering import Steerings
 from gateway.runtime.clock import monotonic
 from gateway.runtime.settings import Settings
 from gateway.scheduling.scheduler import Scheduling
@@ -81,6 +82,8 @@ class Stages:
         self.provider_callbacks = ProviderCallbacks(live, vault, inbound, topics, writer)
         self.last_check = LastCheck()
         self.stop_topic = StopTopic(topics.stops, readers["state"], writer, self.last_check, live, agent.announce)
+        steerings, picture_loaded = Steerings(kafka, storage, live), self.last_check.await_data("the quality picture")
+        self.follow_quality = partial(steerings.follow, readers["state"], picture_loaded)
         self.quiet_rule = QuietRule(self.last_check, live)
         providers = Providers(
             storage=storage,
@@ -102,8 +105,8 @@ class Stages:
             webhooks=self.webhooks,
         )
         self.work: dict[str, Work] = {
-            "router": partial(run_router, storage, readers["router"], live),
-            "scheduler": Scheduling(storage, readers["scheduler"], live, self.stop_topic.stops).run,
+            "router": partial(run_router, storage, readers["router"], steerings),
+            "scheduler": Scheduling(storage, readers["scheduler"], live, self.stop_topic.stops, steerings).run,
             "provider": providers.run,
             "tracker": Tracking(
                 store=self._store, kafka=kafka, reader=readers["tracker"], writer=writer, live=live

@@ -28,6 +28,8 @@ def fault_of(app: SparkApp, archive_interval_s: float) -> str | None:
         limit_s = float(_STALL_S)
     elif app.state == "restarting":
         return None  # the driver retries it, and replacing the driver would stop assembly too
+    elif app.app == "quality":
+        limit_s = float(2 * _STALL_S)  # in time for a new driver to renew the picture before it lapses
     else:
         limit_s = 2 * archive_interval_s + 5 * _STALL_S
     if app.state == "standby" or app.stalled_s < limit_s:

@@ -7,16 +7,20 @@ from typing import NamedTuple
 
 from gateway.ingress.admission import Reason, Submission, apply_routing_rules
 from gateway.model.config import NETWORKS, Config, Customer, PriceListRef, Route
+from gateway.model.countries import quick_country
 from gateway.model.errors import OperatorError
 from gateway.model.numbers import MAX_TYPED, BadNumber, country_of, recipient
 from gateway.model.prices import PriceIndex
+from gateway.model.quality import TRICKLE, Demotion
 from gateway.model.records import Message, Part
 from gateway.model.rewriting import describe_rewrite
 from gateway.model.routing_keys import ANY, requested_routing
 from gateway.model.senders import source_address
 from gateway.operations.messages import REFUSALS, customer_named
+from gateway.routing.demotions import Demotions
 from gateway.routing.rules import Trial, set_addresses
 from gateway.routing.table import Table
+from gateway.runtime.clock import iso_time
 from gateway.text import alphabets
 
 _NOBODY = Customer.model_construct(name="", may_request=(ANY,))
@@ -54,7 +58,10 @@ class Way:
 
 
 def explain(
-    config: Config, question: Question, find_lists: Callable[[Mapping[str, PriceListRef]], Mapping[str, PriceIndex]]
+    config: Config,
+    question: Question,
+    find_lists: Callable[[Mapping[str, PriceListRef]], Mapping[str, PriceIndex]],
+    demotions: tuple[Demotion, ...] = (),
 ) -> Way:
     """Raises OperatorError, which says why, if the message would be refused."""
     customer = customer_named(config, question.customer) if question.customer else _NOBODY
@@ -77,7 +84,9 @@ def explain(
     lines += [f"It leaves out {objection}." for objection in winner.objections]
     lines += [f"It beats {_described(t.route)}." for t in trials[place + 1 :] if t.providers and t.route.name]
     lists = {name: ref for name, ref in config.price_lists.items() if name in (*winner.providers, NETWORKS)}
-    offers = _offers(Table(config, find_lists(lists), former=table), winner, message)
+    priced = Table(config, find_lists(lists), former=table).with_demotions(Demotions(demotions))
+    lines += _about_quality(winner, message, demotions)
+    offers = _offers(priced, winner, message)
     return Way(lines=lines, strategy=winner.route.strategy, offers=offers)
 
 
@@ -116,6 +125,21 @@ def _about_the_request(question: Question, customer: Customer, message: Message)
     return lines
 
 
+def _about_quality(winner: Trial, message: Message, demotions: tuple[Demotion, ...]) -> list[str]:
+    """Without a customer, it also tells of the demotions that hold for one customer alone."""
+    floor, country = winner.route.floor, quick_country(message.destination)
+    if floor is None:
+        return []
+    lines = [
+        f"Since {iso_time(d.since)}, {d.provider} is demoted{f' for {d.customer} alone' * bool(d.customer)}, "
+        f"and gets one message in {TRICKLE}: {d.reason}."
+        for d in demotions
+        if d.provider in winner.providers and d.floor == floor and d.country in ("", country)
+        if not message.customer or d.customer in ("", message.customer)
+    ]
+    return lines or [f"None of its providers is known to be below the quality floor of {floor:.0%}."]
+
+
 def _passed_over(trial: Trial) -> str:
     return f"It passes over {_described(trial.route)}: {'; '.join(trial.objections)}."
 
@@ -133,6 +157,7 @@ def _described(route: Route) -> str:
 def _offers(table: Table, winner: Trial, message: Message) -> list[Offer]:
     route, number = winner.route, message.destination
     order = table.order(route, "", number, message.accepted_at, among=winner.providers)
+    order = table.steer(route, message, order).providers
     if route.weights:
         order.sort(key=lambda provider: (not provider.enabled, -route.weights[provider.name]))
     total, offers = sum(route.weights.get(name, 0) for name in winner.providers), []

@@ -16,8 +16,9 @@ from gateway.local.processes import Processes, has_ended_here
 from gateway.model.config import CANARY, Config
 from gateway.model.errors import OperatorError
 from gateway.operations import load
+from gateway.operations.quality import current_picture, verdict_rows
 from gateway.registry.store import published_config
-from gateway.runtime.clock import monotonic
+from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.settings import Settings
 
 Row = dict[str, Any]
@@ -132,6 +133,7 @@ def cluster_status(settings: Settings, kafka: Kafka | None = None) -> dict[str, 
         "spark": spark,
         "kafka": {"bootstrap": kafka.settings["bootstrap.servers"], "pid": processes.pid("kafka")},
         "airflow": airflow_status(settings.home),
+        **verdict_rows(current_picture(kafka, config, wall_ms())),
         "config_version": config.version,
         "overload": msgspec.to_builtins(load.overload(beats)),
         "quotas": msgspec.to_builtins(load.quota_uses(config, beats)),

@@ -54,6 +54,7 @@ class Runner(Generic[T]):
 
     def __init__(self, assignment: Assignment, journal: Journal[T]) -> None:
         self.backlog, self.when_stored = journal.backlog, journal.when_stored
+        self.settle = journal.settle
         self.wake = assignment.wake.set  # makes `run` call `maintain`, and look at its condition
         self._assignment, self._journal = assignment, journal
         self._worker: Worker[Any] | None = None

@@ -134,6 +134,11 @@ def check_keys(config: Config, kafka: Kafka) -> None:
         for name, entry in getattr(config, section).items()
         for key in entry.model_dump(exclude_defaults=True, exclude=known)
     ]
+    problems += [
+        f"route {name}: strategy quality needs every process to run this release"
+        for name, route in config.routes.items()
+        if route.strategy == "quality"
+    ]
     problems += [f"{what} needs every process to run this release" for what in needs_format_2(config)]
     if problems:
         refuse([f"Upgrade {', '.join(holding_back(kafka)) or 'every node'} first.", *problems])

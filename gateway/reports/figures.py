@@ -60,10 +60,11 @@ class Quality(Struct, frozen=True):
     failed: int
     unknown: int
     in_flight: int
-    delivery_rate: float | None  # of the messages that have an outcome
+    delivery_rate: float | None  # of the messages that have an outcome, or are overdue
     p50_ms: int | None
     p95_ms: int | None
     top_errors: dict[str, int]
+    overdue: int = 0  # of those in flight, the sent ones whose receipt should have come
 
 
 class Discrepancy(Struct, frozen=True, order=True):
@@ -110,6 +111,7 @@ class Results(Struct):
     statuses: dict[str, int] = field(default_factory=dict)
     errors: dict[str, int] = field(default_factory=dict)
     delivery_ms: dict[int, int] = field(default_factory=dict)  # by `time_bucket`
+    overdue: int = 0
 
 
 class Day(Struct, tag="report-day/1"):
@@ -221,6 +223,7 @@ def add_results(rows: Iterable[Results]) -> list[Results]:
             statuses=dict(_add(row.statuses for row in group)),
             errors=dict(_add(row.errors for row in group)),
             delivery_ms=dict(_add(row.delivery_ms for row in group)),
+            overdue=sum(row.overdue for row in group),
         )
         for key, group in sorted(groups.items())
     ]
@@ -281,8 +284,9 @@ def _quality(row: Results) -> Quality:
         failed=ended - delivered - unknown,
         unknown=unknown,
         in_flight=statuses[IN_FLIGHT],
-        delivery_rate=round(delivered / ended, 6) if ended else None,
+        delivery_rate=round(delivered / (ended + row.overdue), 6) if ended + row.overdue else None,
         p50_ms=percentile(times, 50),
         p95_ms=percentile(times, 95),
         top_errors=dict(errors[:_TOP_ERRORS]),
+        overdue=row.overdue,
     )

@@ -2,6 +2,7 @@
 
 from gateway.model.config import Config
 from gateway.model.opt_outs import OptOuts
+from gateway.routing.demotions import Demotions
 from gateway.routing.table import Table
 
 
@@ -13,7 +14,13 @@ class LiveConfig:
 
     def __init__(self, table: Table | None = None) -> None:
         self.opt_outs = OptOuts()  # always this object
+        self._demotions = Demotions()
         self.adopt(table or Table(Config()))
 
     def adopt(self, table: Table) -> None:
-        self.table, self.config = table, table.config
+        self.table, self.config = table.with_demotions(self._demotions), table.config
+
+    def steer(self, demotions: Demotions) -> None:
+        """Changes `table` at once. A stage that may replay its work takes its table from a `Steering` instead."""
+        self._demotions = demotions
+        self.adopt(self.table)

@@ -6,6 +6,7 @@ the next is begun, so within a version a queue gets them in order and without ga
 A message with a price is routed from the account log, once the ledger has charged it.
 """
 
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -24,11 +25,11 @@ from gateway.queues.effects import Effects
 from gateway.queues.fair import customer_key
 from gateway.queues.journal import QueueStorage, Source
 from gateway.queues.runner import Runner, Worker, open_runner
-from gateway.routing.live import LiveConfig
 from gateway.routing.postponing import schedule_record
 from gateway.routing.repeats import RecentKeys
 from gateway.routing.replies import REPLIES_A_BATCH, route_reply
 from gateway.routing.return_path import Way, delivery_record
+from gateway.routing.steering import Steering, Steerings
 from gateway.routing.table import Table
 from gateway.runtime import metrics
 from gateway.runtime.clock import wall_ms
@@ -39,7 +40,7 @@ _CHARGED_A_BATCH = 1000  # which hold the event loop as long
 
 def route_message(message: Message, offset: int, table: Table, topics: Topics, effects: Effects, now_ms: int) -> None:
     """Writes a message that has its stamp to its provider's queue, or ends it. `offset` decides the connection."""
-    if providers := table.assign(message):
+    if providers := table.assign(message, effects.events):
         topic = topics.provider(providers[0].name, message.traffic_class)
         # A hash of the offset: the offset itself would load one bind alone if the provider got every nth message.
         slot = (offset * 0x9E3779B1 & 0xFFFFFFFF) * providers[0].binds >> 32
@@ -116,12 +117,14 @@ class _RouterWorker(Worker[int]):
 
     awaits_checkpoints = False  # what it repeats after a crash is stamped, and so is dropped
 
-    def __init__(self, runner: Runner[Message], router: Router, live: LiveConfig) -> None:
-        self._runner, self._router, self._live = runner, router, live
+    def __init__(self, runner: Runner[Message], router: Router, steering: Steering) -> None:
+        self._runner, self._router, self._steering = runner, router, steering
         self._storing = False
 
     def prepare(self, now: float) -> int:
-        return 0 if self._storing else self._router.route_batch(self._live.table, wall_ms())
+        if self._storing or self._steering.pauses():
+            return 0
+        return self._router.route_batch(self._steering.table, wall_ms())
 
     def send(self, batch: int, now: float) -> None:
         self._storing = True
@@ -132,7 +135,7 @@ class _RouterWorker(Worker[int]):
         self._runner.wake()
 
 
-async def run_router(storage: QueueStorage, reader: Reader, live: LiveConfig, assignment: Assignment) -> None:
+async def run_router(storage: QueueStorage, reader: Reader, steerings: Steerings, assignment: Assignment) -> None:
     partition, topics = assignment.unit.slot, storage.topics
     account_log = partial(AccountLog, topics.accounts, partition, storage.checkpoints)
     sources = [
@@ -142,4 +145,5 @@ async def run_router(storage: QueueStorage, reader: Reader, live: LiveConfig, as
     async with open_runner(storage, assignment, sources, decode_message, checkpoint_s=0.08) as runner:
         runner.backlog.events_partition = partition
         assignment.report(UnitState.RUNNING)
-        await runner.run(_RouterWorker(runner, Router(storage.topics, runner.backlog), live))
+        with closing(Steering(steerings, assignment, runner, repeats_log=True)) as steering:
+            await runner.run(_RouterWorker(runner, Router(storage.topics, runner.backlog), steering))

@@ -1,5 +1,6 @@
-"""Routes, compiled for look-up. A choice depends on the message and the configuration alone."""
+"""Routes, compiled for look-up. A choice depends on the message, the configuration and the demotions alone."""
 
+import copy
 import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,9 +10,11 @@ from gateway.billing.terms import terms_of
 from gateway.model.config import Config, PriceListRef, Provider, Route
 from gateway.model.numbers import digits_of
 from gateway.model.prices import PriceIndex
-from gateway.model.records import Message
+from gateway.model.quality import STEERED
+from gateway.model.records import Event, Message, MessageSummary, Noted
 from gateway.model.tariffs import PriceBook, lists_for_selling
 from gateway.routing.conditions import Subject, sender_key
+from gateway.routing.demotions import Demotions, Steered
 from gateway.routing.keywords import keywords_by_customer
 from gateway.routing.prefixes import Prefixes
 from gateway.routing.rules import Rules, Trial, set_addresses
@@ -60,6 +63,16 @@ class Table:
         self.rules = Rules(config)
         self.has_rules = self.rules.in_use
         self._with_fallback.update(name for group in self.rules.groups.values() if len(group) > 1 for name in group)
+        self.is_steered = any(route.floor for route in config.routes.values())
+        self.demotions = Demotions()
+
+    def with_demotions(self, demotions: Demotions) -> "Table":
+        """The same routes, in which those with a quality floor go by these demotions."""
+        if demotions.all == self.demotions.all:
+            return self
+        table = copy.copy(self)
+        table.demotions = demotions
+        return table
 
     def route(self, customer: str, source: str, destination: str) -> Route | None:
         """The route by customer, sender and prefix alone. `choose` also applies the rules."""
@@ -89,26 +102,38 @@ class Table:
                 return None if route is None else (route, route.providers)
         return next(((t.route, t.providers) for t in self.trials(message, whole=whole) if t.providers), None)
 
-    def assign(self, message: Message) -> list[Provider]:
-        """Like `providers`. It also gives the message the addresses that the first of them is sent."""
+    def assign(self, message: Message, events: list[Event] | None = None) -> list[Provider]:
+        """Like `providers`. It also gives the message the addresses that the first of them is sent.
+
+        If quality decided, it adds the reason to `events`.
+        """
         if self.has_rules or message.routing is not None:
             if (choice := self.choose(message)) is None:
                 return []
             providers = self.order(choice[0], message.id, message.destination, message.accepted_at, among=choice[1])
+            if self.demotions.all:
+                providers = self._steer_and_note(choice[0], message, providers, events)
             set_addresses(message, choice[0], providers[0])
             return providers
         customer = self._customer_of(message) if self.config.generations else message.customer
         route = self.route(customer, message.source, message.destination)
-        return [] if route is None else self.order(route, message.id, message.destination, message.accepted_at)
+        if route is None:
+            return []
+        providers = self.order(route, message.id, message.destination, message.accepted_at)
+        return self._steer_and_note(route, message, providers, events) if self.demotions.all else providers
 
     def providers(self, message: Message) -> list[Provider]:
         """In the order to try them."""
-        choice = self.choose(message)
-        return (
-            []
-            if choice is None
-            else self.order(choice[0], message.id, message.destination, message.accepted_at, among=choice[1])
-        )
+        if (choice := self.choose(message)) is None:
+            return []
+        plain = self.order(choice[0], message.id, message.destination, message.accepted_at, among=choice[1])
+        return self.steer(choice[0], message, plain).providers
+
+    def steer(self, route: Route, message: Message, plain: list[Provider]) -> Steered:
+        """What quality makes of the result of `order`."""
+        if len(plain) == 1 or not self.demotions.all or (floor := route.floor) is None:
+            return Steered(plain)
+        return self.demotions.steer(plain, floor, message.id, message.customer, digits_of(message.destination))
 
     def readdress(self, message: Message, provider: Provider) -> None:
         """Gives a message that moves to another of its `providers` the addresses which that one is sent."""
@@ -142,6 +167,16 @@ class Table:
     def reply_owner(self, reply: Message) -> str | None:
         """The owner of the reply's number, or else the customer that its provider's `replies_to` names."""
         return self.owner(reply.destination) or self._catch_alls.get(reply.provider)
+
+    def _steer_and_note(
+        self, route: Route, message: Message, plain: list[Provider], events: list[Event] | None
+    ) -> list[Provider]:
+        providers, reason = self.steer(route, message, plain)
+        if reason and events is not None:
+            # Not by the clock, so that a replay makes the same step, which the tracker then keeps once.
+            detail = f"to {providers[0].name}, {reason}"
+            events.append(Noted(summary=MessageSummary.of(message), at=message.queued_at, event=STEERED, detail=detail))
+        return providers
 
     def _customer_of(self, message: Message) -> str:
         """A removed customer's message takes no route of a later customer of that name."""

@@ -48,6 +48,12 @@ STAGE_DELAY = Gauge("heliograph_stage_delay_seconds", "How far this node's slowe
 SENDER_LIMIT = Gauge("heliograph_sender_limit", "Messages a second that overload allows any one customer, or 0")
 DISK_FREE = Gauge("heliograph_disk_free_bytes", "Free space on a disk that this node watches", ["holds", "place"])
 DISK_FULL = Gauge("heliograph_disk_full", "1 while new messages are refused because a disk is nearly full")
+DEMOTED = Gauge(
+    "heliograph_provider_below_floor",
+    "1 while a provider is below a quality floor. An empty label stands for all",
+    ["provider", "country", "customer"],
+)
+PUMPING = Gauge("heliograph_pumping_messages", "Messages of suspected pumping", ["customer", "country", "kind"])
 READY = Gauge("heliograph_ready", "1 while /readyz passes")
 LOOP_STALLS = Histogram(
     "heliograph_loop_stall_seconds",

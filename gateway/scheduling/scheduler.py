@@ -22,6 +22,7 @@ from gateway.queues.journal import QueueStorage, Source
 from gateway.queues.runner import Runner, Worker, open_runner
 from gateway.routing.live import LiveConfig
 from gateway.routing.router import route_message
+from gateway.routing.steering import Steering, Steerings
 from gateway.runtime import metrics
 from gateway.runtime.clock import iso_time, wall_ms
 from gateway.scheduling.index import Entry, Index
@@ -41,10 +42,10 @@ class Scheduler(Worker[bool]):
     awaits_checkpoints = False  # it waits for the one checkpoint that matters
 
     def __init__(
-        self, runner: Runner[Message], schedule: Schedule, topics: Topics, live: LiveConfig, stops: Stops
+        self, runner: Runner[Message], schedule: Schedule, topics: Topics, steering: Steering, stops: Stops
     ) -> None:
         self._runner, self._backlog, self._schedule, self._index = runner, runner.backlog, schedule, schedule.index
-        self._topics, self._live, self._stops = topics, live, stops
+        self._topics, self._steering, self._stops = topics, steering, stops
         self._storing = False
         self._overdue_ms = 0  # of the earliest message that still waited at the last release
         self._ordered: set[str] = set()  # the names of messages that may have an order
@@ -70,6 +71,9 @@ class Scheduler(Worker[bool]):
 
     def prepare(self, now: float) -> bool:
         schedule = self._schedule
+        if self._steering.pauses(may_change=not schedule.release.keys):
+            self.next_at = None
+            return False
         self._backlog.writes += schedule.read(BATCH, self._added)
         self.next_at = now if schedule.records else None
         if not schedule.is_complete or self._storing:
@@ -92,7 +96,7 @@ class Scheduler(Worker[bool]):
     def send(self, batch: bool, now: float) -> None:
         # 1. A stored checkpoint names the release. A successor that finds it makes the same records with the same
         #    stamps, so the providers' queues drop those that they have.
-        schedule, table, release = self._schedule, self._live.table, self._schedule.release
+        schedule, table, release = self._schedule, self._steering.table, self._schedule.release
         source = f"scheduler.{schedule.partition}@{table.config.version}"
         for number, key in enumerate(release.keys, release.first):
             if (entry := self._index.get(key)) is None:
@@ -187,6 +191,7 @@ class Scheduling:
     reader: Reader
     live: LiveConfig
     stops: Stops
+    steerings: Steerings
 
     async def run(self, assignment: Assignment) -> None:
         with closing(Index()) as index:
@@ -203,7 +208,8 @@ class Scheduling:
             for schedule in runner.backlog.queues:  # none, if the lease ran out meanwhile
                 assert isinstance(schedule, Schedule)
                 runner.backlog.events_partition = partition
-                scheduler = Scheduler(runner, schedule, storage.topics, self.live, self.stops)
+                steering = Steering(self.steerings, assignment, runner, repeats_log=False)
+                scheduler = Scheduler(runner, schedule, storage.topics, steering, self.stops)
                 scheduler.report = assignment.report
                 assignment.waiting = partial(self._waiting, index)
                 runner.watch_queues(runner.pump)
@@ -212,6 +218,7 @@ class Scheduling:
                     schedule.complete_at = await storage.writer.store([schedule.tombstone(b"barrier")])
                     await runner.run(scheduler)
                 finally:
+                    steering.close()
                     self.stops.listeners.remove(scheduler.order_came)
 
     def _waiting(self, index: Index) -> dict[str, int]:

@@ -33,6 +33,7 @@ from gateway.runtime.settings import Settings
 from gateway.tracking import keyed, restores, scheduled
 from gateway.tracking.correlation import Correlator, Fact, MessageHistory, decode_history
 from gateway.tracking.matching import REMEMBERED_MS, Match
+from gateway.tracking.observing import Before, Observer
 from gateway.tracking.refunding import stamped_refunds
 from gateway.tracking.row_keys import Owner
 from gateway.tracking.store_requests import OutboxEntry, RecordRange, StoreRequest, StoreResult
@@ -87,7 +88,7 @@ class _Transaction:
         self._replacing: dict[str, tuple[Any, ...]] = {}
         self._aliases: dict[str, tuple[str, str, int]] = {}
         self._dead_letters: list[DeadLetter] = []
-        self._stored_histories: set[str] = set()
+        self._stored_histories: dict[str, Before] = {}
 
     def run(self, sparing: scheduled.Sparing) -> StoreResult:
         request, result = self._request, self._result
@@ -110,6 +111,10 @@ class _Transaction:
         self._update_outbox(OutboxEntry(correlator.receipts, self._dead_letters, request.origin, ids.reworded, refunds))
         result.outcomes = [(provider, status, count) for (provider, status), count in correlator.outcomes.items()]
         result.ambiguous = [receipt.account for receipt in ids.matcher.ambiguous]
+        observer = Observer()
+        observer.accepted(chain(self._accepted, self._replacing.values()))
+        observer.changed(correlator.histories, correlator.changed_histories, self._stored_histories)
+        result.observations, result.observed = observer.record(), observer.providers
         return result
 
     def _position(self, topic: str, partition: int) -> tuple[int, int]:
@@ -216,7 +221,7 @@ class _Transaction:
         overdue = self._overdue() if self._request.sweep else {}
         histories = {id_: decode_history(value) for id_, value in rows.fetch(self._sql, (t.id, t.trail), wanted)}
         histories |= overdue
-        self._stored_histories = set(histories)
+        self._stored_histories = {id_: (history.status, len(history.steps)) for id_, history in histories.items()}
         told = restores.load_told(self._sql, chain(summaries, (history.summary for history in histories.values())))
         # An older tracker would publish a receipt that is not final as if it were.
         correlator = Correlator(histories, self._grace_ms, told=told, with_intermediate=self._request.config_format > 1)
@@ -244,7 +249,7 @@ class _Transaction:
         rows.put(sql, schema.messages, self._accepted, "keep")
         rows.put(sql, schema.messages, list(self._replacing.values()), "replace")
         rows.put(sql, schema.aliases, list(self._aliases.values()), "keep")
-        changed, stored = correlator.changed_histories, self._stored_histories
+        changed, stored = correlator.changed_histories, set(self._stored_histories)
         # A plain insert fails if another tracker made the row meanwhile; the request is then given again.
         rows.put(sql, schema.outcomes, _outcome_rows(histories, changed - stored), "fail")
         rows.put(sql, schema.outcomes, _outcome_rows(histories, changed & stored), "replace")

@@ -56,6 +56,8 @@ class StoreResult(Struct):
     outcomes: list[tuple[str, str, int]] = field(default_factory=list)  # provider, status, count
     orphans_expired: int = 0
     ambiguous: list[str] = field(default_factory=list)  # the account of each such receipt
+    observations: bytes = b""  # a record for the quality app
+    observed: list[str] = field(default_factory=list)  # the providers that it is about
     sweep_in_ms: int | None = None  # if the next sweep should come sooner than usual
     restored_by: int = 0  # records, if the opened positions show a restore
     recall_since: int | None = None  # if set, deliveries from this time on must be given before any range

@@ -18,6 +18,7 @@ from gateway.routing.live import LiveConfig
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.logs import log
+from gateway.tracking.observing import ReceiptClock
 from gateway.tracking.outbox import records_of
 from gateway.tracking.recall import deliveries_since, finished_offsets
 from gateway.tracking.store_process import StoreProcess
@@ -97,6 +98,7 @@ class Tracker:
         self._published = 0  # to be deleted from the outbox by the next request
         self._run_name, self._requests = secrets.token_hex(4), count(1)
         self._sweep_at = monotonic() + _SWEEP_S
+        self._receipt_clock = ReceiptClock()
         self._sweep_after: tuple[int, dict[tuple[str, int], int]] | None = None
 
     async def run(self) -> None:
@@ -155,10 +157,18 @@ class Tracker:
         result = await self._execute(request)
         for feed, span in ranges.items():
             feed.position = span.end
+        self._tell_quality(result, swept_until)
         if result.sweep_in_ms is not None:
             self._sweep_at = min(self._sweep_at, monotonic() + result.sweep_in_ms / 1000)
         if sum(len(span.records) for span in request.ranges) < 500 and not any(feed.pause_at for feed in ranges):
             await asyncio.sleep(_GATHER_S)
+
+    def _tell_quality(self, result: StoreResult, read_to: int | None) -> None:
+        """Not through the outbox: a crash loses one transaction's counts, which is too little to move a verdict."""
+        self._receipt_clock.saw(result.observed, wall_ms())
+        values = result.observations, read_to and self._receipt_clock.record(read_to, self._live.config)
+        if records := [(self._topics.observations, 0, value, None) for value in values if value]:
+            self._writer.write(records, lambda _: None)
 
     async def _sweepable(self) -> int | None:
         """A time up to which every event has been read, if a sweep is due. A receipt still in Kafka is not overdue."""

@@ -30,13 +30,17 @@ from spark_apps.assembly import query as assembly
 from spark_apps.assembly.progress import ProgressWriter
 from spark_apps.driver.lease import Lease
 from spark_apps.driver.supervision import Supervised
+from spark_apps.quality import query as quality
 
 _BUSY_S = 60
 
 QUERIES: dict[str, Callable[[SparkSession, Settings, str], StreamingQuery]] = {
     "assembly": assembly.start,
     "archive": archive.start,
+    "quality": quality.start,
 }
+# Those that are started only once they have something to read.
+_HAS_INPUT = {"quality": quality.has_input}
 
 
 class Driver:
@@ -65,7 +69,7 @@ class Driver:
                 time.sleep(SPARK_BEAT_S)
         root = (settings.spark_checkpoints or str(settings.home / "spark" / "checkpoints")).rstrip("/")
         queries = [
-            Supervised(name, partial(start, spark, settings, f"{root}/{name}"), self._kafka)
+            Supervised(name, partial(start, spark, settings, f"{root}/{name}"), self._kafka, _HAS_INPUT.get(name))
             for name, start in QUERIES.items()
         ]
         assembling = next(query for query in queries if query.report.app == "assembly")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import KafkaException
@@ -11,6 +12,7 @@ from pyspark.sql.streaming.query import StreamingQuery
 
 from gateway.cluster.signals import SparkApp
 from gateway.kafka.blocking import Kafka
+from gateway.model.errors import OperatorError
 from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
 
@@ -29,8 +31,16 @@ def _positions(progress: dict[str, Any]) -> dict[tuple[str, int], int]:
 class Supervised:
     """One streaming query that is restarted when it fails. `report` is its entry in the driver's heartbeat."""
 
-    def __init__(self, name: str, start: Callable[[], StreamingQuery], kafka: Kafka) -> None:
-        self.report = SparkApp(name, "starting")
+    def __init__(
+        self,
+        name: str,
+        start: Callable[[], StreamingQuery],
+        kafka: Kafka,
+        has_input: Callable[[Kafka], bool] | None = None,
+    ) -> None:
+        """With `has_input`, the query starts once that is true. Until then it lacks nothing, and counts as running."""
+        self.report = SparkApp(name, "running" if has_input else "starting")
+        self._has_input = has_input
         self._start, self._kafka = start, kafka
         self._query: StreamingQuery | None = None
         self._start_at = self._moved_at = monotonic()
@@ -38,6 +48,9 @@ class Supervised:
 
     def check(self) -> None:
         """Starts the query if that is due, notices a failure, and updates `report`. Call it regularly."""
+        if self._awaits_input():
+            self._moved_at = monotonic()
+            return
         try:
             if self._query is None and monotonic() >= self._start_at:
                 self._query = self._start()
@@ -45,9 +58,15 @@ class Supervised:
                 self._failed(str(self._query.exception()))
             elif self._query is not None:
                 self._measure(self._query)
-        except (PySparkException, Py4JJavaError, KafkaException) as error:
+        except (PySparkException, Py4JJavaError, KafkaException, OperatorError) as error:
             self._failed(str(error))
         self.report.stalled_s = round(monotonic() - self._moved_at, 1)
+
+    def _awaits_input(self) -> bool:
+        with suppress(KafkaException):  # the other queries report that Kafka is down
+            if self._has_input is not None and self._has_input(self._kafka):
+                self._has_input = None
+        return self._has_input is not None
 
     def _failed(self, reason: str) -> None:
         log.error("restarting a failed query", app=self.report.app, reason=reason[:4000])

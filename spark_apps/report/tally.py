@@ -8,9 +8,11 @@ from itertools import groupby
 from operator import attrgetter
 
 from gateway.model.numbers import country_of, digits_of
+from gateway.model.quality import DEFAULT_OVERDUE_S
 from gateway.reports.figures import (
     DAY_MS,
     EXACT,
+    IN_FLIGHT,
     MAX_LISTED,
     Day,
     Discrepancy,
@@ -27,7 +29,7 @@ from spark_apps.report.verdicts import Row, Scope, Verdict, judge
 
 def tally(rows: Iterable[Row], scope: Scope, prices: PriceHistory) -> list[Day]:
     """`rows` are grouped by id, in the log's order. Memory grows with the figures, not with the rows."""
-    days: defaultdict[int, _Counts] = defaultdict(lambda: _Counts(prices))
+    days: defaultdict[int, _Counts] = defaultdict(lambda: _Counts(prices, scope.as_of))
     for _, group in groupby(rows, attrgetter("id")):
         for found in judge(group, scope):
             if isinstance(found, Verdict):
@@ -40,8 +42,9 @@ def tally(rows: Iterable[Row], scope: Scope, prices: PriceHistory) -> list[Day]:
 class _Counts:
     """The running totals of one day, within one Spark task."""
 
-    def __init__(self, prices: PriceHistory) -> None:
-        self._prices = prices
+    def __init__(self, prices: PriceHistory, as_of: int) -> None:
+        self._prices, self._due_before = prices, as_of - 1000 * DEFAULT_OVERDUE_S
+        self._overdue = Counter[tuple[str, str]]()  # by provider and country
         self._exception_count = 0
         self._exceptions: list[Discrepancy] = []
         # The first two keys begin with customer, provider, country and currency.
@@ -57,6 +60,8 @@ class _Counts:
         self._messages[customer, verdict.provider, country, currency, verdict.status, verdict.error] += 1
         if verdict.status == "delivered":
             self._times[verdict.provider, country][time_bucket(verdict.done_at - verdict.message.accepted_at)] += 1
+        elif verdict.status == IN_FLIGHT and verdict.submits and last_at < self._due_before:
+            self._overdue[verdict.provider, country] += 1
         sent = set()
         for submit in verdict.submits:
             price = self._prices.price(submit.provider, digits, submit.at)
@@ -87,6 +92,7 @@ class _Counts:
                 )
             )
         results = [Results(*key, delivery_ms=times) for key, times in self._times.items()]
+        results += [Results(*key, overdue=count) for key, count in self._overdue.items()]
         for (_, provider, country, _, status, error), count in self._messages.items():
             results.append(Results(provider, country, {status: count}, {error: count} if error else {}))
         day.usage, day.results = add_usage(usage), add_results(results)

@@ -34,10 +34,11 @@ def refusals(statuses: Mapping[str, int]) -> tuple[int, int]:
     return statuses.get("rejected", 0), sum(statuses.values()) - statuses.get("accepted", 0)
 
 
-def deliveries(statuses: Mapping[str, int]) -> tuple[int, int]:
-    """How many messages a provider delivered, and how many have any final status but rejected."""
+def deliveries(results: Results) -> tuple[int, int]:
+    """How many messages a provider delivered, and how many are overdue or have any final status but rejected."""
+    statuses = results.statuses
     ended = sum(statuses.get(status, 0) for status in ("delivered", "undelivered", "expired", "unknown"))
-    return statuses.get("delivered", 0), ended
+    return statuses.get("delivered", 0), ended + results.overdue
 
 
 def _share(part: int, whole: int) -> float | None:
@@ -51,8 +52,9 @@ def _watched(config: Config) -> list[Provider]:
 def provider_rates(config: Config, results: Mapping[str, Results], submits: Submits) -> list[ProviderRates]:
     found = []
     for provider in _watched(config):
-        statuses, (sent, failed) = results.get(provider.name, Results({})).statuses, submits.get(provider.name, (0, 0))
-        delivered = None if provider.receipts == "none" else _share(*deliveries(statuses))
+        own, (sent, failed) = results.get(provider.name, Results({})), submits.get(provider.name, (0, 0))
+        statuses = own.statuses
+        delivered = None if provider.receipts == "none" else _share(*deliveries(own))
         refused = _share(*refusals(statuses))
         found.append(
             ProviderRates(
@@ -105,13 +107,15 @@ def _check_errors(name: str, results: Results, sent: int, failed: int) -> Iterat
 
 
 def _check_delivery(name: str, results: Results) -> Iterator[Finding]:
-    (delivered, ended), waiting = deliveries(results.statuses), results.statuses.get("sent", 0)
-    if ended >= MIN_SAMPLE and delivered / ended < DELIVERY_WARNING:
-        severity: Severity = "critical" if delivered / ended < DELIVERY_CRITICAL else "warning"
-        summary = f"Provider {name} delivered {delivered / ended:.0%} of its last {ended:,} finished messages."
+    (delivered, due), waiting = deliveries(results), results.statuses.get("sent", 0)
+    if due == results.overdue:
+        if waiting >= MIN_SAMPLE and results.longest_wait_s > RECEIPT_PATIENCE_S:
+            summary = f"No receipt from {name} has matched any of {count(waiting, 'message')} in "
+            action = "Check its receipt_ids setting; the onboard_provider DAG learns it from a test message."
+            yield Finding("warning", "providers", f"{summary}{span(results.longest_wait_s)}.", action, subject=name)
+    elif due >= MIN_SAMPLE and delivered / due < DELIVERY_WARNING:
+        severity: Severity = "critical" if delivered / due < DELIVERY_CRITICAL else "warning"
+        which = f"messages, and {results.overdue:,} have no receipt" if results.overdue else "finished messages"
+        summary = f"Provider {name} delivered {delivered / due:.0%} of its last {due:,} {which}."
         action = "See the errors with `heliograph messages --status undelivered`; prefer another provider meanwhile."
         yield Finding(severity, "providers", summary, action, subject=name)
-    elif not ended and waiting >= MIN_SAMPLE and results.longest_wait_s > RECEIPT_PATIENCE_S:
-        summary = f"No receipt from {name} has matched any of {count(waiting, 'message')} in "
-        action = "Check its receipt_ids setting; the onboard_provider DAG learns it from a test message."
-        yield Finding("warning", "providers", f"{summary}{span(results.longest_wait_s)}.", action, subject=name)

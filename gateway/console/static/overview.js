@@ -45,9 +45,10 @@ function clusterTiles({ nodes, gone, providers }) {
 
 function deliveryTile(traffic) {
   const total = (kind) => sum(Object.values(traffic.providers).flatMap((series) => series[kind]));
-  const ended = total("delivered") + total("failed");
+  const ended = total("delivered") + total("failed") + total("overdue");
   const note = `of ${compact(ended)} in ${duration(traffic.bars * traffic.step_ms)}`;
-  return tile("Delivered", percent(share(total("delivered"), ended)), note);
+  const silent = total("overdue") ? `, ${compact(total("overdue"))} with no receipt` : "";
+  return tile("Delivered", percent(share(total("delivered"), ended)), note + silent);
 }
 
 function providers(list, traffic) {
@@ -83,12 +84,13 @@ function providerCharts(name, traffic) {
   if (!traffic || !Object.hasOwn(traffic.providers, name)) {
     return h("div.no-chart.note", traffic ? "No messages in this span" : "Charts wait for the database");
   }
-  const { delivered, pending, failed } = traffic.providers[name];
+  const { delivered, pending, overdue, failed: ended } = traffic.providers[name];
+  const failed = ended.map((number, x) => number + overdue[x]); // a missing receipt counts against a provider
   const shares = delivered.map((number, x) => share(number, number + failed[x]));
   const tips = shares.map(
     (value, x) =>
       `${clock(traffic.start + x * traffic.step_ms)} UTC, for ${duration(traffic.step_ms)}\n` +
-      `${whole(delivered[x])} delivered (${percent(value)})\n${whole(pending[x])} pending\n${whole(failed[x])} failed`,
+      `${whole(delivered[x])} delivered (${percent(value)})\n${whole(pending[x])} pending\n${whole(ended[x])} failed\n${whole(overdue[x])} with no receipt in time`,
   );
   const scale = (top) => perSecond((1000 * top) / traffic.step_ms);
   return [

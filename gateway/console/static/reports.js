@@ -40,11 +40,12 @@ const costs = (row) => Object.entries(row.costs).map(([currency, cost]) => `${mo
 
 function tiles({ totals, days, reconciliation: { outcomes, in_flight, exception_count } }) {
   const unpriced = totals.unpriced_segments;
+  const due = sum(Object.values(outcomes)) + sum(days.map((d) => d.overdue));
   return [
     tile("Messages", whole(totals.messages), `on ${count(days.length, "reported day")}`),
     tile("Segments", whole(totals.segments), "accepted by providers"),
     tile("Cost", costs(totals), unpriced ? `${count(unpriced, "segment")} without a price` : "at the prices in force"),
-    tile("Delivered", percent(share(outcomes.delivered ?? 0, sum(Object.values(outcomes)))), `${whole(in_flight)} in flight`),
+    tile("Delivered", percent(share(outcomes.delivered ?? 0, due)), `${whole(in_flight)} in flight`),
     exception_count
       ? tile("Reconciliation", count(exception_count, "exception"), "listed below", "bad")
       : tile("Reconciliation", "Balanced", "no exceptions", "good"),
@@ -57,7 +58,7 @@ function dailyCharts({ first, last, days, totals }) {
   const dates = Array.from({ length }, (_, index) => day(Date.parse(first) + index * DAY_MS));
   const each = (value, absent = 0) => dates.map((date) => (reported.has(date) ? value(reported.get(date)) : absent));
   const tips = (words) => each(words, "not reported").map((tip, index) => `${dates[index]}\n${tip}`);
-  const delivery = (d) => share(d.delivered, d.delivered + d.failed);
+  const delivery = (d) => share(d.delivered, d.delivered + d.failed + d.overdue);
   const outcomes = Object.fromEntries(["delivered", "pending", "failed"].map((kind) => [kind, each((d) => d[kind])]));
   const counted = tips((d) => `${whole(d.delivered)} delivered\n${whole(d.pending)} pending\n${whole(d.failed)} failed`);
   const currencies = Object.keys(totals.costs);

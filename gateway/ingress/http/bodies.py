@@ -100,6 +100,13 @@ class AcceptedBatch(Struct):
     id: Annotated[str, _field("The batch's id, by which the operator can hold or cancel it")]
 
 
+class Used(Struct):
+    """The answer to a report that a message's one-time password was used."""
+
+    id: str
+    used: bool
+
+
 class Cancelled(Struct):
     """A message that will not be sent. If `undecided`, a provider may have got it first: ask again."""
 

@@ -13,6 +13,7 @@ from gateway.ingress.http.bodies import (
     NO_SHORT_CODE,
     AcceptedBatch,
     Cancelled,
+    Used,
     accepted,
     is_to_short_code,
     parse_submits,
@@ -35,6 +36,7 @@ from gateway.ingress.intake import Intake
 from gateway.ingress.logins import Logins
 from gateway.ingress.lookups import Lookups, TooManyLookups
 from gateway.ingress.sharing import Slices, Steps
+from gateway.ingress.usage_reports import NotSent, report_use
 from gateway.model.errors import OperatorError
 from gateway.model.ids import batch_id, keyed_id, new_id
 from gateway.model.records import Message
@@ -100,7 +102,7 @@ class NativeApi:
         path, reads = request.path, request.method in (b"GET", b"HEAD")
         if request.method == b"POST" and path in (_MESSAGES, _BATCH):
             limit = MAX_BODY_BYTES
-        elif (reads and _MESSAGES in (path, path.rpartition(b"/")[0])) or _is_cancel(request):
+        elif (reads and _MESSAGES in (path, path.rpartition(b"/")[0])) or _is_cancel(request) or _is_use(request):
             limit = SMALL_BODY_BYTES
         elif path == _OPENAPI or (not reads and path.startswith(_MESSAGES)):
             request.public = True
@@ -129,6 +131,8 @@ class NativeApi:
                 return retries.settle(self._lookups, retry, reply)
         elif _is_cancel(request):
             return self._cancel(request, reply)
+        elif _is_use(request):
+            return self._report_use(request, reply)
         elif request.method not in (b"GET", b"HEAD"):
             reply(wrong_method(_METHODS.get(path, b"GET, DELETE")))
         elif path == _OPENAPI:
@@ -228,6 +232,26 @@ class NativeApi:
             raise Problem(409, "too_late", "The message has left for a provider, or has ended. GET tells its status.")
         answer = Cancelled(id=id_, status="cancelled" if result is Result.DONE else "undecided")
         reply(Answer(status=200 if result is Result.DONE else 202, body=_json(answer)))
+
+    async def _report_use(self, request: Request, reply: Reply) -> None:
+        customer, id_ = confirm_login(self._logins, request), request.path.split(b"/")[3].decode("latin-1")
+        try:
+            is_known = await report_use(self._lookups, self._intake.writer, self._intake.topics, customer.name, id_)
+        except NotSent:
+            raise Problem(409, "not_sent", "No provider has accepted the message. GET tells its status.") from None
+        except TooManyLookups as error:
+            raise Problem(429, "too_many_lookups", str(error), retry_after_s=1) from None
+        except OperatorError:
+            raise Problem(503, "unavailable", "The report was not stored. Try again shortly.", 1) from None
+        if not is_known:
+            raise Problem(404, "no_such_message", _NO_SUCH_MESSAGE)
+        reply(Answer(status=200, body=_json(Used(id=id_, used=True))))
+
+
+def _is_use(request: Request) -> bool:
+    """Whether it is POST /v1/messages/{id}/used."""
+    path = request.path
+    return request.method == b"POST" and path.endswith(b"/used") and path.rsplit(b"/", 2)[0] == _MESSAGES
 
 
 def _batch_answer(messages: list[Message]) -> Answer:

@@ -6,21 +6,21 @@ from typing import Any
 import msgspec
 
 from gateway.ingress.http.account_bodies import Balance, Price
-from gateway.ingress.http.bodies import Accepted, AcceptedBatch, Cancelled, Submit, SubmitBatch
+from gateway.ingress.http.bodies import Accepted, AcceptedBatch, Cancelled, Submit, SubmitBatch, Used
 from gateway.ingress.http.opt_out_bodies import MAX_NUMBERS, NewOptOuts, OptedOut, OptOutPage, OptOutsAdded
 from gateway.ingress.http.problems import ProblemBody
 from gateway.model.outcomes import STATUSES
 from gateway.tracking.search import MAX_PAGE, MessageView, Page
 
-_TYPES = (Submit, SubmitBatch, Accepted, AcceptedBatch, Cancelled, MessageView, Page, Balance, Price, ProblemBody)
 _OPT_OUT_TYPES = (NewOptOuts, OptedOut, OptOutPage, OptOutsAdded)
+_TYPES = (Submit, SubmitBatch, Accepted, AcceptedBatch, Cancelled, MessageView, Page, Balance, Price, ProblemBody, Used)
 _PROBLEMS = {
     400: "The request is not HTTP/1.1, or its body is not JSON",
     401: "The name or password is wrong",
     402: "There is too little credit; nothing was stored",
     404: "The customer has no such message or number",
     408: "The request came too slowly",
-    409: "The message has left, or has ended",
+    409: "For a cancellation, the message has left or has ended. For a report of use, it has not left",
     413: "The body is too large",
     422: "Something in the request is wrong; nothing was stored",
     429: "Too fast; wait for Retry-After seconds",
@@ -55,6 +55,8 @@ def document() -> Json:
     cancel = _operation("Cancel a message that has not left", 200, Cancelled, 404, [_parameter("id", "path")])
     undecided = {"description": "It is stopped, but may have left just before", **_content(Cancelled)}
     cancel["responses"] |= _problems(409) | {"202": undecided}
+    used = _operation("Report that a one-time password was used", 200, Used, 404, [_parameter("id", "path")])
+    used["responses"] |= _problems(409)
     return {
         "openapi": "3.1.0",
         "info": {"title": "Heliograph", "version": version("heliograph")},
@@ -67,6 +69,7 @@ def document() -> Json:
             "/v1/messages": {"post": _post("Send a message", Submit, Accepted, _EXAMPLE), "get": search},
             "/v1/messages/batch": {"post": _post("Send several messages", SubmitBatch, AcceptedBatch, _BATCH_EXAMPLE)},
             "/v1/messages/{id}": {"get": look_up, "delete": cancel},
+            "/v1/messages/{id}/used": {"post": used},
             "/v1/balance": {"get": _operation("The balance, and today's use", 200, Balance, 422, [])},
             "/v1/price": {"get": _operation("What a message would cost", 200, Price, 422, question)},
             **_opt_out_paths(),

@@ -11,7 +11,7 @@ from gateway.console.traffic import traffic
 from gateway.database import schema
 from gateway.database.engine import Database
 from gateway.database.rows import put
-from tests.unit.builders import HANDSET, NOW_MS
+from tests.unit.builders import HANDSET, NOW_MS, config, provider
 
 
 @pytest.fixture
@@ -45,25 +45,34 @@ def test_audits_are_stored_whole_and_old_or_newer_formats_are_passed_over(databa
 def test_recent_results_leave_out_the_old_the_unrouted_and_the_canary(database):
     others = (901, "acme", "rejected"), (1, "", "rejected"), (1, CANARY, "expired")
     track(database, (5, "acme", "delivered"), (400, "acme", "sent"), (9, "acme", "sent"), *others)
-    assert results.recent_results(database, NOW_MS) == {"acme": Results({"delivered": 1, "sent": 2}, 400)}
+    assert results.recent_results(database, NOW_MS, config(provider())) == {
+        "acme": Results({"delivered": 1, "sent": 2}, 400, overdue=1)
+    }
 
 
 def test_charts_put_each_message_in_its_bar(database):
     track(database, (61, "acme", "delivered"), (60, "acme", "sent"), (-90, "acme", "expired"), (4000, "acme", "sent"))
-    found = traffic(database, NOW_MS, 3_600_000)
+    found = traffic(database, NOW_MS, 3_600_000, config(provider()))
     assert (found.bars, found.step_ms, found.cut) == (60, 60_000, False)
     series = found.providers["acme"]
     assert [series[kind][-3:] for kind in ("delivered", "pending", "failed")] == [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
     assert sum(map(sum, series.values())) == 3
 
 
+@pytest.mark.parametrize(("keys", "overdue"), [({}, 1), ({"receipt_overdue_seconds": 5}, 2), ({"receipts": "none"}, 0)])
+def test_a_sent_message_is_overdue_in_the_charts_once_its_providers_time_is_up(database, keys, overdue):
+    track(database, (61, "acme", "sent"), (10, "acme", "sent"), (100, "acme", "delivered"))
+    series = traffic(database, NOW_MS, 3_600_000, config(provider(**keys))).providers["acme"]
+    assert (sum(series["overdue"]), sum(series["pending"])) == (overdue, 2 - overdue)
+
+
 def test_heavy_traffic_shortens_the_span_instead_of_raising_the_cost(database, monkeypatch):
     monkeypatch.setattr(results, "MAX_MESSAGES", 100)
     track(database, *((age_s, "acme", "delivered") for age_s in range(500)))
-    found = traffic(database, NOW_MS, 3_600_000)
+    found = traffic(database, NOW_MS, 3_600_000, config(provider()))
     assert (found.cut, found.step_ms) == (True, 2000)
     assert set(found.providers["acme"]["delivered"][:-1]) == {2}
-    assert results.recent_results(database, NOW_MS)["acme"].statuses == {"delivered": 101}
+    assert results.recent_results(database, NOW_MS, config(provider()))["acme"].statuses == {"delivered": 101}
 
 
 def test_search_passes_over_the_canary_unless_asked_for_it(database):

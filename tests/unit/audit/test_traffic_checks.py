@@ -107,6 +107,13 @@ def test_rates_are_none_where_nothing_was_counted():
     assert found == [ProviderRates("acme", 10, 0.1, 0.75, 0.1), ProviderRates("idle", 0, None, None, None)]
 
 
+def test_a_provider_that_went_silent_does_not_keep_the_rate_that_it_had():
+    results = {"acme": Results({"delivered": 100, "sent": 950}, longest_wait_s=200, overdue=900)}
+    assert provider_rates(config(provider()), results, {})[0].delivery_rate == 0.1
+    (finding,) = check_providers(config(provider()), results, {})
+    assert (finding.severity, "900 have no receipt" in finding.summary) == ("critical", True)
+
+
 def test_submits_count_since_the_last_audit_or_the_nodes_start():
     before, after = {"old/acme": (100, 50), "dead/acme": (7, 7)}, {"old/acme": (130, 50), "new/acme": (10, 2)}
     assert submits_between(before, after) == {"acme": (40, 2)}
