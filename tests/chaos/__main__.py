@@ -9,7 +9,7 @@ from pathlib import Path
 
 import uvloop
 
-from tests.chaos import capacity, neighbour, restore, stopping  # noqa: F401 (they add their faults to FAULTS)
+from tests.chaos import capacity, neighbour, restore, shift, stopping  # noqa: F401 (they add their faults to FAULTS)
 from tests.chaos.faults import FAULTS
 from tests.chaos.run import ROUND_TRIP_FAULTS, running
 
