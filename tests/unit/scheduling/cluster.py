@@ -29,6 +29,7 @@ from gateway.queues.journal import QueueStorage
 from gateway.routing.live import LiveConfig
 from gateway.routing.postponing import schedule_record
 from gateway.routing.router import route_message
+from gateway.routing.steering import Steerings
 from gateway.routing.table import Table
 from gateway.runtime import clock
 from gateway.scheduling.scheduler import Scheduling
@@ -176,7 +177,8 @@ class Node:
             last_check=last_check,
             stop_topic=self.stop_topic,
         )
-        work = {"provider": providers.run, "scheduler": Scheduling(storage, self, live, self.stop_topic.stops).run}
+        scheduling = Scheduling(storage, self, live, self.stop_topic.stops, Steerings(self, storage, live))
+        work = {"provider": providers.run, "scheduler": scheduling.run}
         self.task = asyncio.create_task(self._run(work))
 
     async def _run(self, work):
