@@ -9,6 +9,7 @@ from gateway.database import rows
 from gateway.database.engine import Database
 from gateway.database.rows import storable
 from gateway.database.schema import messages, outcomes, scheduled
+from gateway.model.records import MAX_AHEAD_MS
 from gateway.tracking.correlation import MessageHistory
 from gateway.tracking.row_keys import id_of
 from gateway.tracking.search import WITH_HISTORY, MessageView, customer_keys, view_of
@@ -36,6 +37,32 @@ def listing(database: Database, customer: str | None, limit: int) -> Listing:
         total = connection.scalar(query.with_only_columns(sa.func.count())) or 0
         first = connection.execute(query.order_by(scheduled.c.due_at, scheduled.c.id).limit(limit))
         return Listing(total=total, messages=[view_of(row, id_of(row.id)) for row in first])
+
+
+def first_accepted(database: Database, due_from_ms: int, due_to_ms: int) -> int | None:
+    """When the oldest was accepted of the messages that came due in this span."""
+    c = scheduled.c
+    with database.transaction() as connection:
+        found: int | None = connection.scalar(
+            sa.select(sa.func.min(c.accepted_at + 0)).where(c.due_at.between(due_from_ms, due_to_ms))
+        )
+        return found
+
+
+def last_due(database: Database, start_ms: int, end_ms: int, kept_since_ms: int) -> int:
+    """No message that was accepted in this span is due later, and that is no earlier than its end.
+
+    The table has only the messages that were due from `kept_since_ms` on. Of an older span it assumes the most, if
+    any message is scheduled at all.
+    """
+    c = scheduled.c
+    with database.transaction() as connection:
+        if start_ms < kept_since_ms and not rows.is_empty(connection, scheduled):
+            return end_ms + MAX_AHEAD_MS
+        found = connection.scalar(
+            sa.select(sa.func.max(c.due_at + 0)).where(c.accepted_at.between(start_ms, end_ms - 1))
+        )
+        return max(end_ms, found or 0)
 
 
 class Sparing:

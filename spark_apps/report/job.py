@@ -15,6 +15,7 @@ from gateway.reports.pricing import PriceHistory
 from gateway.reports.stored import save_days
 from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import Settings
+from gateway.tracking import scheduled
 from spark_apps.report.log import Log, opened_log
 from spark_apps.report.plan import count_days
 from spark_apps.report.sources import TRACKED, copy_outcomes
@@ -22,8 +23,14 @@ from spark_apps.report.verdicts import Scope
 
 
 def report(spark: SparkSession, settings: Settings, first_day: date, last_day: date) -> None:
-    """Counts and stores each day of the span. Days that have left the archive keep what was stored for them."""
+    """Counts and stores each day of the span. Days that have left the archive keep what was stored for them.
+
+    A span that reaches yesterday begins with the day that accepted the oldest of the messages that came due in it.
+    """
     today = day_of(wall_ms())
+    if last_day >= today - timedelta(days=1):
+        accepted_ms = scheduled.first_accepted(Database(settings.database), start_of(first_day), wall_ms())
+        first_day = min(first_day, day_of(accepted_ms)) if accepted_ms else first_day
     with opened_log(spark, settings) as log:
         manifest = log.manifest
         oldest = min([*manifest.files, today - timedelta(days=settings.archive_days)])
@@ -37,10 +44,12 @@ def _report_span(log: Log, settings: Settings, start_ms: int, end_ms: int) -> No
     database, grace_ms = Database(settings.database), int(settings.receipt_grace_seconds * 1000)
     # Receipts come on later days, and may name an id that the provider also gave out on earlier ones.
     reach_ms = OPEN_DAYS * DAY_MS + grace_ms // DAY_MS * DAY_MS
+    tracked_since = wall_ms() - int(settings.retention_days * DAY_MS)
+    until_ms = scheduled.last_due(database, start_ms, end_ms, tracked_since) + reach_ms
     # 1. The tracker's outcomes first, so that the log, read second, holds every event behind them.
     tracked, tracker_positions = _tracked(log, database, Topics(settings.topic_prefix), start_ms, end_ms)
     # 2. The log: the archive's files, and the rest from Kafka.
-    rows = log.rows(start_ms - reach_ms, end_ms + reach_ms)
+    rows = log.rows(start_ms - reach_ms, until_ms)
     # 3. Count, and store all days in one transaction.
     scope = Scope(
         start_ms=start_ms,
@@ -48,11 +57,11 @@ def _report_span(log: Log, settings: Settings, start_ms: int, end_ms: int) -> No
         as_of=log.as_of,
         grace_ms=grace_ms,
         caught_up=log.caught_up,
-        tracked_since=wall_ms() - int(settings.retention_days * DAY_MS),
+        tracked_since=tracked_since,
         tracker_positions=tracker_positions,
     )
-    prices = PriceHistory(lists_in_force(database, start_ms - DAY_MS, end_ms + reach_ms))
-    counted = count_days(rows, tracked, scope, prices, log.tasks(start_ms - reach_ms, end_ms + reach_ms))
+    prices = PriceHistory(lists_in_force(database, start_ms - DAY_MS, until_ms))
+    counted = count_days(rows, tracked, scope, prices, log.tasks(start_ms - reach_ms, until_ms))
     days = [counted.get(day) or Day(day, log.as_of) for day in map(day_of, range(start_ms, end_ms, DAY_MS))]
     for day in days:
         day.warnings += log.warnings(start_of(day.day), start_of(day.day) + DAY_MS + reach_ms)

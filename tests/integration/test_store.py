@@ -154,6 +154,10 @@ def test_a_scheduled_message_is_listed_and_its_retention_counts_from_its_time(st
     store.sweep(NOW_MS + 31 * DAY_MS)
     found = scheduled.listing(store.database, "clinic", 1)
     assert (found.total, [m.id for m in found.messages], store.status("plain")) == (2, ["near"], None)
+    assert scheduled.first_accepted(store.database, NOW_MS + 34 * DAY_MS, NOW_MS + 35 * DAY_MS) == NOW_MS
+    spans = [(NOW_MS, NOW_MS + 1, 0), (NOW_MS + 1, NOW_MS + 2, 0), (0, 1, NOW_MS)]
+    due = [scheduled.last_due(store.database, *span) for span in spans]
+    assert due == [NOW_MS + 34 * DAY_MS, NOW_MS + 2, 1 + 35 * DAY_MS]
     store.sweep(NOW_MS + 64 * DAY_MS)
     assert (store.status("near"), store.status("far")) == (None, "scheduled")
 

@@ -14,10 +14,11 @@ from msgspec.structs import replace
 from gateway.database import schema
 from gateway.local.java import spark_home
 from gateway.local.processes import Processes, Service
-from gateway.model.records import Events, Fragment, Part, Tick
+from gateway.model.records import Events, Fragment, MessageSummary, Noted, Part, Tick
 from gateway.registry.document import parse_document
 from gateway.reports.export import as_plain
-from gateway.reports.figures import DAY_MS, Unreconciled, Usage, require_reconciled, start_of
+from gateway.reports.figures import DAY_MS, Unreconciled, Usage, day_of, require_reconciled, start_of
+from gateway.reports.stored import stored_report
 from gateway.runtime.clock import wait_for, wall_ms
 from gateway.text.udh import Concatenation
 from tests.integration.reports.pipeline import NOW, PROVIDERS, TODAY, YESTERDAY, accepted, free_ports
@@ -181,3 +182,14 @@ def test_an_outcome_removed_from_the_archive_or_the_database_fails_reconciliatio
     assert done.returncode == 1
     assert json.loads(done.stdout)["reconciliation"]["exception_count"] == 4
     assert "unarchived" in done.stderr
+
+
+def test_a_message_that_comes_due_weeks_later_is_counted_on_the_day_that_accepted_it(pipeline):
+    reminder = accepted("reminder", NOW - 20 * DAY_MS, expires_at=NOW + DAY_MS)
+    noted = Noted(MessageSummary.of(reminder), reminder.accepted_at, "scheduled", "", until=NOW - 1000)
+    submit = submitted(reminder, after=20 * DAY_MS)
+    pipeline.write(pipeline.topics.messages, [reminder])
+    pipeline.write(pipeline.topics.events, [Events([noted, submit, receipt(submit)])])
+    pipeline.report()
+    day = day_of(reminder.accepted_at)
+    assert stored_report(pipeline.database, day, day).reconciliation.outcomes == {"delivered": 1}
