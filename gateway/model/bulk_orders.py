@@ -94,6 +94,11 @@ class Resending(Record, tag="resending/1"):
 BulkOrder = BulkCancellation | Hold
 
 
+def first_queued_at(message: Message) -> int:
+    """When it was accepted or fell due. A release from a hold does not count."""
+    return message.queued_at if message.held is None else message.held.queued_at
+
+
 class BulkOrders:
     """The holds and bulk cancellations that one node knows of.
 
@@ -120,8 +125,11 @@ class BulkOrders:
         self._changed(order.selection.customer)
 
     def cancellation_of(self, message: Message, provider: str) -> BulkCancellation | None:
+        """One that names a provider spares what was still scheduled then, as that was not counted for it."""
         for order in self._about(message):
-            if isinstance(order, BulkCancellation) and order.selection.has(message, provider):
+            if not (isinstance(order, BulkCancellation) and order.selection.has(message, provider)):
+                continue
+            if not order.selection.provider or first_queued_at(message) <= order.at:
                 return order
         return None
 

@@ -154,7 +154,7 @@ class Message(Record, tag="message/1"):
     released_at: int = 0  # when it left the schedule, which then also cleared `scheduled_at`
     routing: Routing | None = None
     batch: str = ""  # the id of the batch that it came in
-    held: Held | None = None  # while a hold keeps it in the schedule
+    held: Held | None = None  # if it is in the schedule for a hold, or came from there
 
     @property
     def queued_at(self) -> int:

@@ -61,7 +61,7 @@ def count_held(kafka: Kafka, holds: list[Hold], selection: Selection | None = No
     ids = {hold.id for hold in holds}
 
     def hold_of(place: Place, message: Message) -> str | None:
-        is_selected = selection is None or selection.has(message, place.provider)
+        is_selected = place.stage == "hold" and (selection is None or selection.has(message, place.provider))
         return message.held.hold if message.held and message.held.hold in ids and is_selected else None
 
     return take_census(kafka, published_config(kafka), hold_of) if holds else Census()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gateway.model.bulk_orders import BulkOrder
+from gateway.model.bulk_orders import BulkOrder, first_queued_at
 from gateway.model.held import Held
 from gateway.model.last_check import CANCELLED_IN_BULK, Change, Ending, LastCheck
 from gateway.model.records import IN_DOUBT, Message, MessageSummary, Noted
@@ -56,6 +56,8 @@ class ConnectionCheck:
         is_inherited = self.doubt is not None and self.doubt.covers(job)
         if is_inherited and despite is not None:
             is_inherited = self.bulk.offsets[despite.id] > self.obeyed_to
+        if job.item.held is not None and job.item.held.may_have_left:
+            return True
         return is_inherited or (job.progress is not None and job.progress.resends > 0)
 
     def note_doubt(self, job: Job[Message]) -> None:
@@ -76,6 +78,7 @@ class ConnectionCheck:
                 self.note_doubt(job)
                 self._note(message, answer)
         if is_changed and message.scheduled_at > now_ms:
+            message.held = None  # it now waits for a time, and not for a release
             self._postpone(job)
         elif is_changed and job.payloads:
             self._outdated = {job, *(one for one in self._outdated if not one.finished)}
@@ -85,7 +88,12 @@ class ConnectionCheck:
         message = job.item
         if (hold := self.bulk.hold_of(message, self._provider)) is None:
             return
-        message.held = Held(hold=hold.id, provider=self._provider, may_have_left=self.may_have_left(job, despite=hold))
+        message.held = Held(
+            hold=hold.id,
+            provider=self._provider,
+            may_have_left=self.may_have_left(job, despite=hold),
+            queued_at=first_queued_at(message),
+        )
         message.scheduled_at = message.expires_at
         metrics.HELD.labels(message.customer).inc()
         self._postpone(job)

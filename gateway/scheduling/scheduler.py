@@ -111,7 +111,6 @@ class Scheduler(Worker[bool]):
                 metrics.SCHEDULE_LATENESS.observe((release.at - entry.due_at) / 1000)
             elif release.at < message.expires_at:  # else it goes on only to expire
                 self._note(message, release.at, RELEASED, f"from hold {held.hold}")
-            message.held = None
             route_message(message, number, table, self._topics, self._backlog, release.at)
         # 2. The messages are stored.
         self._storing = True

@@ -6,12 +6,12 @@ from collections import Counter
 
 import pytest
 from msgspec import structs
-from tests.unit.scheduling.cluster import Cluster, now_ms, simulate
 
 from gateway.model.bulk_orders import BulkCancellation, Hold, HoldRelease
 from gateway.model.records import encode
 from gateway.model.selections import Selection
 from tests.unit.builders import NOW_MS, message, messages
+from tests.unit.scheduling.cluster import Cluster, now_ms, simulate
 
 CLINIC = Selection(customer="clinic")
 RATE = 10
@@ -148,5 +148,21 @@ def test_a_held_message_expires_at_the_end_of_its_validity_and_is_cancelled_by_i
             "scheduled",
         ]
         assert (steps(cluster, "brief"), cluster.sent) == (["on hold"], [])
+
+    simulate(story(), monkeypatch)
+
+
+def test_a_cancel_by_provider_takes_what_was_just_released_and_spares_what_was_scheduled(monkeypatch):
+    async def story():
+        cluster = await running()
+        held = hold(cluster)
+        await asyncio.sleep(0.1)
+        cluster.route(message("held"), message("later", scheduled_at=NOW_MS + 2000))
+        await asyncio.sleep(0.3)
+        release(cluster, held)
+        await asyncio.sleep(0.01)
+        cancel(cluster, provider="acme")
+        await asyncio.sleep(3)
+        assert [cluster.history(id_).status for id_ in ("held", "later")] == ["cancelled", "sent"]
 
     simulate(story(), monkeypatch)
