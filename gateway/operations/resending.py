@@ -78,7 +78,7 @@ def plan_resend(
     if via is not None and via not in (usable := [name for name in config.providers if _can_send(config, name)]):
         raise OperatorError(f"There is no enabled provider {via} that sends; {suggest(via, usable)}")
     standing.latest(database, kafka, config.partitions, [])  # so that an earlier resend shows
-    failures, table = _failures(database, selection, statuses or FAILED_STATUSES), Table(config)
+    failures, table = stored_failures(database, selection, statuses or FAILED_STATUSES), Table(config)
     for message in _accepted_records(kafka, config, failures):
         failure = failures.pop((message.id, message.accepted_at))
         if not selection.has(message, failure.provider):
@@ -116,7 +116,9 @@ def _can_send(config: Config, name: str) -> bool:
     return provider.enabled and provider.bind_type != "receiver" and name != CANARY
 
 
-def _failures(database: Database, selection: Selection, statuses: Collection[str]) -> dict[tuple[str, int], Failure]:
+def stored_failures(
+    database: Database, selection: Selection, statuses: Collection[str]
+) -> dict[tuple[str, int], Failure]:
     """By id and time of acceptance. The database knows no class or batch."""
     m, o = messages.c, outcomes.c
     query = (
