@@ -3,6 +3,7 @@
 from msgspec import structs
 
 from gateway.ingress.admission import Submission
+from gateway.model.addresses import ISDN
 from gateway.model.records import Message, Part
 from gateway.text import alphabets, splitting
 
@@ -20,9 +21,9 @@ def text_answer(reply: Message, text: str, now_ms: int) -> Submission:
         expires_at=now_ms,
         coding=coding,
         source_ton=reply.destination_ton,
-        source_npi=reply.destination_npi,
+        source_npi=reply.destination_npi or (ISDN if reply.destination.isdecimal() else 0),  # as Kannel answers
         destination_ton=reply.source_ton,
-        destination_npi=reply.source_npi,
+        destination_npi=reply.source_npi or ISDN,
         over_http=True,
     )
     return Submission(message=message)

@@ -18,7 +18,8 @@ from gateway.registry.importers.kannel.syntax import Reader
 
 LOCAL_NODE = "http://127.0.0.1:2776"
 # Twice as many groups as a cluster has room for entries. Routes cost time with the square of the connections.
-_MOST_GROUPS = {"smsc": 500, "sendsms-user": 50_000, "sms-service": 2000}
+MAX_SMSCS, MAX_USERS, MAX_SERVICES = 500, 50_000, 2000
+_MOST_GROUPS = {"smsc": MAX_SMSCS, "sendsms-user": MAX_USERS, "sms-service": MAX_SERVICES}
 
 
 def import_kannel(paths: Sequence[Path], node_url: str = LOCAL_NODE) -> Draft:
