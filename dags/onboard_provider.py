@@ -6,15 +6,15 @@ A live provider is unbound for the trial if its login changes, or if a test mess
 """
 
 from heliograph_airflow.defaults import heliograph_dag
-from heliograph_airflow.forms import account, optional, other_settings
+from heliograph_airflow.forms import account, optional, optional_count, other_settings
 from heliograph_airflow.operators import CheckProviderOperator, OnboardProviderOperator
 
 form = account("provider", "host, port, system ID and password") | {
     "prefix": optional(
         "string", "Prefix", "Send it numbers that begin so, such as 44, or * for all. Empty adds no route."
     ),
-    "binds": optional("integer", "Binds", "How many the provider allows: 1 at first.", minimum=1),
-    "rate": optional("integer", "Rate", "Submits a second over all binds: no limit at first.", minimum=1),
+    "binds": optional_count("Binds", "How many the provider allows: 1 at first."),
+    "rate": optional_count("Rate", "Submits a second over all binds: no limit at first."),
     "test_number": optional("string", "Test number", "Gets a message in two parts, to learn the provider's habits."),
     "test_sender": optional("string", "Test sender", "The sender of that message, if not Heliograph."),
     "settings": other_settings("provider", '{"window": 50, "concatenation": "sar"}'),

@@ -14,6 +14,9 @@ form = {
     "reroute": Param(
         False, type="boolean", title="Reroute its queue", description="Otherwise it still sends what is queued for it."
     ),
+    "accept_rejections": Param(
+        False, type="boolean", title="Accept rejections", description="Go on even if waiting messages lose their route."
+    ),
     "wait_minutes": Param(
         10, type="number", minimum=0, maximum=4320, title="Minutes to wait", description="For its queue and receipts."
     ),

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the difference, and change nothing.")]
 Note = Annotated[str, typer.Option(help="Why, for `config history`.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask if traffic would be left with no route.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask after a warning.")]
 
 _SIGNS = {"create": "+", "update": "~", "remove": "-"}
 

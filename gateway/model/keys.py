@@ -60,6 +60,15 @@ def _hex_or_decimal(value: Any) -> Any:
     return value
 
 
+def _without_separators(value: Any) -> Any:
+    """1,000 and 1 000 are a thousand. 1.000 would be read as one, which it is not in every country."""
+    if not isinstance(value, str):
+        return value
+    if re.fullmatch(r"[0-9]{1,3}(\.[0-9]{3})+", value.strip()):
+        raise ValueError(f"{value} could be a thousand times more or less than you mean; write it without the point")
+    return re.sub(r"\D", "", value) if re.fullmatch(r"[1-9][0-9]{0,2}([,'\s][0-9]{3})+", value.strip()) else value
+
+
 def _error_code(value: str) -> str:
     """A receipt's err: value, or a submit's status in the one spelling that connectors look up."""
     return f"0x{int(value, 16):02X}" if re.fullmatch(r"0[xX][0-9a-fA-F]+", value) else value
@@ -74,7 +83,7 @@ Host = Annotated[str, AfterValidator(_host)]
 Url = Annotated[str, AfterValidator(check_url)]
 ErrorCode = Annotated[str, AfterValidator(_error_code)]
 Secret = Annotated[str, Field(min_length=1, repr=False)]
-Positive = Annotated[int, Field(ge=1)]
+Positive = Annotated[int, Field(ge=1), BeforeValidator(_without_separators)]
 Seconds = Annotated[float, Field(gt=0, le=3600)]
 Tag = Annotated[int, BeforeValidator(_hex_or_decimal), Field(ge=1, le=0xFFFF)]
 StatusCode = Annotated[int, BeforeValidator(_hex_or_decimal), Field(ge=1, le=0xFFFFFFFF)]

@@ -8,15 +8,16 @@ from gateway.cluster.survey import live_nodes
 from gateway.kafka.blocking import Kafka
 from gateway.model.authors import Author
 from gateway.model.config import SECTIONS, Config, Entry
-from gateway.operations.stranding import stranded_by
+from gateway.operations.stranding import route_warnings
 from gateway.registry.changes import Change, settle
 from gateway.registry.document import Document
 from gateway.registry.store import Registry
+from gateway.registry.warnings import namesake_questions, outranked_routes
 from gateway.runtime.authors import current_author
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.settings import Settings
 
-# Is given the warnings about traffic that would have no route, before the change is made. It raises to prevent it.
+# Is given the warnings about a change that is probably a mistake, before it is made. It raises to prevent it.
 Confirm = Callable[[list[str]], None]
 
 
@@ -63,7 +64,11 @@ def carry_out(
     """Has `make` change the registry, and waits for the nodes. Without `confirm`, no warning is worked out."""
 
     def review(old: Config, new: Config, changes: list[Change]) -> None:
-        if confirm and (warnings := stranded_by(registry.database, old, new, changes, wall_ms())):
+        if confirm is None:
+            return
+        warnings = namesake_questions(old, new, changes)
+        warnings += outranked_routes(new, [change.name for change in changes if change.section == "routes"])
+        if warnings := warnings + route_warnings(registry.database, old, new, changes, wall_ms()):
             confirm(warnings)
 
     registry = Registry(settings, author, note=note, review=review)

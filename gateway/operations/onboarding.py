@@ -8,7 +8,8 @@ from gateway.cluster.signals import UnitState
 from gateway.model.config import Config, Customer, Provider
 from gateway.model.errors import OperatorError
 from gateway.operations.configure import await_nodes, document_of
-from gateway.operations.forms import updated
+from gateway.operations.former_secrets import is_former_account, replaced_secrets
+from gateway.operations.forms import refuse_namesake, updated
 from gateway.operations.http_providers import try_http_provider
 from gateway.operations.learning import as_profile
 from gateway.operations.routes import route_to
@@ -17,14 +18,17 @@ from gateway.operations.trial import trial_message, try_provider
 from gateway.providers.smpp.binding import LOGIN_KEYS
 from gateway.registry.changes import Change, merge, settle
 from gateway.registry.document import Document
-from gateway.registry.secrets import Vault, password_matches
+from gateway.registry.kept_secrets import KEPT, revealed
+from gateway.registry.secrets import password_matches
 from gateway.registry.store import Registry, load
+from gateway.registry.warnings import outranked_routes
 from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import Settings
 
 PriorState = Literal["absent", "enabled", "disabled"]
 
 _BIND_S = 45  # longer than a handover that waits for its last answers, and than most providers keep a closed bind
+_TO_ENABLE = 'To enable it, put {"enabled": true} in the other settings.'
 
 
 @dataclass(frozen=True)
@@ -45,18 +49,23 @@ class ProviderOnboarding:
     def __init__(self, settings: Settings, request: ProviderRequest, say: Callable[[str], None]) -> None:
         self._registry, self._request, self._say = Registry(settings), request, say
         self._name, self._kafka = request.name, self._registry.kafka
-        self._stored = load(self._registry.database).providers.get(request.name)
-        stored = self._stored
-        if stored and stored.speaks_http:
-            stored = self._registry.vault.reveal(stored)  # else its sealed request would win over a new url
-        self._wanted = updated(Provider, stored, {**request.settings, "name": request.name}, request.account)
+        config = load(self._registry.database)
+        refuse_namesake("providers", request.name, config.providers)
+        self._stored, account = config.providers.get(request.name), request.account
+        if self._stored is None and not account:
+            raise OperatorError(f"There is no provider {request.name} yet, so give the Connection with its account.")
+        if is_former_account(self._registry, config, request.name, account):
+            account = {}
+            say(f"The Connection holds an account that {request.name} had before, so its present one is kept.")
+        stored = self._stored and self._registry.vault.reveal(self._stored)
+        self._wanted = updated(Provider, stored, {**request.settings, "name": request.name}, account)
         number = request.test_number
         self._message = trial_message(self._wanted, request.test_sender, number) if number else None
 
     def check(self) -> PriorState:
         """Finds every mistake that needs no bind, and changes nothing. Returns what `run` restores after a failure."""
-        if not self._wanted.enabled:
-            raise OperatorError("Onboarding enables a provider. Leave `enabled` out, or use retire_provider.")
+        if self._message and not self._wanted.enabled:
+            raise OperatorError(f"{self._name} is disabled, so it sends no test message. {_TO_ENABLE}")
 
         def whole_change(config: Config) -> Config:
             self._check_account(config)
@@ -74,6 +83,10 @@ class ProviderOnboarding:
         `before` comes from `check`, so that a retry after a crash still knows what to go back to.
         """
         notes: list[str] = []
+        if before == "enabled" and "enabled" not in self._request.settings:
+            self._wanted = self._wanted.model_copy(update={"enabled": True})
+        if not self._wanted.enabled:
+            return self._store_disabled()
         try:
             # 1. The trial. A crash here can leave a live provider paused; the retry resumes it.
             if self._wanted.speaks_http:
@@ -93,9 +106,25 @@ class ProviderOnboarding:
             raise
         await_nodes(self._kafka, version)
         self._say(_describe_changes(changes + routed, "Done"))
+        self._warn_of_rivals()
         profile = as_profile(self._wanted, notes)
         self._say(f"Its habits, for the file that you apply, where `profile: {self._name}` uses them:\n{profile}")
         return {"provider": self._name, "nodes": nodes, "receipt_ids": self._wanted.receipt_ids, "profile": profile}
+
+    def _store_disabled(self) -> dict[str, Any]:
+        changes, version = self._registry.change(lambda old: self._with_route(self._with_provider(old, self._wanted)))
+        await_nodes(self._kafka, version)
+        self._say(_describe_changes(changes, "Done"))
+        self._say(f"{self._name} is disabled, so its account was not tried. {_TO_ENABLE}")
+        self._warn_of_rivals()
+        profile = as_profile(self._wanted, [])
+        return {"provider": self._name, "nodes": [], "receipt_ids": self._wanted.receipt_ids, "profile": profile}
+
+    def _warn_of_rivals(self) -> None:
+        if self._request.prefix:
+            config = load(self._registry.database)
+            for warning in outranked_routes(config, [route_to(config, self._name, self._request.prefix).name]):
+                self._say(f"Warning: {warning}")
 
     def _with_provider(self, config: Config, provider: Provider) -> Config:
         return merge(config, document_of(provider), self._registry.vault, wall_ms())
@@ -170,36 +199,46 @@ def onboard_customer(
 ) -> dict[str, Any]:
     """Adds or updates a customer, and returns once every node accepts its login.
 
-    `secrets` has the password, and may have a webhook_secret.
+    `secrets` are the Connection's: the password, and perhaps a webhook_secret. Without any, the stored ones stay.
     """
     registry = Registry(settings)
 
     def edit(config: Config) -> Config:
-        stored = config.customers.get(typed["name"])
-        kept = _own_webhook_secret(stored, registry.vault) if stored else {}
-        entry = updated(Customer, stored, typed, {**kept, **secrets})
-        new = merge(config, document_of(entry), registry.vault, wall_ms())
-        if stored and stored.second_password and not entry.second_password:  # a rotation that the form knows nothing of
-            both = new.customers[entry.name].model_copy(update={"second_password": stored.second_password})
-            return new.model_copy(update={"customers": new.customers | {entry.name: both}})
-        return new
+        refuse_namesake("customers", name := typed["name"], config.customers)
+        if (stored := config.customers.get(name)) is None:
+            if not secrets:
+                raise OperatorError(f"There is no customer {name} yet, so give the Connection with its password.")
+            return merge(config, document_of(updated(Customer, None, typed, secrets)), registry.vault, wall_ms())
+        replaced = replaced_secrets(registry, config, name, secrets)
+        for key in replaced:
+            say(f"The Connection holds a {key} that has been replaced since, so the present one is kept.")
+        given = {key: value for key, value in secrets.items() if key not in replaced}
+        known = revealed(stored, registry.vault)
+        if _signs_with_its_password(stored, known.webhook_secret):
+            # The copy goes, and is made again from the password if the customer still needs one.
+            given = {"password": known.webhook_secret} | given
+            known = known.model_copy(update={"webhook_secret": None})
+        entry = updated(Customer, known, typed, given)
+        if entry.webhook_secret == KEPT:
+            raise OperatorError("Twilio's calls are signed with the password, so give the Connection that holds it.")
+        return merge(config, document_of(entry), registry.vault, wall_ms())
 
     changes, version = registry.change(edit)
     say(_describe_changes(changes, "Done"))
     if behind := await_nodes(registry.kafka, version, 30):
         raise OperatorError(f"The customer is stored, but is not yet known on {', '.join(behind)}. See the node's log.")
-    routes = [name for name, route in load(registry.database).routes.items() if route.customer in (None, typed["name"])]
+    config = load(registry.database)
+    if not config.customers[typed["name"]].enabled:
+        say(f"{typed['name']} is suspended. {_TO_ENABLE}")
+    routes = [name for name, route in config.routes.items() if route.customer in (None, typed["name"])]
     if not routes:
         say("No route takes this customer's messages yet. Run onboard_provider with a prefix.")
     return {"customer": typed["name"], "routes": routes}
 
 
-def _own_webhook_secret(stored: Customer, vault: Vault) -> dict[str, str]:
+def _signs_with_its_password(stored: Customer, secret: str | None) -> bool:
     """A Twilio customer's secret is by default a copy of its password, and must then change with that."""
-    secret = stored.webhook_secret and vault.decrypt(stored.webhook_secret)
-    if not secret or (stored.reply_style == "twilio" and password_matches(stored.password, secret.encode())):
-        return {}
-    return {"webhook_secret": secret}
+    return stored.reply_style == "twilio" and password_matches(stored.password, (secret or "").encode())
 
 
 def _describe_changes(changes: list[Change], heading: str) -> str:

@@ -13,6 +13,7 @@ from gateway.model.errors import OperatorError
 from gateway.operations.configure import await_nodes, remove
 from gateway.operations.routes import routes_without
 from gateway.operations.status import connections_of, running_nodes
+from gateway.operations.stranding import stranded_by
 from gateway.registry.changes import settle
 from gateway.registry.document import Document, suggest
 from gateway.registry.store import Registry, load
@@ -37,7 +38,9 @@ class Retirement:
         """With `reroute`, the queue goes back to the routes instead of to this provider."""
         self._registry, self._name, self._say, self._reroute = Registry(settings), name, say, reroute
 
-    def stop_routing(self) -> None:
+    def stop_routing(self, *, accept_rejections: bool = False) -> None:
+        """Raises OperatorError, and changes nothing, if waiting messages would be left with no route."""
+
         def edit(old: Config) -> Config:
             provider, providers = old.providers.get(self._name), dict(old.providers)
             if provider is None and self._name not in old.retired:
@@ -47,9 +50,21 @@ class Retirement:
                 idle = {"enabled": False} if provider.bind_type == "transmitter" else {"bind_type": "receiver"}
                 providers[self._name] = provider.model_copy(update=idle)
             new = old.model_copy(update={"providers": providers, "routes": routes_without(old, self._name)})
-            return settle(old, new, Document(), wall_ms())
+            new = settle(old, new, Document(), wall_ms())
+            emptied = [self._name] if provider and (self._reroute or not provider.enabled) else []
+            stranded = stranded_by(self._registry.database, old, new, wall_ms(), emptied)
+            if stranded.waiting and not accept_rejections:
+                raise OperatorError(
+                    f"{stranded.warnings()[0]} Nothing was changed. Give them another route first, or run this again "
+                    "with accept_rejections."
+                )
+            warnings[:] = stranded.warnings()
+            return new
 
+        warnings: list[str] = []
         changes, version = self._registry.change(edit)
+        for warning in warnings:
+            self._say(f"Warning: {warning}")
         for change in changes:
             if change.section == "routes":
                 gone = change.action == "remove"

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import sqlalchemy as sa
 
@@ -25,13 +25,39 @@ _QUERY_S: Final = 10
 Addressed = tuple[str, str, str]  # as in `messages`: the customer's key, the source and the destination
 
 
-def stranded_by(database: Database, old: Config, new: Config, changes: Iterable[Change], now_ms: int) -> list[str]:
-    """A sentence for the messages that wait, and one for destinations in use, if `new` leaves any without a route."""
+class Stranded(NamedTuple):
+    """The messages that would have no route, or none to a provider that sends, by customer and country."""
+
+    waiting: Counter[tuple[str, str]]
+    recent: Counter[tuple[str, str]]  # these have left, and show which destinations are in use
+
+    def warnings(self) -> list[str]:
+        no_route = "would have no route, or none to a provider that sends"
+        waiting = (
+            f"{_amount(self.waiting)} waiting {no_route}: {_described(self.waiting)}. Without a route they are "
+            "rejected as no_route; for a disabled provider they wait until they expire."
+        )
+        recent = (
+            f"Destinations in use {no_route}: {_described(self.recent)}. "
+            f"That is {_amount(self.recent)} of the last {USED_MS // 86_400_000} days."
+        )
+        return [waiting] * bool(self.waiting) + [recent] * bool(self.recent)
+
+
+def route_warnings(database: Database, old: Config, new: Config, changes: Iterable[Change], now_ms: int) -> list[str]:
     if not any(_may_close_a_way(change) for change in changes):
         return []
+    try:
+        return stranded_by(database, old, new, now_ms).warnings()
+    except DatabaseDown as error:
+        return [f"It could not be checked whether this leaves traffic with no route. {error}"]
+
+
+def stranded_by(database: Database, old: Config, new: Config, now_ms: int, emptied: Iterable[str] = ()) -> Stranded:
+    """By the message store. `emptied` are providers whose queues go back to the routes, whatever `new` says of them."""
     before, after = _ways(old, now_ms), _ways(new, now_ms)
     stopping = {name for name, entry in old.providers.items() if _sends(entry) and not _sends(new.providers.get(name))}
-    stopping |= old.providers.keys() - new.providers.keys()
+    stopping.update(old.providers.keys() - new.providers.keys(), emptied)
 
     def loses_its_route(row: Addressed) -> bool:
         return bool(before(row)) and not after(row) and Owner.of_key(row[0]).name in new.customers
@@ -40,24 +66,9 @@ def stranded_by(database: Database, old: Config, new: Config, changes: Iterable[
         # A message stays in its provider's queue when its route goes, so one with no route may be in any queue.
         return not after(row) and (not (ways := before(row)) or not stopping.isdisjoint(ways))
 
-    try:
-        waiting = _count(database, _scheduled(now_ms), loses_its_route)
-        waiting += _count(database, _queued(now_ms), leaves_its_queue) if stopping else Counter()
-        used = _count(database, _recent(now_ms), loses_its_route)
-    except DatabaseDown as error:
-        return [f"It could not be checked whether this leaves traffic with no route. {error}"]
-    sentences = []
-    if waiting:
-        sentences.append(
-            f"{_amount(waiting)} waiting would have no route, or none to a provider that sends: {_described(waiting)}. "
-            "Without a route they are rejected as no_route; for a disabled provider they wait until they expire."
-        )
-    if used:
-        sentences.append(
-            f"Destinations in use would have no route, or none to a provider that sends: {_described(used)}. "
-            f"That is {_amount(used)} of the last {USED_MS // 86_400_000} days."
-        )
-    return sentences
+    waiting = _count(database, _scheduled(now_ms), loses_its_route)
+    waiting += _count(database, _queued(now_ms), leaves_its_queue) if stopping else Counter()
+    return Stranded(waiting=waiting, recent=_count(database, _recent(now_ms), loses_its_route))
 
 
 def _may_close_a_way(change: Change) -> bool:

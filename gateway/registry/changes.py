@@ -1,12 +1,11 @@
 """Works out the configuration that a document leads to, and the difference. No I/O."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from gateway.kafka.topics import RETENTION_MS
 from gateway.model.config import CANARY, NETWORKS, SECTIONS, Config, Customer, Entry, Provider, Retired, list_name
-from gateway.model.errors import OperatorError
 from gateway.model.numbers import digits_of
 from gateway.registry.document import MAX_PROBLEMS, SECRET_KEYS, Document, refuse, suggest
 from gateway.registry.kept_secrets import KEPT, with_kept_secrets
@@ -139,7 +138,7 @@ def _seal(entry: Entry, stored: Entry | None, vault: Vault) -> Entry:
     """
 
     def encrypted(clear: str, before: str | None) -> str:
-        return before if before and _opens_to(vault.decrypt, before, clear) else vault.encrypt(clear)
+        return before if before and vault.opens_to(before, clear) else vault.encrypt(clear)
 
     sealed = {}
     for key in SECRET_KEYS:
@@ -155,13 +154,6 @@ def _seal(entry: Entry, stored: Entry | None, vault: Vault) -> Entry:
     if isinstance(entry, Provider):
         entry = vault.seal_request(entry, stored if isinstance(stored, Provider) else None)
     return entry.model_copy(update=sealed)
-
-
-def _opens_to(decrypt: Callable[[str], str], token: str, clear: str) -> bool:
-    try:
-        return decrypt(token) == clear
-    except OperatorError:
-        return False
 
 
 def _route_problems(config: Config, document: Document) -> list[str]:

@@ -4,6 +4,7 @@ It is written in the transaction that stores the version, so no change is withou
 """
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, Final, NamedTuple
 
 import msgspec
@@ -122,6 +123,20 @@ def config_at(database: Database, stored: Config, version: int) -> Past:
             steps.where(c.version.between(version + 1, stored.version)).order_by(c.version.desc())
         )
         return undone(stored, [Step.of_stored(*row) for row in rows])
+
+
+def former_entries(database: Database, config: Config, section: str, name: str, most: int = 200) -> list[Any]:
+    """What a stored entry was before each of its last changes, newest first. A removed namesake does not count."""
+    c = config_changes.c
+    own = c.section == section, c.name == name, c.undo.is_not(None), c.version <= config.version
+    query = sa.select(c.section, c.name, c.action, c.undo).where(*own).order_by(c.version.desc()).limit(most)
+    with database.transaction() as connection:
+        steps = [Step.of_stored(*row) for row in connection.execute(query)]
+    alone, found = Config().model_copy(update={section: {name: getattr(config, section)[name]}}), []
+    for step in takewhile(lambda step: step.action == "update", steps):
+        alone = undone(alone, [step]).config
+        found.append(getattr(alone, section)[name])
+    return found
 
 
 def forget_versions(database: Database, before_ms: int, spared: int) -> int:

@@ -80,6 +80,13 @@ class Vault:
         except InvalidToken:
             raise OperatorError("HELIOGRAPH_SECRET_KEY here is not the key that `apply` used") from None
 
+    def opens_to(self, token: str, clear: str) -> bool:
+        """False also if another key has encrypted it."""
+        try:
+            return self.decrypt(token) == clear
+        except OperatorError:
+            return False
+
     def seal_request(self, provider: Provider, stored: Provider | None) -> Provider:
         """An HTTP provider's entry with its REQUEST_KEYS encrypted. If they are as in `stored`, so is the result."""
         if not provider.speaks_http or provider.sealed_request:

@@ -5,6 +5,7 @@ from typing import Any
 
 from airflow.sdk import Context, Param
 
+from gateway.operations.forms import filled_in
 from gateway.registry.document import refuse, suggest
 
 _NO_PASSWORD = "Put the password in the Connection, never in this form"
@@ -18,13 +19,20 @@ def optional(kind: str, title: str, description: str, **schema: Any) -> Param:
     return Param(None, type=[kind, "null"], title=title, description=description, **schema)
 
 
+def optional_count(title: str, description: str) -> Param:
+    """It takes text too. Airflow's field for integers would turn 1,000 into 1, and 0 into its minimum."""
+    return Param(None, type=["integer", "string", "null"], title=title, description=description)
+
+
 def account(kind: str, needs: str) -> dict[str, Param]:
     """What the two onboarding forms share."""
     return {
         "name": required(
             "Name", f"Letters, digits, - and _. An existing {kind} is updated; empty fields keep their values."
         ),
-        "connection_id": required("Connection", f"The id of a Connection of the type SMPP, with {needs}."),
+        "connection_id": optional(
+            "string", "Connection", f"The id of a Connection of the type SMPP, with {needs}. A new {kind} needs one."
+        ),
         # A run's conf is stored in clear. The form hides a constant, and the API refuses any other value for it.
         "password": Param(_NO_PASSWORD, const=_NO_PASSWORD),
     }
@@ -44,8 +52,7 @@ def read_form(context: Context) -> dict[str, Any]:
             if key not in known
         ]
     )
-    trimmed = {key: value.strip() if isinstance(value, str) else value for key, value in values.items()}
-    return {key: value for key, value in trimmed.items() if value not in (None, "", [], _NO_PASSWORD)}
+    return {key: value for key, value in filled_in(values).items() if value != _NO_PASSWORD}
 
 
 def entry_keys(form: Mapping[str, Any], *fields: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from heliograph_airflow.operators.base import Form, HeliographOperator, failing_
 
 
 def _onboarding(settings: Settings, form: Form) -> ProviderOnboarding:
-    account = SmppHook(form["connection_id"]).provider_account()
+    account = SmppHook(form["connection_id"]).provider_account() if "connection_id" in form else {}
     extras = {key: str(form[key]) for key in ("prefix", "test_number", "test_sender") if key in form}
     return ProviderOnboarding(
         settings, ProviderRequest(form["name"], account, entry_keys(form, "binds", "rate"), **extras), say
@@ -44,14 +44,15 @@ class OnboardCustomerOperator(HeliographOperator):
 
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
         typed = entry_keys(form, "name", "numbers", "webhook", "rate", "max_binds")
-        return onboard_customer(settings, typed, SmppHook(form["connection_id"]).customer_secrets(), say)
+        secrets = SmppHook(form["connection_id"]).customer_secrets() if "connection_id" in form else {}
+        return onboard_customer(settings, typed, secrets, say)
 
 
 class StopRoutingOperator(HeliographOperator):
     """Takes a provider out of the routes. Returns the deadline for its queue and receipts."""
 
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
-        _retirement(settings, form).stop_routing()
+        _retirement(settings, form).stop_routing(accept_rejections=form["accept_rejections"])
         return (datetime.now(UTC) + timedelta(minutes=form["wait_minutes"])).isoformat()
 
 

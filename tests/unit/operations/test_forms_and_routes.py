@@ -17,7 +17,7 @@ def test_an_update_keeps_what_the_form_leaves_out():
         name="acme", **ACCOUNT | {"password": "sealed"}, rate=5, window=3, enabled=False, prices={"44": 1}
     )
     new = updated(Provider, stored, {"name": "acme", "rate": 9}, ACCOUNT)
-    assert (new.rate, new.window, new.password, new.enabled) == (9, 3, "hunter2", True)
+    assert (new.rate, new.window, new.password, new.enabled) == (9, 3, "hunter2", False)
     assert "prices" not in new.model_fields_set  # so that the imported list stays
 
 

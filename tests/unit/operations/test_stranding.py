@@ -2,7 +2,7 @@ import pytest
 
 from gateway.database import rows, schema
 from gateway.database.engine import Database
-from gateway.operations.stranding import USED_MS, stranded_by
+from gateway.operations.stranding import USED_MS, route_warnings
 from gateway.registry.changes import differences
 from tests.unit.builders import NOW_MS, config, customer, provider, route
 
@@ -42,12 +42,12 @@ def database(tmp_path_factory):
 )
 def test_only_traffic_that_loses_its_way_is_warned_of(database, entries, waiting, used):
     new = config(CLINIC, *entries)
-    warnings = stranded_by(database, OLD, new, differences(OLD, new), NOW_MS)
+    warnings = route_warnings(database, OLD, new, differences(OLD, new), NOW_MS)
     found = {"waiting" in text: text.partition(": ")[2].partition(". ")[0] for text in warnings}
     assert (found.get(True), found.get(False)) == (waiting, used)
 
 
 def test_a_queue_whose_route_went_earlier_is_counted_when_its_provider_goes(database):
     old, new = config(CLINIC, ACME, OTHER, GERMANY), config(CLINIC, OTHER, GERMANY)
-    (warning,) = stranded_by(database, old, new, differences(old, new), NOW_MS)
+    (warning,) = route_warnings(database, old, new, differences(old, new), NOW_MS)
     assert warning.startswith("3 messages waiting would have no route")
