@@ -1,5 +1,7 @@
 """The nodes take a running Kannel's provider accounts, as docs/moving-from-kannel.md says to do it."""
 
+import contextlib
+
 import aiohttp
 
 from gateway.runtime.clock import wall_ms
@@ -67,11 +69,15 @@ async def test_kannel_gets_the_receipts_that_it_is_owed_and_sends_on_through_a_n
     def reports(first):
         return [[query["type"] for _, _, query in site.seen(n)["calls"]] for n in range(first, first + len(smscs))]
 
-    async def tell_kannel(command):
-        async with aiohttp.ClientSession() as session:
-            for smsc in smscs:
-                async with session.get(f"http://127.0.0.1:{port}/{command}?password=kannel&smsc={smsc.name}") as answer:
-                    assert "not" not in await answer.text()
+    async def apply(enabled):
+        entries = []
+        for smsc in smscs:
+            name, habit = smsc.name, smsc.habits.receipt_ids
+            entries += [
+                scene.customer(name=name, numbers=[], forced_provider=name, short_ids=habit == "decimal-to-hex"),
+                scene.provider(smsc, receipt_ids=habit, keep_receipt_text=True, copy_receipts_to=name, enabled=enabled),
+            ]
+        await scene.apply(*entries)
 
     port = scene.platform.layout.simulator_port(5)
     smscs = [await scene.smsc(Habits(receipt_ids=habit, binds=1)) for habit in ID_TYPES]
@@ -84,23 +90,20 @@ async def test_kannel_gets_the_receipts_that_it_is_owed_and_sends_on_through_a_n
             await send(0)
             await until(lambda: reports(0) == [["8"]] * 3, 20)
 
-            await tell_kannel("stop-smsc")
-            entries = []
-            for smsc in smscs:
-                smsc.script, name, habit = None, smsc.name, smsc.habits.receipt_ids
-                id_, now_ms = smsc.ids_of(smsc.submits[0])[1], wall_ms()
-                smsc.deliver(
-                    build_receipt(smsc.submits[0].message.destination, "Shop", id_, "DELIVRD", 0, now_ms, now_ms)
-                )
-                entries += [
-                    scene.customer(name=name, numbers=[], forced_provider=name, short_ids=habit == "decimal-to-hex"),
-                    scene.provider(smsc, receipt_ids=habit, keep_receipt_text=True, copy_receipts_to=name),
-                ]
-            await scene.apply(*entries)
+            await apply(enabled=False)
             write_file(scene.platform.layout.node_ports(1)[0])
-            await tell_kannel("start-smsc")
-            await until(lambda: reports(0) == [["1", "8"]] * 3, 30)
+            async with aiohttp.ClientSession(raise_for_status=True) as session:
+                await session.get(f"http://127.0.0.1:{port}/graceful-restart?password=kannel")
+            await until(lambda: not any(smsc.links for smsc in smscs), 20)
             await send(3)
-            await until(lambda: reports(3) == [["1", "8"]] * 3, 30)
+            for smsc in smscs:
+                [owed], smsc.script, now = smsc.submits, None, wall_ms()
+                smsc.deliver(
+                    build_receipt(owed.message.destination, "Shop", smsc.ids_of(owed)[1], "DELIVRD", 0, now, now)
+                )
+            await apply(enabled=True)
+            with contextlib.suppress(AssertionError):
+                await until(lambda: reports(0) + reports(3) == [["1", "8"]] * 6, 30)
 
+    assert reports(0) + reports(3) == [["1", "8"]] * 6
     assert [len(smsc.submits) for smsc in smscs] == [2] * 3
