@@ -14,10 +14,10 @@ demo: java $(INSTALLED) ## Start the platform and send sample traffic; ARGS=--ex
 	@$(BIN)/heliograph --home "$(HELIOGRAPH_HOME)" demo $(ARGS)
 
 test: lint tools ## Linter, type checker and tests
-	$(BIN)/pytest -m "not long" $(ARGS)
+	$(BIN)/pytest -m "not long" -n 2 --dist loadgroup $(ARGS)
 
 unit: $(INSTALLED) ## Only the tests that need no service
-	$(BIN)/pytest tests/unit -m "not simulation" $(ARGS)
+	$(BIN)/pytest tests/unit -m "not simulation" -n 2 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED) ## Linter, type checker and import layers
 	$(BIN)/ruff check .

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +8,19 @@ from tests.integration.scene import Scene
 
 # The tests start dozens of JVMs, each of which does too little to repay the optimising compiler.
 os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=200m -XX:+UseSerialGC")
+
+# These choose no port themselves and start no JVM, so they can run beside a platform.
+_WITHOUT_PLATFORM = {
+    "test_clients", "test_http_connection", "test_provider_binds", "test_smpp_dissector", "test_trial_bind",
+}  # fmt: skip
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make test` has two workers. One runs the platforms, one at a time, and the other runs the rest meanwhile."""
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).parent) and item.path.stem not in _WITHOUT_PLATFORM:
+            item.add_marker(pytest.mark.xdist_group("platform"))
 
 
 @pytest.fixture(scope="session", autouse=True)

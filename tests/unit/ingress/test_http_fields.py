@@ -57,7 +57,7 @@ async def test_tlvs_are_stored_with_the_message(servers):
 )
 def test_bad_tlvs_are_named(tlvs, cause):
     with pytest.raises(ValueError, match=cause):
-        bodies._read_tlvs(tlvs)
+        bodies.read_tlvs(tlvs)
 
 
 async def test_from_may_be_left_out_only_where_there_is_a_default(servers):

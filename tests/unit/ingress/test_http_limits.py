@@ -161,7 +161,8 @@ async def test_a_customers_large_bodies_wait_for_each_other_and_small_ones_do_no
 
 
 async def test_scrapes_that_wait_share_one_writing_of_the_metrics(servers, monkeypatch):
-    writings, routes = [], servers.http.dialects[1]
+    writings = []
+    (routes,) = (dialect for dialect in servers.http.dialects if isinstance(dialect, operators.OperatorRoutes))
     monkeypatch.setattr(operators.prometheus_client, "generate_latest", lambda: writings.append(1) or b"figures")
     monkeypatch.setattr(operators, "MAX_SCRAPES", 5)
     async with routes._writing:

@@ -26,7 +26,9 @@ def send(monkeypatch, written):
 
     def send(name="clinic", **fields):
         submit = Submit(**{"source": "Clinic", "to": HANDSET, "text": "hello"} | fields)
-        kafka = SimpleNamespace(topics=Topics(), read_batches=lambda _: (), write=written.extend)
+        kafka = SimpleNamespace(
+            topics=Topics(), read_batches=lambda _: (), partition_count=lambda _: 0, write=written.extend
+        )
         return messages.send(Settings(default_validity_hours=2), kafka, name, submit)
 
     return send

@@ -1,6 +1,6 @@
 """Kafka in memory, behind the interfaces of `Reader` and `Writer`.
 
-tests/integration/test_journal.py runs the journal's tests on the real thing, which keeps this honest.
+tests/integration/flow/test_journal.py runs the journal's tests on the real thing, which keeps this honest.
 """
 
 import asyncio
