@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 
 import msgspec
 
-from gateway.audit.findings import NOT_MADE, SEVERITIES, Audit, Severity
+from gateway.audit.findings import NOT_MADE, SEVERITIES, Audit, Finding, Severity, Verdict, gravest_first
 from gateway.audit.wording import span
 
 MAX_TOLD: Final = 30  # alerts under one heading of a notice
@@ -71,7 +71,8 @@ def news_of(audit: Audit, before: Sequence[Alert], least: Severity = "warning") 
     news = News([], [], [])
     for told in before:
         now = found.pop((told.check, told.subject), None)
-        if now is None and told.check not in unknown:
+        # One that began after this audit did was told by `news_of_some`.
+        if now is None and told.check not in unknown and told.since <= audit.at:
             news.ended.append(told)
         elif now is not None and rank(now.severity) < rank(told.severity):
             news.begun.append(graver := msgspec.structs.replace(now, since=told.since))
@@ -82,6 +83,12 @@ def news_of(audit: Audit, before: Sequence[Alert], least: Severity = "warning") 
     news.begun.sort(key=lambda alert: rank(alert.severity))
     news.open.extend(found.values())
     return news
+
+
+def news_of_some(findings: list[Finding], before: Sequence[Alert], now_ms: int, least: Severity = "warning") -> News:
+    """For findings that cannot wait for the next audit. Only an audit ends them."""
+    checks: dict[str, Verdict] = {alert.check: "skipped" for alert in before}
+    return news_of(Audit(at=now_ms, took_ms=0, checks=checks, findings=gravest_first(findings)), before, least)
 
 
 def news_of_failure(reason: str, before: Sequence[Alert], now_ms: int) -> News:

@@ -1,4 +1,4 @@
-"""Backs up Heliograph's and Airflow's databases into a folder, and restores them from one."""
+"""Backs up Heliograph's and Airflow's databases and Kafka's books into a folder, and restores the databases."""
 
 import hashlib
 import os
@@ -20,6 +20,7 @@ from gateway.local.processes import Processes
 from gateway.model.authors import Author
 from gateway.model.errors import OperatorError
 from gateway.operations.config_history import open_database, recover_config
+from gateway.operations.kafka_books import copy_books
 from gateway.operations.status import running_nodes
 from gateway.registry.secrets import Vault
 from gateway.runtime.clock import iso_time
@@ -64,6 +65,10 @@ def back_up(settings: Settings, folder: Path, now_ms: int, say: Say, *, with_key
             copies.dump(airflow, draft / f"airflow{copies.suffix_for(airflow)}")
         elif not airflow:
             say("Airflow's database is left out. Set HELIOGRAPH_AIRFLOW_DATABASE_URL to have it too.")
+        if kafka := _reach_kafka(settings):
+            copy_books(kafka, draft)
+        else:
+            say("Kafka does not answer, so the opt-outs and balances are left out.")
         for name, place in _KEYS.items():
             if with_keys and (settings.home / place).exists():
                 shutil.copy(settings.home / place, draft / name)
@@ -181,15 +186,19 @@ def _check_stopped(settings: Settings) -> bool:
     processes = Processes(settings.home)
     if local := [name for name in processes.names() if name.startswith(("node", "airflow")) and processes.pid(name)]:
         raise OperatorError(f"{', '.join(local)} must not run during a restore. Run `heliograph down` first.")
-    if "bootstrap.servers" not in client_settings("HELIOGRAPH_KAFKA_") and not processes.pid("kafka"):
-        return False
-    try:
-        kafka = Kafka(settings)
-    except OperatorError:
-        return False  # without Kafka no node holds a lease, so none tracks
-    if kafka.partition_count(kafka.topics.heartbeats) and (nodes := running_nodes(kafka)):
+    kafka = _reach_kafka(settings)  # without it no node holds a lease, so none tracks
+    if kafka and kafka.partition_count(kafka.topics.heartbeats) and (nodes := running_nodes(kafka)):
         raise OperatorError(f"{', '.join(beat.node for beat in nodes)} must not run during a restore. Stop the nodes.")
-    return True
+    return kafka is not None
+
+
+def _reach_kafka(settings: Settings) -> Kafka | None:
+    if "bootstrap.servers" not in client_settings("HELIOGRAPH_KAFKA_") and not Processes(settings.home).pid("kafka"):
+        return None
+    try:
+        return Kafka(settings)
+    except OperatorError:
+        return None
 
 
 def _drop_later_tables(database: Database, restored: set[str]) -> None:

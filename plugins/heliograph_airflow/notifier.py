@@ -6,8 +6,8 @@ from pkgutil import resolve_name
 from airflow.sdk import Context, Variable
 from airflow.sdk.exceptions import AirflowFailException
 
-from gateway.audit.alerts import Alert, News, decode_alerts, encode_alerts, news_of, news_of_failure
-from gateway.audit.findings import Audit
+from gateway.audit.alerts import Alert, News, decode_alerts, encode_alerts, news_of, news_of_failure, news_of_some
+from gateway.audit.findings import Audit, Finding
 from gateway.model.errors import OperatorError
 from gateway.runtime.clock import wall_ms
 from gateway.runtime.logs import log
@@ -38,6 +38,12 @@ def notify(context: Context) -> None:
 
 def notify_of_findings(context: Context, audit: Audit) -> None:
     _tell(context, lambda before: news_of(audit, before, load_settings().notify_from))
+
+
+def notify_at_once(context: Context, findings: list[Finding]) -> None:
+    """Between two audits."""
+    if findings:
+        _tell(context, lambda before: news_of_some(findings, before, wall_ms(), load_settings().notify_from))
 
 
 def notify_of_failed_audit(context: Context) -> None:

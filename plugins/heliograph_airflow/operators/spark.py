@@ -6,15 +6,21 @@ from typing import Any
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import Context
 
+from gateway.audit.checks.quality import check_alarms
 from gateway.database.engine import Database
+from gateway.kafka.blocking import Kafka
 from gateway.local.spark import STREAMING, submission
 from gateway.operations.drivers import DriverSupervisor
+from gateway.operations.quality import current_picture, stored_picture
+from gateway.registry.store import published_config
 from gateway.reports.figures import require_reconciled, show_costs
 from gateway.reports.running import report_submission
 from gateway.reports.stored import stored_report
+from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import Settings, load_settings
 from heliograph_airflow.forms import read_form
 from heliograph_airflow.hooks import SubmissionHook
+from heliograph_airflow.notifier import notify_at_once
 from heliograph_airflow.operators.base import Form, HeliographOperator, failing_plainly, say, upstream_result
 
 # A receipt can come until a message's validity ends, three days on, and a grace period later.
@@ -22,13 +28,17 @@ _LATE = timedelta(days=4)
 
 
 class SuperviseSparkOperator(HeliographOperator):
-    """Launches the streaming driver, or replaces one that is dead or stuck."""
+    """Launches the streaming driver, or replaces one that is dead or stuck. It also tells of new pumping."""
 
     def operate(self, settings: Settings, form: Form, context: Context) -> Any:
         def command() -> list[str]:
             return SubmissionHook(submission(settings, STREAMING)).command()
 
-        return DriverSupervisor(settings, command, say).converge()
+        result = DriverSupervisor(settings, command, say).converge()
+        if settings.notifier and stored_picture(kafka := Kafka(settings)).alarms:
+            alarms = current_picture(kafka, published_config(kafka), wall_ms()).alarms
+            notify_at_once(context, list(check_alarms(alarms)))
+        return result
 
 
 def report_span(form: Form, run_day: date, *, manual: bool) -> tuple[date, date]:

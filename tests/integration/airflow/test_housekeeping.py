@@ -25,7 +25,7 @@ async def test_housekeeping_backs_up_and_deletes_what_is_old(platform, airflow, 
     os.utime(old_log, (1, 1))
 
     run = airflow.succeed("housekeeping")
-    assert set(verify(Path(run.results["back_up"])).files) == {"heliograph.sqlite", "airflow.sqlite"}
+    assert set(verify(Path(run.results["back_up"])).files) > {"heliograph.sqlite", "airflow.sqlite", "balances.csv"}
     assert (run.results["clean"]["log_files"], old_log.exists()) == (1, False)
     assert airflow.http.get(f"/api/v2{old_run}").status_code == 404
     assert "Deleted Airflow's runs" in run.log  # and not this one

@@ -1,4 +1,4 @@
-from gateway.audit.alerts import MAX_TOLD, Alert, decode_alerts, encode_alerts, news_of, news_of_failure
+from gateway.audit.alerts import MAX_TOLD, Alert, decode_alerts, encode_alerts, news_of, news_of_failure, news_of_some
 from gateway.audit.findings import CHECKS, NOT_MADE, Audit, Finding, gravest_first, verdicts
 
 MINUTE_MS = 60_000
@@ -59,6 +59,16 @@ def test_an_audit_that_does_not_finish_is_told_once_and_ends_with_the_next_that_
     assert news_of_failure("Timeout", first.open, 0).notice(0) == ""
     last = news_of(audit(10, down()), first.open)
     assert ([alert.check for alert in last.ended], last.open) == (["audit"], before)
+
+
+def test_what_is_told_between_audits_is_told_once_and_ended_by_a_later_audit():
+    pumping = Finding("critical", "pumping", "It is pumped.", "Hold it.", "shop")
+    first = news_of_some([pumping], news_of(audit(0, down()), []).open, 6 * MINUTE_MS)
+    assert first.notice(0) == "CRITICAL pumping: It is pumped. Hold it.\nStill open: connections."
+    assert news_of_some([pumping], first.open, 7 * MINUTE_MS).notice(0) == ""
+    assert news_of(audit(5, down()), first.open).notice(0) == ""  # it began before, and finished after
+    assert news_of(audit(10, down(), pumping), first.open).notice(0) == ""
+    assert [alert.check for alert in news_of(audit(10, down()), first.open).ended] == ["pumping"]
 
 
 def test_a_notice_is_short_however_much_is_found():
