@@ -1,6 +1,5 @@
 """Commands that hold, release, cancel and resend many messages at once. Each says first what it would touch."""
 
-import getpass
 import sys
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -10,6 +9,7 @@ import typer
 from gateway.cli.common import AsJson, print_json, print_table, printable, running_settings
 from gateway.cli.messages import TIME_HELP, instant, message_database
 from gateway.model.errors import OperatorError
+from gateway.runtime.authors import current_author
 from gateway.runtime.clock import iso_time, wall_ms
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def hold(
     kafka, selection = _select(_filters(context))
     _show_waiting(kafka, selection, is_hurried=yes)
     _confirm("Hold them, and all later ones that match?", "held", yes=yes)
-    placed = place_hold(kafka, selection, reason, getpass.getuser())
+    placed = place_hold(kafka, selection, reason, current_author().who)
     typer.echo(f"Hold {placed.id} is in force. End it with `heliograph release {placed.id}`.")
     _show_obedience(kafka)
 
@@ -93,7 +93,7 @@ def release(
         about = f"{describe(one.selection)}, by {one.author}{why}"
         typer.echo(printable(f"{held.count(one.id):,} held messages match in hold {one.id}: {about}."))
     _confirm("Release them?", "released", yes=yes)
-    for one in holding.release(kafka, [one.id for one in found], selection, getpass.getuser()):
+    for one in holding.release(kafka, [one.id for one in found], selection, current_author().who):
         typer.echo(f"Hold {one.id} {'stays in force for its other messages' if one.is_in_force else 'has ended'}.")
 
 
@@ -118,7 +118,7 @@ def cancel(
     _end_now(selection)
     _show_waiting(kafka, selection, is_hurried=yes)
     _confirm("Cancel them?", "cancelled", yes=yes)
-    cancel_selection(kafka, selection, getpass.getuser(), reason)
+    cancel_selection(kafka, selection, current_author().who, reason)
     typer.echo("Cancelled. Each that had not left gets the status cancelled, its receipt and its refund.")
     _show_obedience(kafka)
 
@@ -162,7 +162,7 @@ def resend(
         typer.echo(f"{count:,} cannot, as {why}.")
     if plan.resends:
         _confirm("Resend them?", "resent", yes=yes)
-        resending.resend(kafka, plan, getpass.getuser(), reason)
+        resending.resend(kafka, plan, current_author().who, reason)
         typer.echo("Resent. Each one's timeline has the id of its copy.")
 
 
