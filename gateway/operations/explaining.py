@@ -23,7 +23,7 @@ from gateway.routing.table import Table
 from gateway.runtime.clock import iso_time
 from gateway.text import alphabets
 
-_NOBODY = Customer.model_construct(name="", may_request=(ANY,))
+_NOBODY = Customer.model_construct(name="", password="", may_request=(ANY,))
 
 
 class Question(NamedTuple):
