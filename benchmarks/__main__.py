@@ -26,6 +26,7 @@ STAGES = (
     ({"nodes": 3}, ("scale",)),
     ({"nodes": 3, "callback_networks": "127.0.0.0/8"}, ("size",)),
     ({"airflow": True}, ("idle",)),
+    (None, ("outage", "pumping")),
     (None, ("invoices",)),
 )
 NAMES = [name for _, names in STAGES for name in names]

@@ -12,7 +12,9 @@ from statistics import median
 from benchmarks.credit import measure_credit
 from benchmarks.invoices import measure_invoices
 from benchmarks.opt_outs import measure_opt_outs
+from benchmarks.outage import measure_outage
 from benchmarks.overload import measure_overload
+from benchmarks.pumping import measure_pumping
 from benchmarks.rivals import NAME, PASSWORD, generator_alone, through_kannel
 from benchmarks.size import Size
 from benchmarks.table import row
@@ -181,6 +183,12 @@ class Bench:
 
     async def overload(self):
         await measure_overload(self.ours, self.count, seconds=180)
+
+    async def outage(self):
+        measure_outage()
+
+    async def pumping(self):
+        measure_pumping()
 
     async def idle(self):
         """A fresh platform with Airflow, over whole periods of its scheduled DAGs."""

@@ -47,7 +47,7 @@ class Observations(Struct, tag="observations/1"):
     rows: list[Observation]
 
 
-class Demotion(Record, frozen=True):
+class Demotion(Struct, array_like=True, frozen=True):
     """The verdict that a provider is below a floor. An empty country or customer stands for all."""
 
     provider: str
@@ -76,7 +76,7 @@ class Demotion(Record, frozen=True):
 AlarmKind = Literal["new-country", "adjacent-numbers"]
 
 
-class Alarm(Record, frozen=True):
+class Alarm(Struct, array_like=True, frozen=True):
     """The suspicion that a customer's traffic to one country is pumped, or sent with a stolen key."""
 
     customer: str

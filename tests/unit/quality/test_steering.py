@@ -23,6 +23,7 @@ from gateway.runtime.clock import wall_ms
 from tests.unit.builders import HANDSET, NOW_MS, config, customer, drain, messages, provider, queue_of, route
 from tests.unit.queues.memory import MemoryKafka
 from tests.unit.queues.nodes import Node, assignment, end, until
+from tests.unit.scheduling import cluster as scheduling
 
 NAMES = ("acme", "other", "third")
 
@@ -78,7 +79,7 @@ def test_a_floor_is_a_share_however_it_is_typed():
         0.8
     }
     for keys in ({"quality_floor": 80}, {"quality_floor": "100%"}, {"quality_floor": 0.8, "strategy": "failover"}):
-        with pytest.raises(ValidationError, match="80%|no effect"):
+        with pytest.raises(ValidationError, match=r"80%|no effect"):
             route(**{"strategy": "quality"} | keys)
 
 
@@ -89,7 +90,19 @@ def test_route_gives_the_reason_and_the_order():
 
 
 class Cluster(MemoryKafka):
+    is_slow = False  # a router that starts then gets no messages until `catch_up`
+
+    def open(self, feed):
+        if self.is_slow and feed.topic == self.topics.messages:
+            self._late = feed
+            return feed
+        return super().open(feed)
+
+    def catch_up(self):
+        super().open(self._late)
+
     def end_offsets(self, partitions, _):
+        self.is_slow = False
         return {partition: len(self.logs[partition]) for partition in partitions}
 
     def accept(self, batch):
@@ -129,7 +142,10 @@ async def test_a_crash_after_any_write_of_a_shift_gives_each_message_to_one_prov
     await has_routed(first, 6)
     first.task.cancel()
 
+    cluster.is_slow = True
     second = cluster.router((demotion(), demotion("other")), 2)  # the picture has changed again
+    await until(lambda: second.assignment.wake.set() or not cluster.is_slow or is_adopted(second, "other"))
+    cluster.catch_up()
     await until(lambda: second.assignment.wake.set() or is_adopted(second, "other"))
     cluster.accept(batch[6:])
     await has_routed(second, 9)
@@ -157,3 +173,24 @@ async def test_a_node_steers_by_the_last_picture_until_it_is_too_old(monkeypatch
     monkeypatch.setattr(steering, "wall_ms", lambda: now_ms + PICTURE_HOLDS_MS)
     await until(lambda: not live.table.demotions.all)
     task.cancel()
+
+
+def test_scheduled_messages_leave_once_and_go_by_the_demotions_of_their_time(monkeypatch):
+    async def story():
+        cluster = scheduling.Cluster()
+        known = configured()
+        cluster.live.adopt(
+            Table(cluster.live.config.model_copy(update={"providers": known.providers, "routes": known.routes}))
+        )
+        node = cluster.start("scheduler")
+        batch = messages(4)
+        for number, message in enumerate(batch):
+            message.scheduled_at = NOW_MS + (2000 if number < 2 else 6000)
+        cluster.route(*batch)
+        await asyncio.sleep(3)
+        cluster.live.steer(Demotions((demotion(),)))
+        await asyncio.sleep(4)
+        await node.hand_over()
+        assert Cluster.routed(cluster.kafka) == {"acme": ["m0", "m1"], "other": ["m2", "m3"], "third": []}
+
+    scheduling.simulate(story(), monkeypatch)

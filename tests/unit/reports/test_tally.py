@@ -46,6 +46,12 @@ def test_a_repeated_event_costs_nothing_but_a_second_acceptance_by_a_provider_do
     assert [(q.provider, q.delivered, q.p50_ms) for q in found.quality] == [("bolt", 1, 250)]
 
 
+def test_a_receipt_that_is_overdue_counts_against_its_provider():
+    rows = ACCEPTED, SUBMITTED, DELIVERED, row("accepted", id="n"), row("submitted", id="n", key="b")
+    found = [report(*rows, as_of=NOW_MS + seconds * 1000).quality[0] for seconds in (59, 61)]
+    assert [(q.delivery_rate, q.in_flight, q.overdue) for q in found] == [(1, 1, 0), (0.5, 1, 1)]
+
+
 def test_a_message_refused_halfway_costs_the_segment_that_was_taken():
     found = report(ACCEPTED, row("submitted", segments=2), row("ended", "rejected", error="barred"))
     assert found.usage == [Usage("clinic", "acme", "GB", 1, 1, Decimal("0.1"))]
