@@ -1,5 +1,7 @@
 """A number's country, cheaply enough to ask for every message. No I/O."""
 
+from functools import lru_cache
+
 import phonenumbers
 
 from gateway.model.numbers import country_of
@@ -20,7 +22,10 @@ def quick_country(digits: str) -> str:
     """Like `country_of`, whose cache is too small for traffic to many countries or to all of North America."""
     if not 7 <= len(digits) <= 15:
         return NO_COUNTRY
-    if country := _BY_CODE.get(digits[:3]):
-        return country
-    # Under +1 and +7, the area code decides.
-    return country_of(digits[:4].ljust(len(digits), "5") if digits[0] in "17" else digits) or NO_COUNTRY
+    # Under +1 and +7 the area code decides, and under the other shared codes up to six digits do.
+    return _BY_CODE.get(digits[:3]) or _by_start(digits[: 4 if digits[0] in "17" else 6], len(digits))
+
+
+@lru_cache(maxsize=50_000)
+def _by_start(start: str, length: int) -> str:
+    return country_of(start.ljust(length, "5")) or NO_COUNTRY

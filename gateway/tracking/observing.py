@@ -50,30 +50,46 @@ class Observer:
     def changed(
         self, histories: Mapping[str, MessageHistory], ids: Iterable[str], before: Mapping[str, Before]
     ) -> None:
+        """Every message passes here twice, so the usual history takes a short way: a submit, and then its receipt."""
+        rows = self._rows
         for id_ in ids:
             history = histories[id_]
-            status, known = before.get(id_, _NEW)
-            country, customer = quick_country(digits_of(history.summary.destination)), history.summary.customer
-            sent_at = None
-            for place, (at, event, detail) in enumerate(history.steps):
-                if event == "submitted":
-                    if sent_at is None:
-                        sent_at, row = at, self._row(history.provider, country, customer, at)
-                        row.sent += place >= known
-                elif place >= known and (provider := _failed_attempt(event, detail)):
-                    self._failure(provider, country, customer, at)
-            has_ended = status in OPEN_STATUSES and history.status not in OPEN_STATUSES
-            if sent_at is None:
-                if has_ended and history.status in _FAILURES and history.error not in _NOT_THE_PROVIDERS:
-                    self._failure(history.provider, country, customer, history.done_at)
+            steps, summary, status = history.steps, history.summary, history.status
+            country = quick_country(digits_of(summary.destination))
+            is_usual = (status == "sent" and len(steps) == 1) or (
+                status == "delivered" and len(steps) == 2 and steps[1][1] == "receipt"
+            )
+            if not is_usual:
+                self._changed(history, country, before.get(id_, _NEW))
                 continue
-            if has_ended and history.status == "delivered":
+            at, (former, known) = steps[0][0], before.get(id_, _NEW)
+            key = history.provider, country, summary.customer, at - at % SLOT_MS
+            row = rows.get(key) or self._row(*key)
+            if not known:
+                row.sent += 1
+            if status == "delivered" and former != "delivered":
                 row.delivered += 1
-                row.delay_ms += max(0, history.done_at - sent_at)
-            elif has_ended:
-                row.failed += 1
-            if len(history.steps) > 2:
-                row.used += next((n for n, step in enumerate(history.steps) if step[1] == USED), -1) >= known
+                row.delay_ms += max(0, history.done_at - at)
+
+    def _changed(self, history: MessageHistory, country: str, before: Before) -> None:
+        (former, known), customer, sent_at = before, history.summary.customer, None
+        for place, (at, event, detail) in enumerate(history.steps):
+            if event == "submitted" and sent_at is None:
+                sent_at, row = at, self._row(history.provider, country, customer, at)
+                row.sent += place >= known
+            elif place >= known and (provider := _failed_attempt(event, detail)):
+                self._failure(provider, country, customer, at)
+        has_ended = former in OPEN_STATUSES and history.status not in OPEN_STATUSES
+        if sent_at is None:
+            if has_ended and history.status in _FAILURES and history.error not in _NOT_THE_PROVIDERS:
+                self._failure(history.provider, country, customer, history.done_at)
+            return
+        if has_ended and history.status == "delivered":
+            row.delivered += 1
+            row.delay_ms += max(0, history.done_at - sent_at)
+        elif has_ended:
+            row.failed += 1
+        row.used += next((place for place, step in enumerate(history.steps) if step[1] == USED), -1) >= known
 
     def _failure(self, provider: str, country: str, customer: str, at: int) -> None:
         if provider:

@@ -37,6 +37,7 @@ def test_a_message_counts_once_in_the_slot_of_its_submit_whatever_repeats():
     parts, receipts = [submitted(0, 2), submitted(1, 2)], [receipt(segment=0), receipt(segment=1)]
     uses = [[Noted(SUMMARY, NOW_MS + at, USED, "")] for at in (30_000, 40_000)]
     assert observed(parts[:1], parts, receipts, receipts, *uses) == [1, 1, 0, 24_000, 1]
+    assert observed([submitted()], [submitted()], [receipt()], [receipt()], uses[0]) == [1, 1, 0, 24_000, 1]
     assert observed([submitted(), receipt("undelivered")]) == [1, 0, 1, 0, 0]
     assert observed([submitted(summary=MessageSummary.of(message(customer=CANARY)))]) == [0] * 5
 
