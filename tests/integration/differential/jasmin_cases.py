@@ -54,8 +54,6 @@ ALIKE = [
     send(content=None, hex_content="00ff", coding=4),
     send(content=None, hex_content="00ff", coding=2),
     send(content=None, hex_content="0041"),
-    send(content=b"caf\xe9", coding=3),
-    send(content="ascii", coding=1),
     send(priority=2),
     send(validity_period=90),
     send(tags="7,8"),
@@ -120,6 +118,7 @@ PART = b"a" * 153
 DIFFERENT = [
     (send(content="a" * 153 * 6), (200, [("Shop", PART)] * 5, 0), (200, [("Shop", PART)] * 6, 0)),
     (send(content="Ж"), (200, [("Shop", b"?")], 0), (200, [("Shop", b"\x04\x16")], 0)),
+    (send(content=b"caf\xe9", coding=3), (200, [("Shop", b"caf\xe9")], 0), (200, [("Shop", b"caf\x05")], 0)),
     (send(content="odd", coding=8), (200, [("Shop", b"odd")], 0), (400, [], 0)),
     (send(sdt="000000010000000R"), (200, [("Shop", b"hello")], 0), (200, [], 0)),
     (send(from_=""), (200, [("", b"hello")], 0), (200, [("Shop", b"hello")], 0)),

@@ -71,7 +71,7 @@ class JasminSite:
         options = {}
         if is_rest := path.startswith("/secure/"):
             login = [fields.pop(name, None) for name in ("username", "password")]
-            options["headers"] = {"Authorization": aiohttp.BasicAuth(*login).encode()} if login[0] else {}
+            options["headers"] = {"Authorization": aiohttp.encode_basic_auth(*login)} if login[0] else {}
         if way == "GET":
             path += "?" + urlencode(fields)
         else:
@@ -103,6 +103,9 @@ class JasminSite:
         own = self._ids.get(case)
         if fields.get("level") == "2":  # Jasmin puts the provider's id there, though its manual says the connector's
             fields = fields | {"connector": ""}
+            fields["id_smsc"] = fields["id_smsc"][
+                :-1
+            ]  # the part's number: Jasmin names the last part, and we the first
         shown = {n: _UUID.sub(lambda id_: "ID" if id_[0] == own else "OTHER", fields[n]) for n in sorted(fields)}
         return {name: re.sub(r"\d", "0", value) if name.endswith("date") else value for name, value in shown.items()}
 

@@ -66,8 +66,9 @@ async def test_jasmin_and_heliograph_agree_but_for_the_listed_differences(scene,
         for case, request in enumerate([*ALIKE, *(request for request, *_ in DIFFERENT)]):
             await theirs.ask(case, request, *(f"http://127.0.0.1:{jasmin.ports[api]}" for api in ("http", "rest")))
             await ours.ask(case, request, scene.platform.url(""), scene.platform.url(""))
+        await theirs.application.called("/inbox", 3)  # the last of the cases that are alike
         with contextlib.suppress(AssertionError):
-            await until(lambda: not disagreeing() and outlines() == expected and len(theirs.application.calls) > 20, 30)
+            await until(lambda: not disagreeing() and outlines() == expected, 15)
 
     for case in disagreeing():
         print(
