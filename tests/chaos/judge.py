@@ -60,6 +60,7 @@ class Judge:
         self._read = dict.fromkeys(traffic.smscs, 0)
         self._arrivals = {}  # (message, part) -> [(provider, time, concatenation reference)]
         self._paid = {}  # the same for the prepaid customer
+        self._unwanted = {}  # its messages that were refused -> by which provider
         self._faults = []  # (time, "invented" or "corrupted")
         self.detours = {}  # provider -> another that its messages may be routed to
 
@@ -121,6 +122,7 @@ class Judge:
         every = self._arrivals | {((number, "paid"), part): found for (number, part), found in self._paid.items()}
         firsts = {part: min(arrivals, key=lambda a: a[1])[0] for part, arrivals in every.items()}
         messages = Counter(provider for (_, part), provider in firsts.items() if part == 0)
+        messages.update(self._unwanted.values())  # a report counts those too, with no segments
         return {provider: (messages[provider], count) for provider, count in Counter(firsts.values()).items()}
 
     def paid_segments(self):
@@ -141,6 +143,8 @@ class Judge:
         if paid := PAID_PART.match(m.data, start):
             if not submit.status:
                 self._paid.setdefault(tuple(map(int, paid.groups())), []).append((provider, submit.at))
+            elif submit.status == Status.INVALID_DESTINATION:
+                self._unwanted.setdefault(int(paid[1]), provider)
             return
         named = _NAME.match(m.data, start)
         number, part = map(int, named.groups()) if named else (-1, 0)
