@@ -5,9 +5,7 @@ python -m benchmarks.invoices FOLDER 1000000 10000000
 
 import argparse
 import json
-import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -18,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from benchmarks.reports import PRICE, PROVIDERS, RANGES, Meter, broker
+from benchmarks.reports import PRICE, PROVIDERS, RANGES, broker, run_metered
 from benchmarks.table import row
 from gateway.database.engine import Database
 from gateway.model.config import Config, Provider
@@ -119,17 +117,7 @@ def prepare(home: Path, count: int) -> None:
 def time_invoices(home: Path, count: int) -> int:
     """Returns the peak memory of all its processes together, in bytes."""
     expected = json.loads((home / "expected.json").read_text())
-    command = [sys.executable, "-m", "gateway.cli", "--home", str(home), "invoice", "make", expected["month"], "--json"]
-    with (home / "invoices.json").open("w") as output:
-        started = time.monotonic()
-        process = subprocess.Popen(command, stdout=output)
-        meter = Meter(process.pid)
-        while process.poll() is None:
-            meter.sample()
-            time.sleep(0.25)
-    seconds = time.monotonic() - started
-    if process.returncode:
-        sys.exit("The invoices failed.")
+    seconds, meter = run_metered(home, home / "invoices.json", "invoice", "make", expected["month"], "--json")
     made, records = json.loads((home / "invoices.json").read_text()), 0
     for path in home.glob("invoices/*/customers/*/messages.csv"):
         with path.open("rb") as file:

@@ -198,19 +198,24 @@ class Meter:
         return sum(self._cpu_s.values())
 
 
-def time_report(home: Path, count: int) -> None:
-    expected = json.loads((home / "expected.json").read_text())
-    command = [sys.executable, "-m", "gateway.cli", "--home", str(home), "report", "--json"]
-    with (home / "report.json").open("w") as output:
+def run_metered(home: Path, output: Path, *arguments: str) -> tuple[float, Meter]:
+    """Runs a command of the CLI to its end, and returns how many seconds it took. Exits if the command fails."""
+    with output.open("w") as file:
         started = time.monotonic()
-        process = subprocess.Popen([*command, "--from", expected["day"], "--to", expected["day"]], stdout=output)
+        process = subprocess.Popen([sys.executable, "-m", "gateway.cli", "--home", str(home), *arguments], stdout=file)
         meter = Meter(process.pid)
         while process.poll() is None:
             meter.sample()
             time.sleep(0.25)
-    seconds = time.monotonic() - started
     if process.returncode:
-        sys.exit("The report failed.")
+        sys.exit(f"`heliograph {arguments[0]}` failed.")
+    return time.monotonic() - started, meter
+
+
+def time_report(home: Path, count: int) -> None:
+    expected = json.loads((home / "expected.json").read_text())
+    span = "--from", expected["day"], "--to", expected["day"]
+    seconds, meter = run_metered(home, home / "report.json", "report", "--json", *span)
     usage = json.loads((home / "report.json").read_text())["usage"]
     totals = [sum(Decimal(row[column]) for row in usage) for column in ("messages", "segments", "cost")]
     if totals != [count, expected["segments"], expected["segments"] * PRICE]:

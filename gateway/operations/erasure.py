@@ -16,7 +16,7 @@ from gateway.model.erasures import Erasure, stand_in_for
 from gateway.model.errors import OperatorError
 from gateway.model.ids import new_id
 from gateway.model.numbers import MAX_TYPED, BadNumber, normalise
-from gateway.model.stops import Selection
+from gateway.model.selections import Selection
 from gateway.operations.cancelling import cancel_selection, count_waiting
 from gateway.registry.store import published_header
 from gateway.runtime.clock import monotonic, wall_ms
