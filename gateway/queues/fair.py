@@ -22,6 +22,7 @@ from gateway.queues.subqueues import SharedPartition, Subqueue, SubqueueCheckpoi
 _PATIENCE_S = 0.75  # the partition splits when a new message would wait for longer
 WATCH_S = 0.2  # the time over which its pace is measured
 _FAST = 2000  # records a second from which a lone burst is left unsplit
+_STILL_FAST_S = 2  # a pause of the node or the provider must not split the rest of a burst
 _TIDY_S = 1
 _BUFFERED, _MIN_BUFFERED = 8000, 20  # records in memory: for all of a partition's subqueues, and at least for each
 _OPEN, _MIN_OPEN = 10_000, 50  # the same for open jobs
@@ -150,6 +151,7 @@ class FairPartition(SharedPartition[Message]):
         self._phase = _Phase.SPLIT if self.subqueues else _Phase.PLAIN
         self._split_serial: int | None = None  # of the checkpoint that SPLITTING waits for
         self._watched: tuple[int, float] | None = None  # the first unread offset at some time, and that time
+        self._fast_until = 0.0
         self._tidy_at, self._was_calm, self._rewinds = 0.0, False, 0
         self._start = min((at for at in saved.open if at >= saved.frontier - _DISTANT), default=saved.frontier)
         self._read_distant = False  # whether the last reading was for distant open records
@@ -319,8 +321,10 @@ class FairPartition(SharedPartition[Message]):
             if now - then_at < WATCH_S:
                 return
             unread = max(self.log_end(), self.arrivals) - offset
+            if offset - then >= _FAST * (now - then_at):
+                self._fast_until = now + _STILL_FAST_S
             # A split costs CPU, which is what limits a queue this fast, and with one sender it would help nobody.
-            is_spared = offset - then >= _FAST * (now - then_at) and self.is_lone_burst()
+            is_spared = now < self._fast_until and self.is_lone_burst()
             if unread * (now - then_at) > (offset - then) * _PATIENCE_S and not is_spared:
                 self.expect_wait()
                 return

@@ -261,3 +261,16 @@ def test_only_a_fast_queue_with_a_lone_sender_is_spared_its_split(sent, is_lone,
     queue.send(sent, at_once=100)
     queue.wait()
     assert bool(queue.owner.subqueues) == splits
+
+
+def test_a_lone_burst_is_not_split_by_a_short_pause_but_by_a_long_one():
+    queue = FairLog()
+    queue.owner.is_lone_burst = lambda: True
+    queue.append(of("bulk", 4000))
+    queue.send(500, at_once=100)
+    for _ in range(5):
+        queue.wait()
+    assert not queue.owner.subqueues
+    for _ in range(10):
+        queue.wait()
+    assert queue.owner.subqueues
