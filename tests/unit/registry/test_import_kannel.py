@@ -167,6 +167,7 @@ def test_addresses_admit_nobody_whom_kannel_kept_out(imported, allow, deny, allo
         (user(faked_sender="Much too long a name"), "faked-sender"),
         (user(black_list_regex="(?=9)"), "group"),
         (smpp(port="${PORT}"), "port"),
+        (smpp(smsc_password="“secret”"), "smsc-password"),
         (smpp(host="{{ smsc_host }}"), "host"),
         (smpp(allowed_prefix="4x"), "allowed-prefix"),
     ],

@@ -39,7 +39,7 @@ def can_carry(group: Group, node_url: str) -> bool:
 def http_entry(group: Group, node_url: str) -> Values | None:
     """Without a name. None for an API that only Kannel speaks."""
     kind, url = group.word("system-type"), group.word("send-url")
-    if kind == "kannel" and url:
+    if kind == "kannel" and url and group.peek("smsc-password").isprintable():
         advice = f"{_CALLED} with replies; give it the address that `heliograph callbacks` prints instead"
         group.note("port", advice, matters=True)
         login = {"username": group.text("smsc-username"), "password": group.text("smsc-password")}

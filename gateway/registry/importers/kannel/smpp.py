@@ -54,7 +54,7 @@ def smpp_entries(group: Group, site: Site) -> list[Values]:
         "host": group.word("host"),
         "port": port,
         "system_id": username,
-        "password": group.text("smsc-password"),
+        "password": _password(group),
         "system_type": group.text("system-type") or None,
         "address_range": group.text("address-range") or None,
         "address_ton": group.integer("bind-addr-ton") or None,
@@ -81,6 +81,14 @@ def smpp_entries(group: Group, site: Site) -> list[Values]:
     if receive_port and not port:
         return [receiving]
     return [sending | {"bind_type": "transmitter"}, *([receiving] if receive_port else [])]
+
+
+def _password(group: Group) -> str | None:
+    password = group.text("smsc-password")
+    if password and not (password.isascii() and password.isprintable()):
+        group.note("smsc-password", "SMPP needs printable ASCII here; look for an accent or a curly quote")
+        return None
+    return password
 
 
 def _submits(group: Group) -> Values:
