@@ -25,7 +25,7 @@ class InvoiceOperator(SparkSubmitOperator):
     def execute(self, context: Context) -> Any:
         run = context["dag_run"]
         with failing_plainly():
-            settings, form, moment = load_settings(), read_form(context), run.logical_date or run.run_after
+            settings, form, moment = load_settings(), read_form(context), run.run_after
             order = new_order(
                 settings,
                 Month.parse(form["month"]) if "month" in form else Month(moment.year, moment.month).previous,
