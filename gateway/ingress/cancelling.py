@@ -16,7 +16,7 @@ from gateway.ingress.lookups import Lookups, TooManyLookups
 from gateway.kafka.topics import Topics
 from gateway.kafka.writer import WriteFailed, Writer
 from gateway.model.errors import OperatorError
-from gateway.model.records import CANCELLING, IN_DOUBT, REPLACED, Events, MessageSummary, Noted, Outgoing, encode
+from gateway.model.records import CANCELLING, IN_DOUBT, REPLACED, Events, Noted, Outgoing, encode
 from gateway.model.stops import Cancellation, Replacement
 from gateway.routing.live import LiveConfig
 from gateway.runtime import metrics
@@ -198,20 +198,7 @@ def _went_replaced(message: Standing, order: Replacement) -> bool:
 
 
 def _cancelling(message: Standing, customer: str, generation: int, at: int) -> Noted:
-    """Its summary has no ids, which tells the tracker to take the next event's instead."""
-    summary = MessageSummary(
-        id=message.id,
-        customer=customer,
-        source=message.source,
-        destination=message.destination,
-        ids=(),
-        accepted_at=message.accepted_at,
-        expires_at=message.accepted_at,
-        receipt=0,
-        over_http=False,
-        callback="",
-        generation=generation,
-    )
+    summary = message.summary(customer, generation)
     return Noted(summary=summary, at=at, event=CANCELLING, detail="it will not be sent, and ends when its turn comes")
 
 

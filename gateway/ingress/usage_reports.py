@@ -7,7 +7,7 @@ from gateway.kafka.topics import Topics
 from gateway.kafka.writer import WriteFailed, Writer
 from gateway.model.errors import OperatorError
 from gateway.model.quality import USED
-from gateway.model.records import Events, MessageSummary, Noted, encode
+from gateway.model.records import Events, Noted, encode
 from gateway.runtime.clock import wall_ms
 from gateway.tracking import standing
 
@@ -29,19 +29,7 @@ async def report_use(lookups: Lookups, writer: Writer, topics: Topics, customer:
         raise NotSent
     message = found[0]
     if all(event != USED for _, event, _ in message.steps):
-        # The tracker has this message's history, so it takes only the id and the time from the summary.
-        summary = MessageSummary(
-            id=message.id,
-            customer=customer,
-            source=message.source,
-            destination=message.destination,
-            ids=(),
-            accepted_at=message.accepted_at,
-            expires_at=message.accepted_at,
-            receipt=0,
-            over_http=False,
-            callback="",
-        )
+        summary = message.summary(customer)
         event = Noted(summary=summary, at=wall_ms(), event=USED, detail="its customer reported that it was used")
         try:
             await writer.store([(topics.events, 0, encode(Events([event])), None)])

@@ -12,7 +12,7 @@ from gateway.database.rows import storable
 from gateway.database.schema import aliases, messages, outcomes, positions
 from gateway.kafka.blocking import Kafka
 from gateway.model.ids import smpp_id
-from gateway.model.records import IN_DOUBT
+from gateway.model.records import IN_DOUBT, MessageSummary
 from gateway.model.stops import message_name
 from gateway.runtime.clock import monotonic
 from gateway.tracking.correlation import UNSENT_STATUSES, decode_history
@@ -51,6 +51,22 @@ class Standing(NamedTuple):
     @property
     def is_waiting(self) -> bool:
         return self.status in ("accepted", "scheduled") and not self.may_have_left
+
+    def summary(self, customer: str, generation: int = 0) -> MessageSummary:
+        """For an event about it. It has no ids, which tells the tracker to take another event's summary instead."""
+        return MessageSummary(
+            id=self.id,
+            customer=customer,
+            source=self.source,
+            destination=self.destination,
+            ids=(),
+            accepted_at=self.accepted_at,
+            expires_at=self.accepted_at,
+            receipt=0,
+            over_http=False,
+            callback="",
+            generation=generation,
+        )
 
 
 def _standing(row: Any) -> Standing:

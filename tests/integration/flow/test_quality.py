@@ -132,7 +132,6 @@ async def test_a_stolen_key_is_noticed_within_a_minute_and_only_its_slice_is_hel
     assert scene.name not in {hold.selection.customer for hold in await asyncio.to_thread(holds_in_force, kafka)}
 
 
-@pytest.mark.long
 async def test_adjacent_numbers_raise_an_alarm_in_a_country_that_the_customer_uses(scene):
     await scene.start()
     await send_to(scene, [*itertools.islice(mobiles("44740"), 200), *(str(447411220000 + 2 * n) for n in range(100))])
