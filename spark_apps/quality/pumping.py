@@ -99,9 +99,12 @@ class PumpingWatch:
             for country, rows in recent.items()
             if not uses[country].is_usual and self._is_watched(customer, country)
         }
-        least = _MIN_IN_SEVERAL if sum(new.values()) >= NEW_COUNTRIES else NEW_COUNTRY
+        # A worldwide sender has many countries with too few messages to be usual. They add up only on their first day.
+        newest = {country for country in new if uses[country].first_at > latest[0].slot - _DAY_MS}
+        are_several = sum(new[country] for country in newest) >= NEW_COUNTRIES
         for row in latest:
             rows, former = recent[row.country], self.alarms.get((customer, row.country))
+            least = _MIN_IN_SEVERAL if are_several and row.country in newest else NEW_COUNTRY
             if row.country in new and (new[row.country] >= least or (former and former.kind == "new-country")):
                 self._raise(row, "new-country", "", rows)
             elif row.in_runs and self._is_watched(customer, row.country):
