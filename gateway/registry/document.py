@@ -23,7 +23,8 @@ from gateway.registry import profiles
 
 MAX_PROBLEMS = 20  # that one refusal shows
 SECRET_KEYS = ("password", "second_password", "webhook_secret")
-KEPT = "<as stored>"  # in place of a secret: see `kept_secrets`
+# In place of a secret: see `kept_secrets`. An earlier release refuses it as a variable, and so makes no password of it.
+KEPT = "${as stored}"
 
 Place = tuple[str | int, ...]
 
@@ -310,6 +311,8 @@ class _Reader:
             self._complain(place, node, 'curly quotes would become part of the value; retype them as "')
         elif not node.style and node.value in ("null", "~") and place[-1] not in SECRET_KEYS:
             return None
+        if node.value == KEPT:
+            return KEPT
         return _VARIABLE.sub(lambda match: self._variable(match, place, node), node.value)
 
     def _variable(self, match: re.Match[str], place: Place, node: yaml.Node) -> str:

@@ -1,4 +1,4 @@
-"""The mark `<as stored>`, which stands in a file for a secret that the registry has already. No I/O.
+"""The mark `${as stored}`, which stands in a file for a secret that the registry has already. No I/O.
 
 An entry with the mark is checked only within the change itself, where it is filled in. So a secret that is replaced
 while the file is being read is never put back.

@@ -58,7 +58,7 @@ def test_an_export_holds_no_secret_in_any_form_and_applies_with_no_change(regist
 
     # An edit changes what was edited, and a password that was replaced since the export stays replaced.
     registry.apply(document_of(provider(password="rotated")))
-    edited = text.replace("  second_password: <as stored>", "  second_password: ${NEW}\n  rate: 5")
+    edited = text.replace("  second_password: ${as stored}", "  second_password: ${NEW}\n  rate: 5")
     edited = edited.replace("  services:\n", "  services:\n  - {keyword: FIRST, text: Hello}\n")
     before = store.load(registry.database).customers["clinic"]
     (change,), _ = registry.apply(read(edited, NEW="another"))
@@ -71,11 +71,11 @@ def test_an_export_holds_no_secret_in_any_form_and_applies_with_no_change(regist
 @pytest.mark.parametrize(
     ("entry", "said"),
     [
-        ("{name: new, password: <as stored>}", "line 1: customer new: password: no such secret is stored"),
-        ("{name: clinic, password: x, second_password: <as stored>}", "second_password: no such secret is stored"),
-        ("{name: clinic, password: <as stored>, rate: fast}", "line 1: customer clinic: rate: it should be a valid"),
-        ("{name: clinic, password: <as stored>, reply_style: twilio}", "signed with the password"),
-        ("{name: clinic, password: <as stored>}, {name: clinic, password: x}", "this name is used twice"),
+        ("{name: new, password: '${as stored}'}", "line 1: customer new: password: no such secret is stored"),
+        ("{name: clinic, password: x, second_password: '${as stored}'}", "second_password: no such secret is stored"),
+        ("{name: clinic, password: '${as stored}', rate: fast}", "line 1: customer clinic: rate: it should be a valid"),
+        ("{name: clinic, password: '${as stored}', reply_style: twilio}", "signed with the password"),
+        ("{name: clinic, password: '${as stored}'}, {name: clinic, password: x}", "this name is used twice"),
     ],
 )
 def test_a_mark_that_keeps_nothing_is_refused(entry, said):
