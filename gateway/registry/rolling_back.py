@@ -19,7 +19,7 @@ from gateway.registry.undoing import Past, Place
 from gateway.registry.warnings import listed
 
 NETWORKS_PLACE: Place = ("tables", "networks")  # as `differences` names it
-_SEALED_KEYS = (*SECRET_KEYS, "sealed_request")
+_SEALED_KEYS = (*SECRET_KEYS, "sealed_request", "callback_version")  # the last decides a callback's token
 _LOGIN_KEYS = ("kind", "host", "port", "system_id", "username")  # whom a provider's password is for
 
 

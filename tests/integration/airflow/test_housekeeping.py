@@ -7,14 +7,16 @@ from contextlib import closing
 from pathlib import Path
 
 from gateway.operations.backups import verify
+from gateway.registry.store import published_config
 
 
 async def test_housekeeping_backs_up_and_deletes_what_is_old(platform, airflow, scene):
     scene.entries["customers"] = {scene.name}
-    old_run = airflow.trigger(
-        "onboard_customer", name=scene.name, connection_id=airflow.connect(scene.name, password="pw")
-    )
+    typed = {"name": scene.name, "rate": "1,000", "numbers": [scene.number, ""]}
+    old_run = airflow.trigger("onboard_customer", **typed, connection_id=airflow.connect(scene.name, password="pw"))
     assert airflow.finish(old_run).state == "success"
+    stored = published_config(platform.kafka()).customers[scene.name]
+    assert (stored.rate, stored.numbers) == (1000, (scene.number,))
     (change,) = json.loads(platform.run("config", "history", scene.name, "--json").stdout)
     run_id = old_run.rpartition("/")[2]
     assert (change["author"], change["way"]) == ("admin", f"DAG onboard_customer, run {run_id}")

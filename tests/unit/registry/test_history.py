@@ -113,7 +113,7 @@ def test_a_replaced_secret_comes_back_only_when_asked_for(registry):
         return (
             customer(password=word, webhook_secret=word, services=[service], **keys),
             provider(password=word, **keys),
-            http_provider("kannel", name="web", headers={"X-Key": word}, **keys),
+            http_provider("kannel", name="web", headers={"X-Key": word}, callback_version=len(word), **keys),
         )
 
     def secrets():
