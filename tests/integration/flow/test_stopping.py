@@ -76,19 +76,15 @@ async def test_a_wrong_campaign_of_20000_is_seen_held_and_cancelled(scene, neigh
     held_at = monotonic()
     await neighbour.send("code")
     await until(lambda: b"code" in [message.data for message in accepted(smsc)])
-    print(f"the neighbour's message took {monotonic() - held_at:.2f} s")
     await waiting(scene, ids[-1], "hold")
-    print(f"all were on hold after {monotonic() - held_at:.2f} s")
     assert "ana placed hold" in (await scene.cli("messages", ids[-1])).stdout
     left = [submit for submit in smsc.submits if submit.message.data.startswith(b"wrong")]
-    print(f"the last left {left[-1].at - held_at:.2f} s after the hold")
     assert left[-1].at < held_at + 2
 
     # Cancelled, each has one outcome, its receipt and its refund.
     done = await scene.cli("cancel", "--customer", scene.name, "--reason", "wrong list", "--yes")
     assert "Every connection obeys it" in done.stdout
     await until(lambda: len(bind.delivered) >= CAMPAIGN, 120)
-    print(f"all receipts had come after {monotonic() - held_at:.2f} s")
     told = receipts(bind)
     assert Counter(one.state for one in told) == {"DELIVRD": len(left), "DELETED": CAMPAIGN - len(left)}
     assert {one.message_id for one in told} == set(ids)
