@@ -7,12 +7,15 @@ import secrets
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from gateway.audit.replies import end_of, recent_answer_counts
+from gateway.audit.scraping import opt_out_offsets
+from gateway.operations.status import running_nodes
 from gateway.runtime.clock import iso_time, wall_ms
 from gateway.simulator.esme import text_messages
 from gateway.simulator.habits import Habits, Reaction
 from gateway.smpp.codec import ShortMessage
 from gateway.smpp.constants import Status
-from tests.integration.platform import until
+from tests.integration.platform import until, wait_until
 from tests.integration.scene import HANDSET, accepted, replies, texts
 
 OTHER = "447700900999"
@@ -69,6 +72,8 @@ async def test_an_exchange_with_another_automatic_answerer_ends(scene):
     (why,) = await has_step(scene, "not answered")
     assert "3 automatic answers" in why
     assert texts(smsc) == ["Unknown keyword"] * 3
+    counts = await asyncio.to_thread(lambda: recent_answer_counts(scene.platform.kafka()))
+    assert [one.count for one in counts if one.customer == scene.name] == [1, 2, 3]
 
 
 async def test_stop_is_delivered_and_confirmed_and_ends_what_waits_but_not_passwords_and_start_undoes_it(scene):
@@ -120,3 +125,9 @@ async def test_lists_are_changed_by_command_and_at_any_node_and_the_operators_ho
     )
     assert exported.stdout == (await scene.http("GET", "/v1/opt-outs.csv", node=2)).body
     assert [line.partition(",")[0] for line in exported.stdout.splitlines()] == ["number", f"+{HANDSET}"]
+
+    def have_nodes_read_all():
+        kafka = scene.platform.kafka()
+        return list(opt_out_offsets(running_nodes(kafka)).values()) == [end_of(kafka, kafka.topics.opt_outs)] * 2
+
+    await asyncio.to_thread(wait_until, have_nodes_read_all, 20)
