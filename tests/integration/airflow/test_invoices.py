@@ -2,10 +2,13 @@ from asyncio import to_thread
 from decimal import Decimal
 from pathlib import Path
 
+import pytest
+
 from gateway.reports.invoices.month import Month
 from gateway.runtime.clock import wall_ms
 
 
+@pytest.mark.long
 async def test_the_dag_drafts_a_statement_that_ends_on_the_customers_balance(platform, airflow, scene):
     await scene.start(prices={"44": Decimal("0.08")}, customer={"prices": {"44": Decimal("0.07")}})
     await scene.cli("credit", "add", scene.name, "5")
