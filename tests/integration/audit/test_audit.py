@@ -96,7 +96,8 @@ async def test_a_healthy_platform_passes_and_its_canary_stays_out_of_real_traffi
     assert figures["brokers"][0]["leaders"] == figures["brokers"][0]["partitions"] > 0
     lags = {consumer["name"]: consumer["lag"] for consumer in figures["consumers"]}
     # The customer has nothing waiting, so it has no row.
-    assert lags.keys() == {"router", "tracker", "delivery", f"provider/{smsc.name}", "spark/assembly", "spark/archive"}
+    apps = {f"spark/{app}" for app in ("assembly", "archive", "quality")}
+    assert lags.keys() == {"router", "tracker", "delivery", f"provider/{smsc.name}", *apps}
     assert lags[f"provider/{smsc.name}"] == 0
     rates = {provider["name"]: provider for provider in figures["providers"]}
     assert CANARY not in rates
