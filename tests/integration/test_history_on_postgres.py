@@ -20,6 +20,8 @@ from tests.unit.registry.test_history import (  # noqa: F401
     test_prices_go_back_on_the_nodes_and_in_the_price_history,
 )
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def postgres():

@@ -4,9 +4,12 @@ import csv
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from tests.integration.platform import until
 
 
+@pytest.mark.long
 async def test_a_backup_has_the_messages_the_balances_and_opt_outs_that_can_be_put_back(scene, tmp_path):
     await scene.start(customer={"prepaid": True, "prices": {"44": "0.25"}, "opt_out": True})
     await scene.cli("credit", "add", scene.name, "10")

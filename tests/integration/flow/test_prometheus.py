@@ -49,6 +49,7 @@ async def ask(platform, tmp_path):
             server.kill()
 
 
+@pytest.mark.long
 async def test_the_dashboard_shows_real_traffic_and_a_provider_that_goes_down_meets_its_alert(scene, ask):
     smsc = await scene.start()
     bind = await scene.bind()
