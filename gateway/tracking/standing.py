@@ -11,7 +11,7 @@ from gateway.database.engine import Database
 from gateway.database.rows import storable
 from gateway.database.schema import aliases, messages, outcomes, positions
 from gateway.kafka.blocking import Kafka
-from gateway.model.ids import smpp_id
+from gateway.model.ids import own_id, smpp_id
 from gateway.model.records import IN_DOUBT, MessageSummary
 from gateway.model.stops import message_name
 from gateway.runtime.clock import monotonic
@@ -98,6 +98,7 @@ def by_id(
 
     Raises Behind or DatabaseDown.
     """
+    id_ = own_id(id_)
     if look_up(database, kafka, partitions, id_, owner) is None or (row := find_row(database, id_, owner)) is None:
         return []
     if as_smpp and row.id[0] in "ms" and smpp_id(row.id) == smpp_id(stem := row.id[:30] + "00"):
