@@ -104,7 +104,7 @@ class NativeApi:
             limit = MAX_BODY_BYTES
         elif (reads and _MESSAGES in (path, path.rpartition(b"/")[0])) or _is_cancel(request) or _is_use(request):
             limit = SMALL_BODY_BYTES
-        elif path == _OPENAPI or (not reads and path.startswith(_MESSAGES)):
+        elif path == _OPENAPI or _is_use_path(path) or (not reads and path.startswith(_MESSAGES)):
             request.public = True
             return SMALL_BODY_BYTES
         else:
@@ -133,8 +133,8 @@ class NativeApi:
             return self._cancel(request, reply)
         elif _is_use(request):
             return self._report_use(request, reply)
-        elif request.method not in (b"GET", b"HEAD"):
-            reply(wrong_method(_METHODS.get(path, b"GET, DELETE")))
+        elif request.method not in (b"GET", b"HEAD") or _is_use_path(path):
+            reply(wrong_method(b"POST" if _is_use_path(path) else _METHODS.get(path, b"GET, DELETE")))
         elif path == _OPENAPI:
             reply(self._openapi)
         else:
@@ -249,9 +249,12 @@ class NativeApi:
 
 
 def _is_use(request: Request) -> bool:
-    """Whether it is POST /v1/messages/{id}/used."""
-    path = request.path
-    return request.method == b"POST" and path.endswith(b"/used") and path.rsplit(b"/", 2)[0] == _MESSAGES
+    return request.method == b"POST" and _is_use_path(request.path)
+
+
+def _is_use_path(path: bytes) -> bool:
+    """Whether it is /v1/messages/{id}/used."""
+    return path.endswith(b"/used") and path.rsplit(b"/", 2)[0] == _MESSAGES
 
 
 def _batch_answer(messages: list[Message]) -> Answer:

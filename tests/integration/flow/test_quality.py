@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import random
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -58,25 +59,33 @@ async def published(scene, find, timeout_s=60):
     return await until(look, timeout_s)
 
 
-@pytest.mark.long
-@pytest.mark.timeout(600)
-async def test_a_provider_that_accepts_everything_and_delivers_nothing_loses_its_traffic_and_wins_it_back(scene):
-    first, second = await scene.smsc(), await scene.smsc()
-    route = scene.route(first, second, strategy="quality")
-    await scene.apply(scene.customer(), scene.provider(first), scene.provider(second), route)
+@asynccontextmanager
+async def steered(scene, **settings):
+    """Steady traffic on a route by quality. Gives its providers and the ids so far, and checks that none repeats."""
+    first, second, ids = await scene.smsc(), await scene.smsc(), []
+    providers = [scene.provider(smsc, **settings) for smsc in (first, second)]
+    await scene.apply(scene.customer(), *providers, scene.route(first, second, strategy="quality"))
     await scene.bound(first, second)
-    ids = []
     sending = asyncio.create_task(send_steadily(scene, mobiles("44740"), ids))
     try:
         await until(lambda: len(first.submits) > 3 * RATE)
         assert not second.submits
+        yield first, second, ids
+    finally:
+        sending.cancel()
+    await until(lambda: len(first.submits) + len(second.submits) >= len(ids))
+    assert len(first.submits) + len(second.submits) <= len(ids) + RATE // 4  # the last request may have been cut off
 
+
+@pytest.mark.long
+async def test_a_provider_that_accepts_everything_and_delivers_nothing_loses_its_traffic_within_three_minutes(scene):
+    async with steered(scene) as (first, second, ids):
         first.habits, silent_at = Habits(receipts=False), monotonic()
         await until(lambda: len(second.submits) > RATE, 180)
-        first.habits, shifted_at = Habits(), monotonic()
+        shifted_at = monotonic()
+        print(f"The traffic moved {shifted_at - silent_at:.0f} s after the provider fell silent.")
         await until(lambda: monotonic() > shifted_at + 20)
         assert 0 < share_of(first, second, 20) <= 0.1
-        print(f"The traffic moved {shifted_at - silent_at:.0f} s after the provider fell silent.")
 
         (row,) = (await shown(scene, "quality", "--provider", first.name))["providers"]
         assert (row["country"], row["delivery_rate"] < 0.2, row["overdue_share"] > 0.8) == ("GB", True, True)
@@ -84,15 +93,21 @@ async def test_a_provider_that_accepts_everything_and_delivers_nothing_loses_its
         said = (await scene.cli("route", "447400123456", "--customer", scene.name)).stdout
         assert f"{first.name} is demoted" in said
         assert said.rindex(second.name) < said.rindex(first.name)
-        steps = (await scene.status(ids[-2 * RATE]))["timeline"]
+        steps = (await scene.status(ids[-2 * RATE], "sent"))["timeline"]
         assert any(step["event"] == "steered" and "had no receipt in time" in step["detail"] for step in steps)
+        audit = json.loads((await scene.cli("audit", "--json", check=False)).stdout)
+        assert next(p["delivery_rate"] for p in audit["figures"]["providers"] if p["name"] == first.name) < 0.2
+        assert ("quality", first.name) in {(finding["check"], finding["subject"]) for finding in audit["findings"]}
 
-        await until(lambda: share_of(first, second, 3) == 1, 240)
-        print(f"It returned {monotonic() - shifted_at:.0f} s after the provider recovered.")
-    finally:
-        sending.cancel()
-    await until(lambda: len(first.submits) + len(second.submits) >= len(ids))
-    assert len(first.submits) + len(second.submits) <= len(ids) + RATE // 4  # the last request may have been cut off
+
+@pytest.mark.long
+async def test_a_failing_provider_wins_its_traffic_back_by_itself(scene):
+    async with steered(scene, receipt_overdue_seconds=5) as (first, second, _):
+        first.habits = Habits(misbehaviours=("undelivered",), every=1)
+        await until(lambda: len(second.submits) > 3 * RATE, 90)
+        first.habits, mended_at = Habits(), monotonic()
+        await until(lambda: share_of(first, second, 3) == 1, 180)
+        print(f"It returned {monotonic() - mended_at:.0f} s after the provider recovered.")
 
 
 @pytest.mark.long

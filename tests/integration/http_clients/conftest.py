@@ -8,4 +8,5 @@ from tests.unit.ingress.servers import Servers
 @pytest.fixture
 async def servers(tmp_path):
     async with Servers(tmp_path) as servers:
+        servers.intake.balances.follow({}.get)
         yield servers

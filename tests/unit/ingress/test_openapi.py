@@ -17,6 +17,7 @@ from tests.unit.ingress.servers import GOOD, request
 STORED_ID, LISTED = "1" * 32, "447700900999"
 BODIES = {"/v1/messages": GOOD, "/v1/messages/batch": {"messages": [GOOD, GOOD]}}
 BODIES["/v1/opt-outs"] = {"numbers": [LISTED]}
+BODIES[USED := "/v1/messages/{id}/used"] = b""
 
 
 @pytest.fixture
@@ -51,6 +52,9 @@ async def test_the_documented_answers_are_exactly_the_real_ones(servers, documen
         with monkeypatch.context() as patch:
             patch.setattr(servers.cancellations, "cancel", AsyncMock(return_value=result))
             record("DELETE", "/v1/messages/{id}", await servers.ask(request("DELETE", f"/v1/messages/{STORED_ID}")))
+    with monkeypatch.context() as patch:  # the stored message has not left
+        patch.setattr("gateway.ingress.http.native.report_use", AsyncMock(return_value=True))
+        record("POST", USED, await servers.ask(request("POST", USED.format(id=STORED_ID), b"")))
     await try_all(id_="0" * 32, query="?limit=0", body={"unknown": 1}, number="none")
     servers.configure(opt_out=True)
     await try_all(body=b"{not json")
