@@ -138,12 +138,15 @@ class BulkOrders:
 
         A hold that has ended still takes what was queued before its end. A connection that crashed may have moved
         that message to the schedule already, and only there can the second copy be recognised.
+
+        A hold never takes back what was released from it: the scheduler's node may hear of a release before this one.
         """
         found, latest = None, message.queued_at
+        released_from = message.held.hold if message.held else None
         for order in self._about(message):
             if not (isinstance(order, Hold) and order.ended_at > latest and order.selection.has(message, provider)):
                 continue
-            if (end := order.end_for(message, provider)) > latest:
+            if order.id != released_from and (end := order.end_for(message, provider)) > latest:
                 found, latest = order, end
         return found
 

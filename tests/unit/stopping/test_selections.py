@@ -2,6 +2,7 @@ import pytest
 
 from gateway.model.bulk_orders import BulkCancellation, BulkOrders, Hold, HoldRelease
 from gateway.model.errors import OperatorError
+from gateway.model.held import Held
 from gateway.model.selections import FOREVER, Selection
 from gateway.operations.selecting import Filters, describe, read_selection
 from tests.unit.builders import NOW_MS, config, customer, message, provider
@@ -74,6 +75,16 @@ def test_orders_that_are_over_are_not_searched_for_new_messages():
     assert orders.until_ms == 9
     orders.delete(hold)
     assert orders.until_ms == 5
+
+
+def test_a_node_that_has_not_heard_of_a_release_does_not_hold_the_message_again():
+    orders, first = BulkOrders(), Hold(id="first", selection=Selection(customer="clinic"), at=1, author="ana")
+    orders.put(first, 0)
+    released = message(held=Held(hold="first", provider="acme", may_have_left=False, queued_at=NOW_MS))
+    assert (orders.hold_of(message(), "acme"), orders.hold_of(released, "acme")) == (first, None)
+    second = Hold(id="second", selection=Selection(provider="acme"), at=2, author="ana")
+    orders.put(second, 1)
+    assert orders.hold_of(released, "acme") == second
 
 
 def test_the_record_of_an_erasure_does_not_show_its_number():
