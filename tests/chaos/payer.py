@@ -72,7 +72,7 @@ class Payer:
     async def start(self, spawn):
         self._spawn, self._kafka = spawn, await asyncio.to_thread(Kafka, self._rig.settings)
         self._config = await asyncio.to_thread(published_config, self._kafka)
-        login = aiohttp.BasicAuth(NAME, self._traffic.password).encode()
+        login = aiohttp.encode_basic_auth(NAME, self._traffic.password)
         self._http = aiohttp.ClientSession(headers={"Authorization": login}, timeout=aiohttp.ClientTimeout(total=8))
         for node in range(1, self._rig.layout.nodes + 1):
             spawn(self._stay_bound(node))

@@ -116,7 +116,7 @@ class Campaign:
         return not (await self.count()).count("router")
 
     async def _post(self, port):
-        login = {"Authorization": aiohttp.BasicAuth(self.name, self._password).encode()}
+        login = {"Authorization": aiohttp.encode_basic_auth(self.name, self._password)}
         async with aiohttp.ClientSession(headers=login) as session:
             for start in range(0, _SIZE, 1000):
                 batch = [{"from": "Shop", "to": f"447788{n:06}", "text": str(n)} for n in range(start, start + 1000)]

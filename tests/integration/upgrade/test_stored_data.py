@@ -41,6 +41,15 @@ async def archive_with_all(cluster, peers):
     return await until(complete)
 
 
+def as_printed_by(old, new):
+    """Today's JSON without the keys that were added since."""
+    if isinstance(old, dict):
+        return {key: as_printed_by(value, new[key]) for key, value in old.items()}
+    if isinstance(old, list):
+        return [as_printed_by(*pair) for pair in zip(old, new, strict=True)]
+    return new
+
+
 def places(rows):
     return Counter((row["topic"], row["partition"], row["offset"], row["place"]) for row in rows)
 
@@ -149,7 +158,7 @@ async def test_todays_code_opens_all_that_a_release_stored_and_loses_and_repeats
     await new.up()
     assert cluster.old_nodes() == set()
     assert await cluster.config_format() == cluster.release.config_format
-    assert await new.json("report", *span, "--stored") == old_report
+    assert as_printed_by(old_report, await new.json("report", *span, "--stored")) == old_report
     assert await new.json("dead-letters", "list") == old_letters
     clinic.postponed = set(waiting[clinic][::2])
     shop.postponed = set(waiting[shop][::2])
@@ -172,7 +181,7 @@ async def test_todays_code_opens_all_that_a_release_stored_and_loses_and_repeats
         await exchange(peers, customer)
     await peers.all_delivered()
 
-    assert await new.json("report", *span, "--stored") == old_report
+    assert as_printed_by(old_report, await new.json("report", *span, "--stored")) == old_report
     assert costs_in(await new.json("report", "--from", first_day), peers) == peers.costs()
     assert await new.json("dead-letters", "list") == old_letters
     assert old_keys - await printed_keys(new, peers, shop, VIA_ALPHA) == set()
