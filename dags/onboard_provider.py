@@ -6,7 +6,7 @@ A live provider is unbound for the trial if its login changes, or if a test mess
 """
 
 from heliograph_airflow.defaults import heliograph_dag
-from heliograph_airflow.forms import account, optional, optional_count, other_settings
+from heliograph_airflow.forms import account, clearing, optional, optional_count, other_settings
 from heliograph_airflow.operators import CheckProviderOperator, OnboardProviderOperator
 
 form = account("provider", "host, port, system ID and password") | {
@@ -17,6 +17,7 @@ form = account("provider", "host, port, system ID and password") | {
     "rate": optional_count("Rate", "Submits a second over all binds: no limit at first."),
     "test_number": optional("string", "Test number", "Gets a message in two parts, to learn the provider's habits."),
     "test_sender": optional("string", "Test sender", "The sender of that message, if not Heliograph."),
+    "clear": clearing("rate"),
     "settings": other_settings("provider", '{"window": 50, "concatenation": "sar"}'),
 }
 

@@ -10,7 +10,7 @@ from heliograph_airflow.forms import required
 from heliograph_airflow.operators import ProviderSettledSensor, RemoveProviderOperator, StopRoutingOperator
 
 form = {
-    "name": required("Provider", "As `heliograph status` shows it."),
+    "name": required("Provider", "Its name, as the console shows it."),
     "reroute": Param(
         False, type="boolean", title="Reroute its queue", description="Otherwise it still sends what is queued for it."
     ),
@@ -26,5 +26,5 @@ with heliograph_dag("retire_provider", __doc__, params=form):
     (
         StopRoutingOperator(task_id="stop_routing")
         >> ProviderSettledSensor(task_id="wait", mode="reschedule", poke_interval=15)
-        >> RemoveProviderOperator(task_id="remove")
+        >> RemoveProviderOperator(task_id="remove", trigger_rule="none_failed")
     )

@@ -23,6 +23,17 @@ def filled_in(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: found for key, value in values.items() if (found := trimmed(value)) not in (None, "", [])}
 
 
+def entry_keys(form: Mapping[str, Any], *fields: str) -> dict[str, Any]:
+    """The keys that a form sets: its "other settings", these fields of its own, its state and what it clears."""
+    keys = {**form.get("settings", {}), **{key: form[key] for key in fields if key in form}}
+    chosen: dict[str, object] = {key: () if key == "numbers" else None for key in form.get("clear", ())}
+    if "state" in form:
+        chosen["enabled"] = form["state"] == "enabled"
+    clashing = [key for key, value in chosen.items() if keys.get(key, value) != value]
+    refuse([f"{key}: the form sets it in two ways; leave one out." for key in clashing])
+    return keys | chosen
+
+
 def build(model: type[E], values: Mapping[str, Any]) -> E:
     try:
         return model.model_validate(values)

@@ -28,7 +28,7 @@ from gateway.runtime.settings import Settings
 PriorState = Literal["absent", "enabled", "disabled"]
 
 _BIND_S = 45  # longer than a handover that waits for its last answers, and than most providers keep a closed bind
-_TO_ENABLE = 'To enable it, put {"enabled": true} in the other settings.'
+_TO_ENABLE = "To enable it, choose the state enabled."
 
 
 @dataclass(frozen=True)

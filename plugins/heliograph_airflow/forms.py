@@ -1,10 +1,10 @@
 """The DAGs' trigger forms. Airflow checks types when a run is triggered; the first task checks the rest."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from airflow.sdk import Context, Param
 
+from gateway.operations.forms import entry_keys as entry_keys
 from gateway.operations.forms import filled_in
 from gateway.registry.document import refuse, suggest
 
@@ -24,8 +24,8 @@ def optional_count(title: str, description: str) -> Param:
     return Param(None, type=["integer", "string", "null"], title=title, description=description)
 
 
-def account(kind: str, needs: str) -> dict[str, Param]:
-    """What the two onboarding forms share."""
+def account(kind: str, needs: str, stopped: str = "disabled") -> dict[str, Param]:
+    """What the two onboarding forms share. `stopped` is the word for one that is not enabled."""
     return {
         "name": required(
             "Name", f"Letters, digits, - and _. An existing {kind} is updated; empty fields keep their values."
@@ -33,13 +33,23 @@ def account(kind: str, needs: str) -> dict[str, Param]:
         "connection_id": optional(
             "string", "Connection", f"The id of a Connection of the type SMPP, with {needs}. A new {kind} needs one."
         ),
-        # A run's conf is stored in clear. The form hides a constant, and the API refuses any other value for it.
-        "password": Param(_NO_PASSWORD, const=_NO_PASSWORD),
+        # A run's conf is stored in clear, and the API refuses any other value. A `const` would show as an empty row.
+        "password": Param(_NO_PASSWORD, type="string", enum=[_NO_PASSWORD], title="Password"),
+        "state": optional("string", "State", "Empty leaves it as it is.", enum=[None, "enabled", stopped]),
     }
 
 
+def clearing(*keys: str) -> Param:
+    """A choice of fields to empty, since a field that is left empty changes nothing."""
+    # Airflow shows an array with `examples` as a multiple choice.
+    items = {"type": "string", "enum": list(keys)}
+    return optional("array", "Clear", "The chosen ones go back to having no value.", examples=list(keys), items=items)
+
+
 def other_settings(kind: str, example: str) -> Param:
-    return optional("object", "Other settings", f"Any other keys of a {kind} in the file for `apply`, as {example}.")
+    return optional(
+        "object", "Other settings", f"Any other keys of a {kind} in the configuration file, such as {example}."
+    )
 
 
 def read_form(context: Context) -> dict[str, Any]:
@@ -53,8 +63,3 @@ def read_form(context: Context) -> dict[str, Any]:
         ]
     )
     return {key: value for key, value in filled_in(values).items() if value != _NO_PASSWORD}
-
-
-def entry_keys(form: Mapping[str, Any], *fields: str) -> dict[str, Any]:
-    """The form's "other settings", with these fields of its own."""
-    return {**form.get("settings", {}), **{key: form[key] for key in fields if key in form}}

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from airflow.sdk import BaseSensorOperator, Context
+from airflow.sdk.exceptions import AirflowSkipException
 
 from gateway.operations.onboarding import ProviderOnboarding, ProviderRequest, onboard_customer
 from gateway.operations.retiring import Retirement
@@ -59,13 +60,15 @@ class StopRoutingOperator(HeliographOperator):
 class ProviderSettledSensor(BaseSensorOperator):
     """Waits until a provider's queue is empty and its receipts are in.
 
-    It must follow a StopRoutingOperator. It succeeds at the deadline too: the next task decides what that means.
+    It must follow a StopRoutingOperator. At the deadline it ends as skipped, and the next task decides what that means.
     """
 
     def poke(self, context: Context) -> bool:
         with failing_plainly():
             settled = _retirement(load_settings(), read_form(context)).is_settled()
-        return settled or datetime.now(UTC) >= datetime.fromisoformat(upstream_result(context))
+        if not settled and datetime.now(UTC) >= datetime.fromisoformat(upstream_result(context)):
+            raise AirflowSkipException("The wait ran out before the queue was empty and the receipts were in.")
+        return settled
 
 
 class RemoveProviderOperator(HeliographOperator):

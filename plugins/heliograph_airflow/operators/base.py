@@ -36,6 +36,8 @@ def failing_plainly() -> Iterator[None]:
         raise
     except OperatorError as error:
         _log.error("%s", error)
+        # Airflow adds a traceback to every failure. Its log view folds what follows this line.
+        _log.info("::group::Where it stopped, for developers")
         raise AirflowFailException(str(error)) from None
 
 

@@ -88,6 +88,15 @@ async def test_a_provider_is_onboarded_updated_and_retired(platform, airflow, sc
     assert not await to_thread(files_with, platform.home, password, wrong, scene.password)
 
 
+@pytest.mark.long
+async def test_a_wait_that_runs_out_says_so(airflow, scene):
+    smsc = await scene.start(Habits(receipts=False))
+    await scene.status(await scene.send(), "sent")
+    run = await to_thread(airflow.succeed, "retire_provider", name=smsc.name, wait_minutes=0)
+    assert ("The wait ran out" in run.log, "Success criteria met" in run.log) == (True, False), run.log
+    assert run.results["remove"] == {"receipts_owed": 1}
+
+
 async def test_a_wrong_password_fails_clearly_and_leaves_nothing(platform, airflow, scene):
     smsc = await scene.smsc(Habits("heliograph", "right"))
     connection = connection_to(airflow, smsc, "mistyped")

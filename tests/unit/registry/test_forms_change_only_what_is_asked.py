@@ -6,7 +6,7 @@ from gateway.database import rows, schema
 from gateway.model.config import Customer
 from gateway.model.errors import OperatorError
 from gateway.operations import configure, onboarding, retiring
-from gateway.operations.forms import filled_in, updated
+from gateway.operations.forms import entry_keys, filled_in, updated
 from gateway.registry import store
 from gateway.registry.secrets import password_matches
 from gateway.runtime.clock import wall_ms
@@ -144,3 +144,12 @@ def test_a_prefix_that_a_countrys_route_wins_is_warned_of(operator):
 def test_empty_lines_and_fields_are_not_values():
     typed = {"numbers": ["61234", " 61235 ", ""], "blank": [""], "webhook": " ", "rate": 0, "reroute": False, "a": None}
     assert filled_in(typed) == {"numbers": ["61234", "61235"], "rate": 0, "reroute": False}
+
+
+def test_a_form_suspends_and_clears_by_fields_of_its_own(operator):
+    operator.apply(customer(rate=5, max_binds=2, numbers=["61234"]))
+    operator.customer_form({}, **entry_keys({"state": "suspended", "clear": ["rate", "numbers"]}, "rate"))
+    clinic = operator.config.customers["clinic"]
+    assert (clinic.enabled, clinic.rate, clinic.numbers, clinic.max_binds) == (False, None, (), 2)
+    with pytest.raises(OperatorError, match="rate: the form sets it in two ways"):
+        entry_keys({"rate": 9, "clear": ["rate"]}, "rate")
