@@ -1,6 +1,5 @@
 """Commands that send and find messages."""
 
-import contextlib
 import re
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -116,7 +115,7 @@ def _tlvs(options: list[str]) -> dict[str, str]:
 
 def messages(
     id_: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this message's timeline.")] = None,
-    number: Annotated[str | None, typer.Option(help="The sender or the recipient.")] = None,
+    number: Annotated[str | None, typer.Option(help="The sender or the recipient, or its last digits.")] = None,
     customer: str | None = None,
     status: Annotated[
         str | None, typer.Option(help="Such as scheduled, accepted, sent, delivered or undelivered.")
@@ -127,9 +126,10 @@ def messages(
     as_json: AsJson = False,
 ) -> None:
     """Search messages, newest first, or trace one."""
-    from gateway.model.numbers import searchable
     from gateway.model.outcomes import STATUSES
-    from gateway.tracking.search import Query, search
+    from gateway.operations.searching import find_messages
+    from gateway.registry.store import load
+    from gateway.tracking.search import Query
 
     database = message_database()
     if id_ is not None:
@@ -137,15 +137,10 @@ def messages(
         return
     if status not in (None, *STATUSES):
         raise OperatorError(f"There is no status {status}; choose from {', '.join(STATUSES)}.")
-    query = Query(
-        customer=customer,
-        number=number and searchable(number),
-        status=status,
-        since_ms=instant(since),
-        until_ms=instant(until),
-        limit=limit,
-    )
-    page = search(database, query)
+    query = Query(customer=customer, status=status, since_ms=instant(since), until_ms=instant(until), limit=limit)
+    page = find_messages(database, load(database), number or "", query)
+    if page.note:
+        typer.echo(printable(page.note), err=True)
     if as_json:
         print_json(page.messages)
     elif page.messages:
@@ -173,14 +168,11 @@ def message_database() -> "Database":
 
 
 def _trace(id_: str) -> "MessageView":
-    from confluent_kafka import KafkaException
-
     from gateway.database.engine import Database
     from gateway.kafka.blocking import Kafka
-    from gateway.operations.locating import explain_wait
+    from gateway.operations.locating import with_its_wait
     from gateway.registry.store import published_config
     from gateway.runtime.settings import load_settings
-    from gateway.tracking.locating import with_time_left
     from gateway.tracking.search import get, look_up
 
     settings = load_settings()
@@ -190,10 +182,7 @@ def _trace(id_: str) -> "MessageView":
         found = look_up(database, kafka, published_config(kafka).partitions, id_)
     if found is None:
         raise OperatorError(f"No message has the id {id_}, or it is past retention. To find a number, use --number.")
-    if found.waiting is not None and found.waiting.cause in ("provider", "hold"):
-        with contextlib.suppress(OperatorError, KafkaException):  # without Kafka, what the database knows must do
-            explain_wait(Kafka(running_settings(), timeout_s=3), database, found)
-    return with_time_left(found, wall_ms(), settings.assembly_timeout_seconds)
+    return with_its_wait(settings, database, found, lambda: Kafka(running_settings(), timeout_s=3))
 
 
 def instant(text: str | None) -> int | None:

@@ -1,33 +1,27 @@
-"""Message search from one box, which takes an id, a number or a sender's name."""
+"""Message search from one box."""
 
-import re
-from dataclasses import replace
-
-from gateway.audit.facts import CANARY
 from gateway.database.engine import Database
-from gateway.model.numbers import searchable
-from gateway.tracking.search import Page, Query, get, search
+from gateway.model.config import Config
+from gateway.operations.searching import Found, find_messages
+from gateway.tracking.search import Query
 
 _PAGE = 50
-_MAX_PAGES = 20
 
 
-def find(database: Database, typed: str, customer: str, status: str, since_ms: int | None, cursor: str) -> Page:
+def find(
+    database: Database,
+    typed: str,
+    customer: str,
+    status: str,
+    since_ms: int | None,
+    cursor: str,
+    config: Config | None = None,
+) -> Found:
     """One page of matches, without the canary's messages unless that customer is asked for.
 
-    Raises ValueError for a cursor that no page gave.
+    `config` lets it read national numbers and customers' names. Raises ValueError for a cursor that no page gave.
     """
-    if re.fullmatch(r"[0-9A-Za-z]{32}", typed):
-        message = get(database, typed.lower())
-        return Page([message] if message else [], None)
-    number = searchable(typed) if typed else None
-    query = Query(customer or None, number, status or None, since_ms, cursor=cursor or None, limit=_PAGE)
-    found = Page([], None)
-    for _ in range(_MAX_PAGES):
-        page = search(database, query)
-        found.messages += [message for message in page.messages if customer or message.customer != CANARY]
-        found.next = page.next
-        if not page.next or len(found.messages) >= _PAGE // 2:
-            break
-        query = replace(query, cursor=page.next)
-    return found
+    query = Query(
+        customer=customer.strip() or None, status=status or None, since_ms=since_ms, cursor=cursor or None, limit=_PAGE
+    )
+    return find_messages(database, config or Config(), typed, query, with_canary=bool(query.customer))

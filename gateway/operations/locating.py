@@ -1,16 +1,34 @@
 """Says where one message waits, for an operator."""
 
+from collections.abc import Callable
+from contextlib import suppress
+
+from confluent_kafka import KafkaException
+
 from gateway.database.engine import Database
 from gateway.kafka.blocking import Kafka
+from gateway.model.errors import OperatorError
 from gateway.operations.census import read_checkpoints
 from gateway.operations.holding import holds_in_force
 from gateway.operations.status import running_nodes
 from gateway.registry.store import published_config
 from gateway.routing.table import Table
-from gateway.tracking.locating import is_queued, locate, wait_at
+from gateway.runtime.clock import wall_ms
+from gateway.runtime.settings import Settings
+from gateway.tracking.locating import is_queued, locate, wait_at, with_time_left
 from gateway.tracking.outlook import QueuePicture
 from gateway.tracking.row_keys import Owner
 from gateway.tracking.search import MessageView
+
+
+def with_its_wait(
+    settings: Settings, database: Database, view: MessageView, connect: Callable[[], Kafka]
+) -> MessageView:
+    """The message, with all that can be told of what it waits for. Without Kafka, that is what the database knows."""
+    if view.waiting is not None and view.waiting.cause in ("provider", "hold"):
+        with suppress(OperatorError, KafkaException):
+            explain_wait(connect(), database, view)
+    return with_time_left(view, wall_ms(), settings.assembly_timeout_seconds)
 
 
 def explain_wait(kafka: Kafka, database: Database, view: MessageView) -> None:

@@ -90,6 +90,10 @@ class Query:
     generation: int | None = None  # of the customer. None takes in the removed customers of that name
     source: str | None = None  # like `number`, for one end alone
     destination: str | None = None
+    addresses: tuple[str, ...] = ()  # like `number`, for any one of several spellings
+    # No index serves these two, so give `since_ms` with them.
+    ending: str | None = None  # the last digits of the sender or the recipient
+    any_case: str | None = None  # the sender or the recipient, in any letter case
 
 
 def _history(row: Any) -> MessageHistory | None:
@@ -198,8 +202,9 @@ def look_up(
 def search(database: Database, query: Query) -> Page:
     """Newest first. Raises ValueError for a cursor that we did not give out, and SearchTooSlow."""
     m, o = messages.c, outcomes.c
+    numbers, ends = (query.number,) if query.number else query.addresses, (m.source, m.destination)
     # Ordering by the table that has the filter's index lets the database stop after one page.
-    by_status = query.status not in (None, "accepted") and query.number is None
+    by_status = query.status not in (None, "accepted") and not numbers
     at, id_ = (o.accepted_at, o.id) if by_status else (m.accepted_at, m.id)
     select = WITH_HISTORY.where(~sa.exists().where(aliases.c.id == m.id))
     if query.status is not None:
@@ -207,6 +212,10 @@ def search(database: Database, query: Query) -> Page:
     for end, address in ((m.source, query.source), (m.destination, query.destination)):
         if address is not None:
             select = select.where(end == storable(address))
+    if query.ending is not None:
+        select = select.where(sa.or_(*(end.endswith(query.ending, autoescape=True) for end in ends)))
+    if query.any_case is not None:
+        select = select.where(sa.or_(*(sa.func.lower(end) == sa.func.lower(storable(query.any_case)) for end in ends)))
     if query.since_ms is not None:
         select = select.where(at >= query.since_ms)
     if query.until_ms is not None:
@@ -217,12 +226,11 @@ def search(database: Database, query: Query) -> Page:
             raise ValueError("the cursor is not one that a page gave")
         select = select.where(at <= int(last_at), sa.or_(at < int(last_at), id_ < last_id))
     select = select.order_by(at.desc(), id_.desc()).limit(query.limit + 1)
-    ends = (m.source, m.destination)
-    selects = [select.where(end == storable(query.number)) for end in ends] if query.number else [select]
+    selects = [select.where(end == storable(number)) for end in ends for number in numbers] or [select]
     with _searching(database) as connection:
         if query.customer is not None:
             # A number's index is the more selective. Appending "" stops the planner from using the customer's.
-            customer = m.customer.concat("") if query.number or query.destination else m.customer
+            customer = m.customer.concat("") if numbers or query.destination else m.customer
             keys = customer_keys(connection, storable(query.customer), query.generation)
             selects = [one.where(customer == key) for one in selects for key in keys]
         found = {row.id: row for one in selects for row in connection.execute(one)}
@@ -230,6 +238,21 @@ def search(database: Database, query: Query) -> Page:
     page = rows[: query.limit]
     more = f"{page[-1].accepted_at}-{page[-1].id}" if len(rows) > query.limit else None
     return Page([view_of(row, id_of(row.id)) for row in page], more)
+
+
+def has_address(database: Database, address: str) -> bool:
+    """Whether any stored message is from or to it."""
+    found = (sa.exists().where(end == storable(address)) for end in (messages.c.source, messages.c.destination))
+    with database.transaction() as connection:
+        return bool(connection.scalar(sa.select(sa.or_(*found))))
+
+
+def nth_newest_at(database: Database, place: int) -> int | None:
+    """When the message was accepted that has so many newer ones. None if there are not that many."""
+    at = messages.c.accepted_at
+    with database.transaction() as connection:
+        found: int | None = connection.scalar(sa.select(at).order_by(at.desc()).offset(place).limit(1))
+    return found
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from gateway.database.engine import Database
 from tests.integration.platform import free_base_port
 from tests.integration.postgres import Postgres
 from tests.unit.audit.test_database import *  # noqa: F403
+from tests.unit.audit.test_searching import *  # noqa: F403
 
 
 @pytest.fixture(scope="module")
