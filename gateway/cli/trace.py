@@ -1,4 +1,4 @@
-"""The command that shows what a customer or provider and the gateway send each other."""
+"""The commands that show what a customer or provider and the gateway send each other, and what went wrong lately."""
 
 import contextlib
 import os
@@ -10,9 +10,10 @@ from typing import Annotated
 import msgspec
 import typer
 
-from gateway.cli.common import printable, running_settings
+from gateway.cli.common import AsJson, print_json, print_table, printable, running_settings
 from gateway.cli.platform import interrupt_on_termination
 from gateway.model.traces import MAX_FRAMES_A_SECOND, MAX_TRACE_BYTES, MAX_TRACE_S, Frame
+from gateway.runtime.clock import iso_time
 
 
 class Side(StrEnum):
@@ -23,7 +24,38 @@ class Side(StrEnum):
 
 
 def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Messages")(trace)
+    for command in (trace, activity):
+        app.command(rich_help_panel="Messages")(command)
+
+
+def activity(
+    name: Annotated[str, typer.Argument(metavar="PROVIDER|CUSTOMER")],
+    side: Annotated[Side | None, typer.Option(help="If a customer and a provider share the name.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a customer's binds, refusals and webhook calls, or a provider's errors, of the last hour."""
+    from gateway.kafka.blocking import Kafka
+    from gateway.operations.activity import ask_activity
+    from gateway.operations.status import running_nodes
+    from gateway.operations.tracing import peer_named
+    from gateway.registry.store import published_config
+
+    kafka = Kafka(running_settings())
+    peer = peer_named(published_config(kafka), name, side.value if side else None)
+    found = ask_activity(kafka, peer, [beat.node for beat in running_nodes(kafka)])
+    if found.silent_nodes:
+        typer.echo(f"This leaves out {', '.join(found.silent_nodes)}, which did not answer.", err=True)
+    if as_json:
+        print_json(found)
+        return
+    if found.binds:
+        print_table(("Node", "Address", "Bind"), ((bind.node, bind.address, bind.kind) for bind in found.binds))
+        typer.echo()
+    if found.occurrences:
+        rows = ((iso_time(one.last_at), one.topic, one.code, one.count, one.detail) for one in found.occurrences)
+        print_table(("Last", "What", "Result", "Times", "Latest case"), rows)
+    else:
+        typer.echo("Nothing was refused or has failed in the last hour.")
 
 
 def trace(

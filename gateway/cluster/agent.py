@@ -12,6 +12,7 @@ from gateway.cluster.signals import About, Deployment, Heartbeat, decode_signal
 from gateway.kafka.reader import Feed, Reader
 from gateway.kafka.topics import Topics
 from gateway.kafka.writer import WriteFailed, Writer
+from gateway.model.activity import ActivityRequest
 from gateway.model.records import UNREADABLE, encode
 from gateway.model.traces import TraceRequest
 from gateway.runtime import metrics
@@ -30,6 +31,7 @@ class Agent:
         self.drain_requested = asyncio.Event()
         self.stalls = StallWatch()
         self.on_trace_request: Callable[[TraceRequest], None] = lambda _: None
+        self.on_activity_request: Callable[[ActivityRequest], None] = lambda _: None
         self._topics = topics
         self._reader = reader
         self._writer = Writer(kafka, LEASE_S)
@@ -128,5 +130,7 @@ class Agent:
                 self.member.advise(signal)
             elif isinstance(signal, TraceRequest):
                 self.on_trace_request(signal)
+            elif isinstance(signal, ActivityRequest):
+                self.on_activity_request(signal)
             elif signal.instance == self.member.instance:
                 self.drain_requested.set()

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field, msgpack
 
 from gateway.cluster.load import Disk, Load
+from gateway.model.activity import ActivityRequest
 from gateway.model.stalls import Stall
 from gateway.model.traces import TraceRequest
 
@@ -177,4 +178,4 @@ class SparkBeat(Struct, tag="spark/1"):
 
 
 decode_spark_beat = msgpack.Decoder(SparkBeat).decode
-decode_signal = msgpack.Decoder(Heartbeat | Drain | Deployment | TraceRequest).decode
+decode_signal = msgpack.Decoder(Heartbeat | Drain | Deployment | TraceRequest | ActivityRequest).decode

@@ -17,12 +17,14 @@ from gateway.delivery.in_order import InOrder
 from gateway.delivery.responding import Responder
 from gateway.delivery.senders import JOBS_A_TURN, Sender, SenderParts
 from gateway.delivery.styles import STYLES, style_of
+from gateway.model.activity import TAKEN
 from gateway.model.config import Customer
 from gateway.model.records import CustomerReceipt, Delivery, Message
 from gateway.queues.backlog import Job
 from gateway.queues.window import Attempt
 from gateway.routing.return_path import endpoint_of
 from gateway.runtime import taps
+from gateway.runtime.activity import note_customer
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.logs import log
 
@@ -273,6 +275,7 @@ class WebhookSender(Sender):
         self._end(attempt, taken=not result.failure)
         self.window.release(attempt)
         self.count("refused" if result.failure else "taken")
+        self._note_call(target, result)
         self._failures = self._failures + 1 if result.failure else 0
         if not result.failure:
             self.confirm(attempt)
@@ -285,6 +288,12 @@ class WebhookSender(Sender):
             del caller.waiting[waiter]
             waiter.changed()
         self.changed()
+
+    def _note_call(self, target: Target, result: Result) -> None:
+        # Only the host, as the rest of an address may hold a token.
+        host = urlsplit(target.url).hostname or ""
+        code, detail = ("failed", f"{host}: {result.failure}") if result.failure else (TAKEN, host)
+        note_customer(self.name, "webhook" if target.endpoint is None else "callback", code, detail)
 
     def _failed(self, attempt: Attempt[Delivery], caller: Caller, target: Target, result: Result) -> None:
         job, now, gone = attempt.job, monotonic(), result.status == HTTPStatus.GONE

@@ -15,6 +15,7 @@ from gateway.model.networks import is_allowed
 from gateway.registry.secrets import hash_password, password_matches
 from gateway.routing.live import LiveConfig
 from gateway.runtime import metrics
+from gateway.runtime.activity import note_customer
 from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
 
@@ -228,6 +229,8 @@ class Logins:
 
     def _note_refusal(self, customer: Customer | None, address: str, why: str) -> None:
         metrics.FAILED_LOGINS.inc()
+        if customer is not None:
+            note_customer(customer.name, "login", why, f"from {address}")
         second = int(monotonic())
         self._logged = second, 1 + (self._logged[1] if self._logged[0] == second else 0)
         if self._logged[1] <= _LOGGED_A_SECOND:

@@ -21,11 +21,13 @@ from gateway.ingress.smpp_changes import cancel_sm, replace_sm
 from gateway.ingress.smpp_input import PacedLink
 from gateway.ingress.smpp_submits import Multi, Submits, peer_error
 from gateway.kafka.writer import Batch
+from gateway.model.activity import OpenBind
 from gateway.model.config import Customer
 from gateway.model.errors import OperatorError
 from gateway.model.outcomes import ERROR_NUMBERS, RECEIPT_STATES
 from gateway.model.records import Outgoing
 from gateway.runtime import metrics, taps
+from gateway.runtime.activity import note_customer, note_refusal
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.logs import log
 from gateway.smpp import constants as c
@@ -49,6 +51,7 @@ MAX_UNBOUND = 1000  # for each node; beyond it one is closed
 MAX_BINDS = 500  # on each node, of a customer that has no `max_binds`
 MAX_QUERIES = 16  # for each bind
 _ABOUT_A_MESSAGE = frozenset({c.QUERY_SM, c.CANCEL_SM, c.REPLACE_SM})
+_BIND_KINDS = {c.BIND_TRANSMITTER: "transmitter", c.BIND_RECEIVER: "receiver", c.BIND_TRANSCEIVER: "transceiver"}
 TIMERS = Timers(bind_s=10, enquire_link_s=30, response_s=30)
 
 
@@ -94,6 +97,10 @@ class SmppServer:
             self._unbound_from[link.peer] -= 1
             if not self._unbound_from[link.peer]:
                 del self._unbound_from[link.peer]
+
+    def binds_of(self, name: str, node: str) -> list[OpenBind]:
+        theirs = (link for link in self.links if link.owner == name and not link.session.closed)
+        return [OpenBind(node=node, address=link.peer, kind=_BIND_KINDS[link.session.bound]) for link in theirs]
 
     def config_changed(self) -> None:
         """Ends the binds that a customer could not make now."""
@@ -224,6 +231,7 @@ class CustomerLink(PacedLink):
                 log.warning(
                     "bind refused: max_binds is reached", customer=customer.name, limit=customer.max_binds or MAX_BINDS
                 )
+                note_customer(customer.name, "login", "too many binds", f"from {self.peer}")
                 raise PeerError(Status.BIND_FAILED, "too many binds")
         except PeerError as error:
             self.session.respond(pdu, error.status)
@@ -327,8 +335,8 @@ class CustomerLink(PacedLink):
         self._note_refusal(customer, error)
 
     def _note_refusal(self, customer: Customer, error: PeerError) -> None:
-        metrics.REFUSED.labels(customer.name, Status(error.status).name.lower()).inc()
-        # SMPP has no room for the reason, so the log is where it can be found.
+        note_refusal(customer.name, Status(error.status).name.lower(), str(error))
+        # SMPP has no room for the reason, so the log and `heliograph activity` are where it can be found.
         logged_at, now = self._server.refusal_logged_at, monotonic()
         if now - logged_at.get(customer.name, -math.inf) >= 1:
             logged_at[customer.name] = now

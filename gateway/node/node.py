@@ -32,8 +32,10 @@ from gateway.ingress.smpp_server import SmppServer
 from gateway.kafka import topics
 from gateway.kafka.blocking import Kafka
 from gateway.kafka.writer import Writer
+from gateway.model.activity import ActivityRequest, NodeActivity
 from gateway.model.config import CONFIG_FORMAT, Config
 from gateway.model.errors import OperatorError
+from gateway.model.records import encode
 from gateway.node import periodic
 from gateway.node.config_follower import ConfigFollower
 from gateway.node.disks import DiskWatch
@@ -48,8 +50,8 @@ from gateway.node.tracing import Tracer
 from gateway.registry.secrets import Vault
 from gateway.routing.live import LiveConfig
 from gateway.routing.opt_out_topic import OptOutFollower
-from gateway.runtime import logs, metrics
-from gateway.runtime.clock import monotonic
+from gateway.runtime import activity, logs, metrics
+from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.logs import log
 from gateway.runtime.settings import Settings
 from gateway.tracking.outlook import QueuePicture
@@ -80,6 +82,7 @@ class Node:
         stops = self._stages.stop_topic.stops
         self._cancellations = Cancellations(self._lookups, agent, live, stops, kafka.topics, intake.writer)
         self._smpp = SmppServer(intake, logins, self._lookups, self._cancellations, agent, self._stages.relay.receivers)
+        agent.on_activity_request = self._answer_activity
         gatherer = Gatherer(intake)
         native = NativeApi(intake, gatherer, logins, self._lookups, self._cancellations)
         self._load = LoadWatch(
@@ -236,6 +239,13 @@ class Node:
         return self._status.figures(
             "full" if self._intake.full_disk else state, self._live.config, member.live(), monotonic()
         )
+
+    def _answer_activity(self, request: ActivityRequest) -> None:
+        node, peer = self._settings.node_id, request.peer
+        binds = self._smpp.binds_of(peer.name, node) if peer.side == "customer" else []
+        answer = NodeActivity(id=request.id, node=node, binds=binds, occurrences=activity.RECENT.of(peer, wall_ms()))
+        # This writer gives up after a while, so a lost answer delays nothing.
+        self._intake.writer.write([(self._kafka.topics.traces, 0, encode(answer), None)], lambda _: None)
 
     def _queue_picture(self) -> QueuePicture:
         return QueuePicture(self._live.config, self._intake.topics, self._agent.member.live(), self._stages.checkpoints)

@@ -28,6 +28,7 @@ from gateway.queues.runner import Runner
 from gateway.queues.window import Attempt
 from gateway.routing.live import LiveConfig
 from gateway.runtime import metrics
+from gateway.runtime.activity import note_submit_error
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.logs import log
 from gateway.scheduling.stop_topic import StopTopic
@@ -139,7 +140,7 @@ class Connection:
         for attempt, answer in answers:
             answered(attempt, answer, now, now_ms)
             if answer.code:
-                metrics.SUBMIT_ERRORS.labels(self._name, self._error_label(answer.code)).inc()
+                note_submit_error(self._name, self._error_label(answer.code), answer.detail)
         self._runner.pump()
 
     def arrived(self, arrivals: list[Arrival], stored: Callable[[], None]) -> None:

@@ -11,6 +11,7 @@ from gateway.ingress.intake import Intake
 from gateway.kafka.writer import Batch
 from gateway.model.records import Message, Outgoing
 from gateway.runtime import metrics
+from gateway.runtime.activity import note_refusal
 
 _GATHER_S = 0.02
 _MAX_RECORDS = 2000  # handing a write to the producer holds the event loop
@@ -84,7 +85,7 @@ def _answer(waiting: list[_Waiting], batch: Batch) -> Counter[str]:
     for request in waiting:
         start, end = end, end + request.count
         if batch.failed and any(record[2] in batch.failed for record in batch.records[start:end]):
-            metrics.REFUSED.labels(request.customer, "unavailable").inc()
+            note_refusal(request.customer, "unavailable", f"Kafka did not store it: {batch.error}")
             request.reply(request.unconfirmed)
         else:
             stored[request.customer] += request.count

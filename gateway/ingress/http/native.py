@@ -40,7 +40,7 @@ from gateway.ingress.usage_reports import NotSent, report_use
 from gateway.model.errors import OperatorError
 from gateway.model.ids import batch_id, keyed_id, new_id
 from gateway.model.records import Message
-from gateway.runtime import metrics
+from gateway.runtime.activity import note_refusal
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.tracking.search import Behind, MessageView, Page, SearchTooSlow
 
@@ -156,7 +156,7 @@ class NativeApi:
                     raise retries.PossibleRetry(_problem(admitted), [submission.message], again)
                 raise _problem(admitted, submission)
         except Problem as problem:
-            metrics.REFUSED.labels(customer.name, problem.code).inc()
+            note_refusal(customer.name, problem.code, problem.detail)
             raise
         answer = Answer(202, _json(accepted(admitted[0])))
         self._gatherer.store(admitted, key is not None, reply, answer, _UNCONFIRMED)
@@ -187,7 +187,7 @@ class NativeApi:
                     raise retries.PossibleRetry(_problem(refusal), messages, _batch_answer(messages))
                 raise _problem(refusal)
         except Problem as problem:
-            metrics.REFUSED.labels(customer.name, problem.code).inc()
+            note_refusal(customer.name, problem.code, problem.detail)
             raise
         self._gatherer.store(messages, key is not None, reply, _batch_answer(messages), _UNCONFIRMED)
 

@@ -13,7 +13,7 @@ from gateway.ingress.lookups import Lookups
 from gateway.model.errors import OperatorError
 from gateway.model.records import Message
 from gateway.routing.repeats import WINDOW_MS
-from gateway.runtime import metrics
+from gateway.runtime.activity import note_refusal
 
 
 class PossibleRetry(Exception):
@@ -38,7 +38,7 @@ async def settle(lookups: Lookups, retry: PossibleRetry, reply: Reply) -> None:
         else:
             reply(retry.accepted)
             return
-    metrics.REFUSED.labels(first.customer, retry.problem.code).inc()
+    note_refusal(first.customer, retry.problem.code, retry.problem.detail)
     raise retry.problem
 
 

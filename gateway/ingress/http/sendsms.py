@@ -14,7 +14,7 @@ from gateway.ingress.intake import Intake
 from gateway.ingress.logins import Logins
 from gateway.ingress.sharing import Slices, Steps
 from gateway.model.records import Message
-from gateway.runtime import metrics
+from gateway.runtime.activity import note_refusal
 from gateway.runtime.clock import monotonic, wall_ms
 
 PATH = b"/cgi-bin/sendsms"
@@ -142,7 +142,7 @@ class Sendsms:
             if isinstance(admitted, Refusal):
                 raise _rejected(admitted)
         except Problem as problem:
-            metrics.REFUSED.labels(customer.name, problem.code).inc()
+            note_refusal(customer.name, problem.code, problem.detail)
             raise
         self._store(order, admitted, reply)
         return None
@@ -166,7 +166,7 @@ class Sendsms:
             if refusal := take(confirm_login(self._logins, request), messages, self._intake.known(), monotonic()):
                 raise _rejected(refusal)
         except Problem as problem:
-            metrics.REFUSED.labels(customer.name, problem.code).inc()
+            note_refusal(customer.name, problem.code, problem.detail)
             raise
         self._store(order, messages, reply)
 
@@ -175,7 +175,7 @@ class Sendsms:
         ids = first.id if len(messages) == 1 else " ".join([message.id for message in messages[:_MAX_LISTED]])
         headers = _WITH_ID % ids.encode()
         if order.denied:
-            metrics.REFUSED.labels(first.customer, "invalid_destination").inc(len(order.denied))
+            note_refusal(first.customer, "invalid_destination", "some of its recipients", len(order.denied))
             listed = quote(" ".join(order.denied[:_MAX_LISTED]), safe=" +", encoding="latin-1")
             headers += f"x-heliograph-denied: {listed}\r\n".encode()
         if order.customer.sendsms.immediate_reply:

@@ -13,6 +13,7 @@ from gateway.cluster.signals import (
 )
 from gateway.delivery.relay_records import Address, RelayAnswer, RelayRecall, RelayRequest, decode_relay
 from gateway.model import records as r
+from gateway.model.activity import ActivityRequest, NodeActivity, Occurrence, OpenBind, decode_node_activity
 from gateway.model.traces import Frame, Frames, Peer, TraceRequest, decode_frames
 from gateway.queues.backlog import Checkpoint, Progress, decode_checkpoint
 from gateway.queues.subqueues import Span, SubqueueCheckpoint, decode_subqueue
@@ -126,6 +127,16 @@ SAMPLES = {
     "parcel/1": (decode_outbox_entry, OUTBOX_ENTRY),
     "heartbeat/1": (decode_signal, HEARTBEAT),
     "spark/1": (decode_spark_beat, SparkBeat(instance="one:ab", host="one.example", pid=42, apps=[SPARK_APP])),
+    "activity-request/1": (decode_signal, ActivityRequest(id="a", peer=Peer("customer", "clinic"))),
+    "activity/1": (
+        decode_node_activity,
+        NodeActivity(
+            "a",
+            "n",
+            [OpenBind(node="n", address="::1", kind="receiver")],
+            [Occurrence(topic="login", code="c", count=1, first_at=2, last_at=3, detail="d")],
+        ),
+    ),
     "trace-request/1": (
         decode_signal,
         TraceRequest(id="a", peer=Peer("provider", "acme"), keep_text=False, max_bytes=9),

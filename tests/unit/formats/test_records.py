@@ -7,7 +7,7 @@ from gateway.billing import records as billing
 from gateway.cluster import signals
 from gateway.delivery import relay_records
 from gateway.kafka.topics import Topics
-from gateway.model import records, traces
+from gateway.model import activity, records, traces
 from gateway.model.ids import keyed_id
 from gateway.model.outcomes import ERROR_NUMBERS
 from gateway.model.records import UNREADABLE, decode_message, encode
@@ -65,6 +65,7 @@ def test_every_versioned_record_has_golden_bytes():
             records,
             billing,
             traces,
+            activity,
             signals,
             backlog,
             subqueues,

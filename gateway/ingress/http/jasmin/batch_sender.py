@@ -17,7 +17,7 @@ from gateway.model.escape_codes import as_uuid
 from gateway.model.ids import new_id
 from gateway.model.records import Message, Outgoing
 from gateway.routing.return_path import Way, delivery_record
-from gateway.runtime import metrics
+from gateway.runtime.activity import note_refusal
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.runtime.logs import log
 from gateway.smpp.times import absolute_time
@@ -86,7 +86,7 @@ class BatchSender:
     def _take(self, customer: Customer, messages: list[Message]) -> None:
         if refusal := take(customer, messages, self._intake.known(), monotonic()):
             problem = refusal_problem(refusal, customer)
-            metrics.REFUSED.labels(customer.name, problem.code).inc()
+            note_refusal(customer.name, problem.code, problem.detail)
             raise problem
 
     def _check_each(self, customer: Customer) -> Steps:
@@ -104,7 +104,7 @@ class BatchSender:
                     raise refusal_problem(refusal, customer)
                 self._passed.append((to, submission.message))
             except Problem as problem:
-                metrics.REFUSED.labels(customer.name, problem.code).inc()
+                note_refusal(customer.name, problem.code, problem.detail)
                 self._outcomes.append(_Outcome(id=id_, to=to, error=problem.detail))
 
     async def _store(self) -> None:

@@ -14,7 +14,7 @@ from gateway.model.config import Customer
 from gateway.model.escape_codes import as_uuid
 from gateway.model.ids import new_id
 from gateway.model.money import format_amount
-from gateway.runtime import metrics
+from gateway.runtime.activity import note_refusal
 from gateway.runtime.clock import monotonic, wall_ms
 
 _NO_LIMIT = "ND"
@@ -37,7 +37,7 @@ class Service:
             if isinstance(admitted, Refusal):
                 raise refusal_problem(admitted, customer)
         except Problem as problem:
-            metrics.REFUSED.labels(customer.name, problem.code).inc()
+            note_refusal(customer.name, problem.code, problem.detail)
             raise
         self.gatherer.store(admitted, False, reply, spell(as_uuid(admitted[0].id)), lost)
 

@@ -24,7 +24,7 @@ from gateway.model.config import Customer
 from gateway.model.errors import OperatorError
 from gateway.model.ids import new_id
 from gateway.model.twilio import API_VERSION, ask_for_statuses
-from gateway.runtime import metrics
+from gateway.runtime.activity import note_refusal
 from gateway.runtime.clock import monotonic, wall_ms
 from gateway.tracking.search import MessageView, Page, SearchTooSlow
 
@@ -83,7 +83,7 @@ class TwilioApi:
         try:
             self._create(request, customer, target, reply)
         except Problem as problem:
-            metrics.REFUSED.labels(customer.name, problem.code).inc()
+            note_refusal(customer.name, problem.code, problem.detail)
             raise
         return None
 
