@@ -7,6 +7,7 @@ import typer
 from gateway.cli.common import AsJson, print_json, print_table, printable, running_settings
 from gateway.cli.quality import print_verdicts
 from gateway.model.errors import OperatorError
+from gateway.runtime.authors import current_author
 
 if TYPE_CHECKING:
     from gateway.kafka.blocking import Kafka
@@ -123,7 +124,7 @@ def replay(names: Names = None, everything: Everything = False) -> None:
 
     kafka, letters = _chosen(names, everything)
     chosen = list(filter(dead_letters.is_replayable, letters)) if everything else letters
-    dead_letters.replay(kafka, chosen)
+    dead_letters.replay(kafka, chosen, current_author().who)
     rest = f" {len(letters) - len(chosen)} hold no Kafka record, and stay." if chosen != letters else ""
     typer.echo(f"Replayed {len(chosen)}.{rest}")
 

@@ -1,15 +1,11 @@
 """The commands that top up a customer's account and show it."""
 
 import getpass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from gateway.cli.common import AsJson, print_json, print_table, running_settings
-
-if TYPE_CHECKING:
-    from gateway.billing.records import Account
-    from gateway.model.config import Config
 
 _LAST_TOP_UPS = 10
 
@@ -62,11 +58,9 @@ def show(
 ) -> None:
     """Show a balance, today's use and the top-ups."""
     from gateway.kafka.blocking import Kafka
-    from gateway.model.money import format_amount
-    from gateway.operations.credit import Accounts
+    from gateway.operations.credit import Accounts, account_fields, top_up_fields
     from gateway.operations.messages import customer_named
     from gateway.registry.store import published_config
-    from gateway.runtime.clock import iso_time
 
     kafka = Kafka(running_settings())
     config = published_config(kafka)
@@ -74,14 +68,11 @@ def show(
     accounts = Accounts.read(kafka, config)
     found = {name: accounts.of(name) for name in names}
     shown = [
-        _fields(config, name, account)
+        account_fields(config, name, account)
         for name, account in found.items()
         if customer or account.purses or config.customers[name].has_credit
     ]
-    top_ups = [
-        {"at": iso_time(t.at), "amount": format_amount(t.amount), "reference": t.reference, "author": t.author}
-        for t in (accounts.top_ups(customer) if customer else ())
-    ]
+    top_ups = list(map(top_up_fields, accounts.top_ups(customer))) if customer else []
     if as_json:
         print_json(shown[0] | {"top_ups": top_ups} if customer else shown)
         return
@@ -93,27 +84,3 @@ def show(
     if top_ups:
         typer.echo(f"\nTop-ups, {min(len(top_ups), _LAST_TOP_UPS)} of {len(top_ups)}:")
         print_table(["At", "Amount", "Reference", "Author"], (list(t.values()) for t in top_ups[-_LAST_TOP_UPS:]))
-
-
-def _fields(config: "Config", name: str, account: "Account") -> dict[str, Any]:
-    from msgspec.structs import asdict
-
-    from gateway.billing.balances import view_of
-    from gateway.billing.records import DAY_MS
-    from gateway.billing.terms import limits_of
-    from gateway.ingress.http.account_bodies import Balance
-    from gateway.model.money import format_amount
-    from gateway.runtime.clock import wall_ms
-
-    customer, currency, now_ms = config.customers[name], config.currency_of(name), wall_ms()
-    purse, countries = account.purse(currency), account.today_by_country
-    return {
-        "customer": name,
-        "terms": "prepaid" if customer.prepaid else "postpaid",
-        **asdict(Balance.of(view_of(account, limits_of(customer), currency, now_ms))),
-        **{total: format_amount(amount) for total, amount in asdict(purse).items()},
-        "today_by_country": {
-            country: {"messages": usage.messages, "money": format_amount(usage.money)}
-            for country, usage in (countries.items() if account.at // DAY_MS >= now_ms // DAY_MS else ())
-        },
-    }

@@ -1,7 +1,6 @@
 """Commands that hold, release, cancel and resend many messages at once. Each says first what it would touch."""
 
 import sys
-from collections import Counter
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -10,7 +9,7 @@ from gateway.cli.common import AsJson, print_json, print_table, printable, runni
 from gateway.cli.messages import TIME_HELP, instant, message_database
 from gateway.model.errors import OperatorError
 from gateway.runtime.authors import current_author
-from gateway.runtime.clock import iso_time, wall_ms
+from gateway.runtime.clock import wall_ms
 
 if TYPE_CHECKING:
     from gateway.kafka.blocking import Kafka
@@ -154,12 +153,7 @@ def resend(
     if since is None:
         selection.since_ms = selection.until_ms - _DAY_MS
     plan = resending.plan_resend(kafka, message_database(), selection, via, status or ())
-    ways = ", ".join(f"{count:,} through {name}" for name, count in Counter(one.via for one in plan.resends).items())
-    typer.echo(
-        f"{len(plan.resends):,} messages since {iso_time(selection.since_ms)} can be resent{ways and ': '}{ways}."
-    )
-    for why, count in plan.left_out.most_common():
-        typer.echo(f"{count:,} cannot, as {why}.")
+    typer.echo("\n".join(plan.summary()))
     if plan.resends:
         _confirm("Resend them?", "resent", yes=yes)
         resending.resend(kafka, plan, current_author().who, reason)
@@ -168,7 +162,7 @@ def resend(
 
 def holds(
     history: Annotated[
-        bool, typer.Option("--history", help="List every hold, release, cancel and resend of the last 90 days.")
+        bool, typer.Option("--history", help="List every hold, release, cancel, resend and replay of the last 90 days.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -215,13 +209,11 @@ def _end_now(selection: "Selection") -> None:
 
 
 def _show_waiting(kafka: "Kafka", selection: "Selection", *, is_hurried: bool) -> None:
-    from gateway.operations.census import PATIENCE_S, count_selection
+    from gateway.operations.census import PATIENCE_S, count_selection, describe_count
     from gateway.registry.store import published_config
 
     found = count_selection(kafka, published_config(kafka), selection, _HURRIED_COUNT_S if is_hurried else PATIENCE_S)
-    queued, held, scheduled = found.count("router", "provider"), found.count("hold"), found.count("schedule")
-    partial = "" if found.is_complete else ", among those that there was time to read"
-    typer.echo(f"{queued:,} queued, {held:,} held and {scheduled:,} scheduled messages match{partial}.")
+    typer.echo(describe_count(found))
 
 
 def _confirm(question: str, done: str, *, yes: bool) -> None:
@@ -233,9 +225,6 @@ def _confirm(question: str, done: str, *, yes: bool) -> None:
 
 
 def _show_obedience(kafka: "Kafka") -> None:
-    from gateway.operations.orders import await_obedience
+    from gateway.operations.orders import describe_obedience
 
-    if await_obedience(kafka):
-        typer.echo("Every connection obeys it.")
-    else:
-        typer.echo("Not every connection has confirmed it yet. One that starts reads it before it sends.")
+    typer.echo(describe_obedience(kafka))

@@ -1,1 +1,1 @@
-"""The operators' console: a page that polls a few read-only routes. `static` holds the page."""
+"""The operators' console: a page, the routes that it polls, and the actions that it offers. `static` holds the page."""

@@ -10,8 +10,6 @@ from gateway.runtime.clock import monotonic
 
 T = TypeVar("T")
 
-_MAX_ENTRIES = 32
-
 
 @dataclass
 class _Entry:
@@ -20,15 +18,20 @@ class _Entry:
     lock: threading.Lock = field(default_factory=threading.Lock)
     until: float = 0
     value: Any = None
-    problem: str = ""
+    problem: OperatorError | None = None
 
 
 class Cache:
     """A small, thread-safe cache whose entries expire."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_entries: int = 64) -> None:
+        self._most_entries = most_entries
         self._entries: dict[Hashable, _Entry] = {}  # the least recently used first
         self._lock = threading.Lock()
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
 
     def get(self, key: Hashable, keep_s: float, compute: Callable[[], T]) -> T:
         """The cached value, or else the result of `compute`, which is then kept for `keep_s`.
@@ -37,16 +40,16 @@ class Cache:
         """
         with self._lock:
             entry = self._entries[key] = self._entries.pop(key, _Entry())
-            if len(self._entries) > _MAX_ENTRIES:
+            if len(self._entries) > self._most_entries:
                 del self._entries[next(iter(self._entries))]
         with entry.lock:
             if monotonic() >= entry.until:
                 try:
-                    entry.value, entry.problem = compute(), ""
+                    entry.value, entry.problem = compute(), None
                 except OperatorError as error:
-                    entry.problem = str(error)
+                    entry.problem = error
                 entry.until = monotonic() + keep_s
             if entry.problem:
-                raise OperatorError(entry.problem)
+                raise entry.problem.with_traceback(None)
             value: T = entry.value
             return value

@@ -10,6 +10,7 @@ from gateway.audit.facts import CANARY, Cluster, Position
 from gateway.cluster.signals import Heartbeat, UnitState, parse_unit
 from gateway.model.config import Config, Provider
 from gateway.operations.status import Connection, Row, connection_rows, node_rows
+from gateway.tracking.outlook import provider_outlooks
 
 # A node stops fetching once about this many records wait in a partition, and no longer sees its end move.
 _BUFFERED = 500
@@ -61,6 +62,8 @@ def overview(cluster: Cluster, samples: Sequence[Sample], customers: Sequence[st
     """
     config, flow = cluster.config, _Flow(cluster.nodes, samples)
     connections = connection_rows(config, cluster.nodes)
+    outlooks = provider_outlooks(cluster.nodes)
+    throttled = {name for name, outlook in outlooks.items() if outlook.is_throttled}
     nodes = node_rows(cluster.nodes)
     for node in nodes:
         node["connections"] = msgspec.to_builtins([row for row in connections if row.node == node["id"]])
@@ -69,7 +72,7 @@ def overview(cluster: Cluster, samples: Sequence[Sample], customers: Sequence[st
         "nodes": nodes,
         "gone": cluster.gone,
         "providers": [
-            _provider(provider, [row for row in connections if row.provider == name], flow)
+            _provider(provider, [row for row in connections if row.provider == name], flow, name in throttled)
             for name, provider in sorted(config.providers.items())
             if name != CANARY
         ],
@@ -82,14 +85,17 @@ def overview(cluster: Cluster, samples: Sequence[Sample], customers: Sequence[st
 picture = overview  # users' own Airflow code may import it as heliograph_airflow.console.picture.picture
 
 
-def _provider(provider: Provider, connections: list[Connection], flow: _Flow) -> Row:
+def _provider(provider: Provider, connections: list[Connection], flow: _Flow, is_throttled: bool) -> Row:
     unbound = [row for row in connections if not row.state.is_up]
     state = "bound" if not unbound else "down" if len(unbound) == len(connections) else "degraded"
+    reason = next((row.reason or row.state for row in unbound), "")
+    if is_throttled and not unbound:
+        state, reason = "throttled", "It is bound, but asks us to slow down, so its messages wait."
     return {
         "name": provider.name,
         "address": provider.address,
         "state": state if provider.enabled else "disabled",
-        "reason": next((row.reason or row.state for row in unbound), "") if provider.enabled else "",
+        "reason": reason if provider.enabled else "",
         "bound": len(connections) - len(unbound),
         "binds": provider.binds,
         "limit": provider.rate,

@@ -1,6 +1,7 @@
 """The stored daily reports, shaped for charts and as CSV. The canary's messages are left out."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
@@ -11,9 +12,12 @@ from msgspec.structs import replace
 from gateway.audit.facts import CANARY
 from gateway.database.engine import Database
 from gateway.reports.export import write_csv
-from gateway.reports.figures import Day, Usage, costs_by_currency, summarise
+from gateway.reports.figures import DAY_MS, Day, Usage, costs_by_currency, start_of, summarise
+from gateway.reports.invoices.files import table_csv
 from gateway.reports.stored import load_days
+from gateway.runtime.clock import iso_time
 
+_COUNTRIES = 12
 _ROWS = 100  # of a table on the page; the CSV has all
 
 
@@ -55,6 +59,41 @@ def _day(day: Day) -> dict[str, Any]:
     return {"day": day.day, **counts, "overdue": sum(row.overdue for row in day.results), **_totals(day.usage)}
 
 
+def _incomplete(days: Sequence[Day]) -> list[dict[str, Any]]:
+    """The days that had not ended when their report was made."""
+    return [{"day": day.day, "as_of": day.as_of} for day in days if day.as_of < start_of(day.day) + DAY_MS]
+
+
+def file_name(database: Database, stem: str, first: date, last: date) -> str:
+    """It names the span, and says if a day in it was incomplete, as the file outlives the page that says so."""
+    cut = _incomplete(load_days(database, first, last))
+    mark = f"_incomplete_as_of_{iso_time(cut[-1]['as_of'])[:16].replace(':', '')}Z" if cut else ""
+    return f"{stem}_{first}_{last}{mark}.csv"
+
+
+def customer_usage(database: Database, customer: str, first: date, last: date) -> bytes:
+    """By day and country. It names no provider and no cost, so the customer can be sent it."""
+    totals: dict[tuple[date, str], Counter[str]] = {}
+    for day in load_days(database, first, last):
+        for row in (row for row in day.usage if row.customer == customer):
+            counts = {"messages": row.messages, "segments": row.segments - row.resent_segments}
+            totals.setdefault((day.day, row.country), Counter()).update(counts)
+    rows = ((*key, counts["messages"], counts["segments"]) for key, counts in sorted(totals.items()))
+    return table_csv(("day", "country", "messages", "segments"), rows)
+
+
+def quality_by_country(database: Database, provider: str, first: date, last: date) -> list[dict[str, Any]]:
+    """The provider's busiest countries, each with its delivery rate on every day that has one."""
+    countries: dict[str, dict[str, Any]] = {}
+    for day in load_days(database, first, last):
+        own = replace(day, usage=[], results=[row for row in day.results if row.provider == provider])
+        for row in summarise(day.day, day.day, [own]).quality:
+            found = countries.setdefault(row.country, {"country": row.country, "messages": 0, "days": {}})
+            found["messages"] += row.messages
+            found["days"][day.day.isoformat()] = row.delivery_rate
+    return sorted(countries.values(), key=lambda found: -found["messages"])[:_COUNTRIES]
+
+
 def charts(database: Database, first: date, last: date) -> dict[str, Any]:
     days = _days_without_canary(database, first, last)
     report = summarise(first, last, days)
@@ -67,6 +106,8 @@ def charts(database: Database, first: date, last: date) -> dict[str, Any]:
         "quality": sorted(report.quality, key=lambda row: -row.messages)[:_ROWS],
         "reconciliation": replace(report.reconciliation, exceptions=report.reconciliation.exceptions[:_ROWS]),
         "warnings": report.warnings,
+        "made_at": report.as_of,
+        "incomplete": _incomplete(days),
     }
 
 

@@ -1,51 +1,46 @@
-"""The console's URLs. None changes anything."""
+"""The console's URLs: the page, and the routes of its overview, search, reports and audit. It also joins the others."""
 
 from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal
 
-import msgspec
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
+from gateway.console import access, reports
+from gateway.console.access import ANYONE, User
+from gateway.console.action_routes import add_action_routes
+from gateway.console.answers import HEADERS, MAX_DAYS, ConsoleRoute, Typed, as_file, as_json, check_span
+from gateway.console.business_routes import add_incident_routes, add_money_routes, add_routing_routes
+from gateway.console.guards import Anyone, check_sees_all
+from gateway.console.peer_routes import add_customer_routes, add_provider_routes, add_shared_routes
 from gateway.console.sources import Sources
 from gateway.model.errors import OperatorError
 from gateway.model.outcomes import STATUSES
 
-MAX_DAYS = 366
-
 _STATIC = Path(__file__).with_name("static")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-_HEADERS = {
-    # The page shares Airflow's origin and shows text from outside, so injected markup must never run.
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'self'; require-trusted-types-for 'script'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
 
-Typed = Annotated[str, Query(max_length=100, pattern=r"^[^\x00]*$")]
 Minutes = Annotated[int, Query(ge=1, le=MAX_DAYS * 1440)]
 
 
-def _fetch(source: Callable[[], object]) -> object:
-    try:
-        return source()
-    except OperatorError as error:
-        raise HTTPException(503, str(error)) from None
+def routes(sources: Sources, find_user: Callable[..., User] = lambda: ANYONE) -> APIRouter:
+    """`find_user` is a FastAPI dependency that every route runs. It raises for someone who has not logged in."""
+
+    def keep_user(request: Request, user: Annotated[User, Depends(find_user)]) -> None:
+        request.state.console_user = user
+
+    router = APIRouter(route_class=ConsoleRoute, dependencies=[Depends(keep_user)])
+    _add_page(router)
+    for add in (
+        _add_overview_routes, _add_message_routes, _add_report_routes, add_incident_routes, add_routing_routes,
+        add_money_routes, add_shared_routes, add_customer_routes, add_provider_routes, add_action_routes,
+    ):  # fmt: skip
+        add(router, sources)
+    return router
 
 
-def _json(source: Callable[[], object]) -> Response:
-    return Response(msgspec.json.encode(_fetch(source)), media_type="application/json", headers=_HEADERS)
-
-
-def _check_span(first: date, last: date) -> None:
-    if not 0 <= (last - first).days < MAX_DAYS:
-        raise HTTPException(422, f"Choose a first day that is not after the last, and at most {MAX_DAYS} days.")
-
-
-def routes(sources: Sources) -> APIRouter:
-    router = APIRouter()
+def _add_page(router: APIRouter) -> None:
     files = {path.name: path for path in _STATIC.iterdir() if path.suffix in _TYPES}
 
     @router.get("/")
@@ -56,41 +51,66 @@ def routes(sources: Sources) -> APIRouter:
     def static(name: str) -> Response:
         if name not in files:
             raise HTTPException(404)
-        return Response(files[name].read_bytes(), media_type=_TYPES[files[name].suffix], headers=_HEADERS)
+        return Response(files[name].read_bytes(), media_type=_TYPES[files[name].suffix], headers=HEADERS)
 
+    @router.get("/api/user")
+    def who(user: Anyone) -> Response:
+        return as_json(user._asdict())
+
+
+def _add_overview_routes(router: APIRouter, sources: Sources) -> None:
     @router.get("/api/cluster")
     def cluster() -> Response:
-        return _json(sources.cluster)
+        return as_json(sources.cluster())
 
     @router.get("/api/traffic")
     def traffic(minutes: Minutes = 60) -> Response:
-        return _json(lambda: sources.traffic(minutes))
+        return as_json(sources.traffic(minutes))
 
     @router.get("/api/audits")
-    def audits() -> Response:
-        return _json(sources.audits)
+    def audits(user: Anyone) -> Response:
+        found = sources.audits()
+        if found["latest"] and not user.sees_all:
+            found["latest"] = access.audit_for_viewer(found["latest"])
+        return as_json(found)
 
+
+def _add_message_routes(router: APIRouter, sources: Sources) -> None:
     @router.get("/api/messages")
     def messages(
-        q: Typed = "", customer: Typed = "", status: Typed = "", minutes: Minutes | None = None, cursor: Typed = ""
+        user: Anyone,
+        q: Typed = "",
+        customer: Typed = "",
+        status: Typed = "",
+        minutes: Minutes | None = None,
+        cursor: Typed = "",
     ) -> Response:
         if status not in ("", *STATUSES):
-            raise HTTPException(422, f"Choose a status from {', '.join(STATUSES)}.")
+            raise OperatorError(f"Choose a status from {', '.join(STATUSES)}.")
         try:
-            return _json(lambda: sources.messages(q.strip(), customer, status, minutes, cursor))
+            found = sources.messages(q, customer, status, minutes, cursor)
         except ValueError as error:
-            raise HTTPException(422, f"Search again: {error}.") from None
+            raise OperatorError(f"Search again: {error}.") from None
+        if not user.sees_all:
+            found.messages = list(map(access.message_for_viewer, found.messages))
+        return as_json(found)
 
+    @router.get("/api/message")
+    def message(user: Anyone, id_: Annotated[Typed, Query(alias="id")]) -> Response:
+        found = sources.message(id_)
+        return as_json(found if user.sees_all else access.message_for_viewer(found))
+
+
+def _add_report_routes(router: APIRouter, sources: Sources) -> None:
     @router.get("/api/reports")
-    def reports(first: date, last: date) -> Response:
-        _check_span(first, last)
-        return _json(lambda: sources.report(first, last))
+    def charts(user: Anyone, first: date, last: date) -> Response:
+        check_span(first, last)
+        found = sources.report(first, last)
+        return as_json(found if user.sees_all else access.report_for_viewer(found))
 
     @router.get("/api/reports/{table}.csv")
-    def csv(table: Literal["usage", "quality", "exceptions"], first: date, last: date) -> Response:
-        _check_span(first, last)
-        attachment = {"Content-Disposition": f'attachment; filename="{table}_{first}_{last}.csv"'}
-        content = _fetch(lambda: sources.csv(table, first, last))
-        return Response(content, media_type="text/csv", headers=_HEADERS | attachment)
-
-    return router
+    def csv(user: Anyone, table: Literal["usage", "quality", "exceptions"], first: date, last: date) -> Response:
+        if table == "usage":
+            check_sees_all(user)
+        check_span(first, last)
+        return as_file(sources.csv(table, first, last), reports.file_name(sources.database, table, first, last))

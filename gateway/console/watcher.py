@@ -11,6 +11,7 @@ from typing import Any
 from confluent_kafka import KafkaException
 
 from gateway.audit.brokers import describe_brokers
+from gateway.audit.facts import Cluster
 from gateway.audit.lag import positions
 from gateway.audit.listening import Listener
 from gateway.console.overview import Sample, overview, suggested_customers
@@ -28,6 +29,10 @@ _IDLE_S = 60
 _FIRST_LOOK_S = 3
 
 
+class KafkaDown(OperatorError):
+    """Kafka did not answer the console."""
+
+
 class Watcher:
     """The background thread that follows the cluster. A request starts it, and it ends after a minute without one."""
 
@@ -38,7 +43,14 @@ class Watcher:
         self._looked = threading.Event()
         self._asked_at = -math.inf
         self._seen: tuple[float, dict[str, Any]] | None = None
+        self._cluster: Cluster | None = None
         self._problem = ""
+
+    def cluster(self) -> Cluster:
+        """The snapshot behind the newest overview. Raises KafkaDown if there is none, or an outage has dated it."""
+        if self.latest()["problem"] or self._cluster is None:
+            raise KafkaDown(self._problem or "Kafka has not answered yet.")
+        return self._cluster
 
     def latest(self) -> dict[str, Any]:
         """The newest overview. Blocks only until the first is ready.
@@ -49,7 +61,7 @@ class Watcher:
             self._asked_at = monotonic()
             if self._thread is None or not self._thread.is_alive():
                 self._looked.clear()
-                self._seen, self._problem = None, ""
+                self._seen, self._cluster, self._problem = None, None, ""
                 self._thread = threading.Thread(target=self._run, name="heliograph-console", daemon=True)
                 self._thread.start()
         self._looked.wait(_FIRST_LOOK_S)
@@ -85,6 +97,7 @@ class Watcher:
             while self._is_wanted():
                 if cluster.config is not config:
                     config, customers = cluster.config, suggested_customers(cluster.config)
+                self._cluster = cluster
                 self._seen, self._problem = (monotonic(), overview(cluster, samples, customers)), ""
                 self._looked.set()
                 if not samples or monotonic() - samples[-1].at >= _SAMPLE_S:

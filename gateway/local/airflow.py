@@ -20,7 +20,7 @@ from gateway.model.errors import OperatorError
 from gateway.registry.secrets import generated_secret
 from gateway.runtime.settings import Settings
 
-USERNAME = "admin"
+USERNAME, VIEWER = "admin", "viewer"
 DAG_IDS = frozenset({
     "provision_topics", "onboard_provider", "retire_provider", "onboard_customer", "supervise_spark",
     "supervise_nodes", "rolling_restart", "health_audit", "daily_report", "monthly_invoices", "housekeeping",
@@ -35,7 +35,7 @@ _OPTIONS = {
     "CORE__DAGS_ARE_PAUSED_AT_CREATION": "false",
     # Two supervisors, the audit and the report must leave room for an operator's own runs.
     "CORE__PARALLELISM": "6",
-    "CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USERNAME}:admin",
+    "CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USERNAME}:admin,{VIEWER}:viewer",
     "API__INSTANCE_NAME": "Heliograph",
     "LOGGING__COLORED_CONSOLE_LOG": "false",
     "LOGGING__NAMESPACE_LEVELS": " ".join(f"{logger}=WARNING" for logger in _CHATTY),
@@ -62,8 +62,8 @@ def installed_version() -> str:
         ) from None
 
 
-def password_file(home: Path) -> Path:
-    return home / "airflow" / "admin.password"
+def password_file(home: Path, username: str = USERNAME) -> Path:
+    return home / "airflow" / f"{username}.password"
 
 
 def airflow_url(layout: Layout) -> str:
@@ -91,10 +91,10 @@ def database_url(settings: Settings) -> str | None:
 
 
 def airflow_environment(home: Path, layout: Layout) -> dict[str, str]:
-    """The variables that configure this home's Airflow. Generates the login and the keys at first use."""
+    """The variables that configure this home's Airflow. Generates the logins and the keys at first use."""
     folder = home / "airflow"
     logins = folder / "logins.json"
-    wanted = json.dumps({USERNAME: generated_secret(password_file(home))})
+    wanted = json.dumps({name: generated_secret(password_file(home, name)) for name in (USERNAME, VIEWER)})
     if not logins.exists() or logins.read_text() != wanted:
         draft = logins.with_suffix(f".{os.getpid()}")
         draft.touch(0o600)

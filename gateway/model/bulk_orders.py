@@ -91,6 +91,14 @@ class Resending(Record, tag="resending/1"):
         return self.at + ACTION_KEPT_MS
 
 
+class Replaying(Resending, tag="replaying/1"):
+    """The record that an operator put dead letters back. Its selection is empty."""
+
+    @property
+    def key(self) -> bytes:
+        return f"replay/{self.id}".encode()
+
+
 BulkOrder = BulkCancellation | Hold
 
 

@@ -1,4 +1,4 @@
-"""Lists holds, releases, cancellations and resends for people: who did what, when and why."""
+"""Lists holds, releases, cancellations, resends and replays for people: who did what, when and why."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -6,21 +6,25 @@ from typing import Literal
 from msgspec import Struct
 
 from gateway.kafka.blocking import Kafka
-from gateway.model.bulk_orders import Hold, Resending
+from gateway.model.bulk_orders import BulkCancellation, Hold, Replaying, Resending
 from gateway.operations.holding import count_held, holds_in_force
 from gateway.operations.orders import Action, stored_orders
 from gateway.operations.selecting import describe
 from gateway.runtime.clock import iso_time
+
+_ACTIONS: dict[type, Literal["hold", "cancel", "resend", "replay"]] = {
+    Hold: "hold", BulkCancellation: "cancel", Resending: "resend", Replaying: "replay",
+}  # fmt: skip
 
 
 class ActionRow(Struct, kw_only=True):
     """One thing that an operator or a detector did. The fields are the keys in `holds --json`."""
 
     at: str
-    action: Literal["hold", "release", "cancel", "resend"]
+    action: Literal["hold", "release", "cancel", "resend", "replay"]
     id: str  # a release has its hold's
     selection: str
-    messages: int | None = None  # that a hold has now, or that were resent
+    messages: int | None = None  # that a hold has now, or that were resent or replayed
     author: str
     reason: str = ""
 
@@ -40,9 +44,9 @@ def past_actions(kafka: Kafka) -> list[ActionRow]:
 def _rows(order: Action, held: int | None = None) -> Iterator[ActionRow]:
     yield ActionRow(
         at=iso_time(order.at),
-        action="hold" if isinstance(order, Hold) else "resend" if isinstance(order, Resending) else "cancel",
+        action=_ACTIONS[type(order)],
         id=order.id,
-        selection=describe(order.selection),
+        selection="dead letters" if isinstance(order, Replaying) else describe(order.selection),
         messages=order.count if isinstance(order, Resending) else held,
         author=order.author,
         reason=order.reason,

@@ -37,7 +37,9 @@ def count_waiting(database: Database, selection: Selection) -> Counter[str]:
         return Counter(found for source, destination, found in rows if selection.has_addresses(source, destination))
 
 
-def cancel_selection(kafka: Kafka, selection: Selection, author: str, reason: str = "") -> BulkCancellation:
+def cancel_selection(
+    kafka: Kafka, selection: Selection, author: str, reason: str = "", id_: str = ""
+) -> BulkCancellation:
     """Returns the order once it is stored. To repeat it is harmless, as a message ends once.
 
     `census.count_selection` says beforehand what it would touch.
@@ -46,6 +48,6 @@ def cancel_selection(kafka: Kafka, selection: Selection, author: str, reason: st
         raise OperatorError("A cancellation is for messages that have been accepted. To stop later ones, hold them.")
     check_order(kafka, author, reason)
     now_ms = wall_ms()
-    order = BulkCancellation(id=new_id(now_ms), selection=selection, at=now_ms, author=author, reason=reason)
+    order = BulkCancellation(id=id_ or new_id(now_ms), selection=selection, at=now_ms, author=author, reason=reason)
     store_orders(kafka, order)
     return order

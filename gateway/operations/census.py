@@ -75,6 +75,12 @@ def count_selection(
     )
 
 
+def describe_count(found: Census[Stage]) -> str:
+    queued, held, scheduled = found.count("router", "provider"), found.count("hold"), found.count("schedule")
+    partial = "" if found.is_complete else ", among those that there was time to read"
+    return f"{queued:,} queued, {held:,} held and {scheduled:,} scheduled messages match{partial}."
+
+
 def take_census(
     kafka: Kafka,
     config: Config,

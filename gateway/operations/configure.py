@@ -7,10 +7,11 @@ from typing import NamedTuple
 from gateway.cluster.survey import live_nodes
 from gateway.kafka.blocking import Kafka
 from gateway.model.authors import Author
-from gateway.model.config import SECTIONS, Config, Entry
+from gateway.model.config import CANARY, SECTIONS, Config, Entry
+from gateway.model.errors import OperatorError
 from gateway.operations.stranding import route_warnings
 from gateway.registry.changes import Change, settle
-from gateway.registry.document import Document
+from gateway.registry.document import Document, suggest
 from gateway.registry.store import Registry
 from gateway.registry.warnings import namesake_questions, outranked_routes
 from gateway.runtime.authors import current_author
@@ -89,6 +90,24 @@ def remove(settings: Settings, **names: Collection[str]) -> Applied:
     changes, version = registry.change(without)
     behind = await_nodes(registry.kafka, version)
     return Applied(changes=changes, version=version, behind=behind, switched_format=registry.switched_format)
+
+
+def set_enabled(
+    settings: Settings, author: Author, section: str, name: str, *, enabled: bool, note: str = "", dry_run: bool = False
+) -> tuple[Applied, list[str]]:
+    """Suspends or resumes one customer or provider, and changes nothing else. Also returns the warnings about that."""
+    warnings: list[str] = []
+
+    def edit(old: Config) -> Config:
+        if name == CANARY or name not in (entries := getattr(old, section)):
+            raise OperatorError(f"There is no {section[:-1]} {name}; {suggest(name, entries.keys() - {CANARY})}")
+        changed = entries | {name: entries[name].model_copy(update={"enabled": enabled})}
+        return settle(old, old.model_copy(update={section: changed}), Document(), wall_ms())
+
+    def make(registry: Registry) -> tuple[list[Change], int]:
+        return registry.change(edit, dry_run=dry_run)
+
+    return carry_out(settings, author, make, note=note, dry_run=dry_run, confirm=warnings.extend), warnings
 
 
 def await_nodes(kafka: Kafka, version: int, timeout_s: float = 5) -> list[str]:

@@ -1,11 +1,15 @@
 """Tops up accounts and reads them. Both go through Kafka alone, so they work without the database."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import asdict
 
 from gateway.billing.account_log import is_account_key
-from gateway.billing.balances import Balances, account_name, stored_name
+from gateway.billing.balances import Balances, account_name, stored_name, view_of
 from gateway.billing.ledger import fits
 from gateway.billing.records import (
+    DAY_MS,
     Account,
     Reference,
     TopUp,
@@ -16,6 +20,8 @@ from gateway.billing.records import (
     reference_key,
 )
 from gateway.billing.rules import money_text
+from gateway.billing.terms import limits_of
+from gateway.ingress.http.account_bodies import Balance
 from gateway.kafka.blocking import Kafka
 from gateway.model.config import Config
 from gateway.model.errors import OperatorError
@@ -69,6 +75,27 @@ class Accounts:
     def _reference(self, partition: int, key: str) -> Reference | None:
         value = self._saved.newest(stored_name(self._topic, partition, key))
         return decode_reference(value) if value else None
+
+
+def account_fields(config: Config, name: str, account: Account) -> dict[str, Any]:
+    """An account as `credit show --json` prints it."""
+    customer, currency, now_ms = config.customers[name], config.currency_of(name), wall_ms()
+    purse, countries = account.purse(currency), account.today_by_country
+    return {
+        "customer": name,
+        "terms": "prepaid" if customer.prepaid else "postpaid",
+        **asdict(Balance.of(view_of(account, limits_of(customer), currency, now_ms))),
+        **{total: format_amount(amount) for total, amount in asdict(purse).items()},
+        "today_by_country": {
+            country: {"messages": usage.messages, "money": format_amount(usage.money)}
+            for country, usage in (countries.items() if account.at // DAY_MS >= now_ms // DAY_MS else ())
+        },
+    }
+
+
+def top_up_fields(top_up: TopUp) -> dict[str, str]:
+    at, amount = iso_time(top_up.at), format_amount(top_up.amount)
+    return {"at": at, "amount": amount, "reference": top_up.reference, "author": top_up.author}
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,15 @@
 from collections.abc import Sequence
 
 from gateway.kafka.blocking import Kafka
+from gateway.model.bulk_orders import Replaying
 from gateway.model.errors import OperatorError
+from gateway.model.ids import new_id
 from gateway.model.records import UNREADABLE, DeadLetter, decode_dead_letter, decode_delivery, encode
+from gateway.model.selections import Selection
+from gateway.operations.orders import store_orders
 from gateway.operations.provider_letters import TOPIC_PREFIX, is_readable, records_for
+from gateway.registry.store import published_header
+from gateway.runtime.clock import wall_ms
 
 
 def dead_letters(kafka: Kafka) -> list[DeadLetter]:
@@ -33,7 +39,8 @@ def is_replayable(letter: DeadLetter) -> bool:
     return bool(letter.value)
 
 
-def replay(kafka: Kafka, letters: Sequence[DeadLetter]) -> None:
+def replay(kafka: Kafka, letters: Sequence[DeadLetter], author: str) -> None:
+    """`holds --history` then has the author, unless the cluster is still being upgraded."""
     if stuck := [letter.name for letter in letters if not is_replayable(letter)]:
         why = "holds no Kafka record, nor a PDU that we can read"
         raise OperatorError(f"{stuck[0]} {why}, so it can only be discarded. Nothing was replayed.")
@@ -45,6 +52,9 @@ def replay(kafka: Kafka, letters: Sequence[DeadLetter]) -> None:
     # In this order, a crash between the two leaves the letter listed instead of lost.
     kafka.write(records)
     discard(kafka, letters)
+    if letters and published_header(kafka).format > 1:
+        now_ms = wall_ms()
+        store_orders(kafka, Replaying(new_id(now_ms), Selection(), at=now_ms, author=author, count=len(letters)))
 
 
 def discard(kafka: Kafka, letters: Sequence[DeadLetter]) -> None:

@@ -10,9 +10,10 @@ from gateway.ingress.placement import Placement
 from gateway.kafka.blocking import Kafka
 from gateway.model.config import CANARY, Config, Customer
 from gateway.model.errors import OperatorError
-from gateway.model.ids import new_id
-from gateway.model.records import NO_RECEIPT, Message
+from gateway.model.ids import keyed_id, new_id
+from gateway.model.records import NO_RECEIPT, Event, Message, MessageSummary, Noted
 from gateway.operations.credit import Accounts
+from gateway.queues.effects import encode_events
 from gateway.registry.document import suggest
 from gateway.registry.price_topic import table_prices
 from gateway.registry.store import published_config
@@ -60,9 +61,34 @@ def customer_named(config: Config, name: str | None) -> Customer:
 def send(settings: Settings, kafka: Kafka, customer_name: str | None, submit: Submit) -> Message:
     """Stores one message straight into Kafka, so it needs no password and passes the customer's rate."""
     config, now_ms = published_config(kafka), wall_ms()
-    customer = customer_named(config, customer_name)
+    message = admit_for(settings, kafka, config, customer_name, submit, new_id(now_ms), now_ms)
+    kafka.write([Placement(kafka.topics, settings).record(message, config)])
+    return message
+
+
+def send_test(
+    settings: Settings, kafka: Kafka, name: str, submit: Submit, author: str, key: str, at_ms: int
+) -> Message:
+    """Like `send`, but once for each `key`, and with the author in the timeline.
+
+    A repeat must give the same `at_ms`: the tracker knows a keyed message by its id and its time of acceptance.
+    """
+    config = published_config(kafka)
+    id_ = keyed_id(name, f"test/{key}".encode(), None, config.generation(name))
+    message = admit_for(settings, kafka, config, name, submit, id_, at_ms)
+    step: Event = Noted(MessageSummary.of(message), at_ms, "test", f"sent by {author}")
+    kafka.write([Placement(kafka.topics, settings).record(message, config, keyed=True)])
+    kafka.write([(kafka.topics.events, 0, value, None) for value in encode_events([step])])
+    return message
+
+
+def admit_for(
+    settings: Settings, kafka: Kafka, config: Config, name: str | None, submit: Submit, id_: str, at_ms: int
+) -> Message:
+    """The message as it would be stored. Raises OperatorError, which says why it is refused."""
+    customer = customer_named(config, name)
     try:
-        submission = read_submit(submit, customer, new_id(now_ms), now_ms)
+        submission = read_submit(submit, customer, id_, at_ms)
     except Problem as problem:
         raise OperatorError(f"{problem.detail}.") from None
     submission.message.receipt = NO_RECEIPT  # the customer never saw this id
@@ -79,5 +105,4 @@ def send(settings: Settings, kafka: Kafka, customer_name: str | None, submit: Su
         if admitted.reason is Reason.NO_ROUTE and is_to_short_code(submission.message):
             raise OperatorError(NO_SHORT_CODE.format(admitted.detail) + ".")
         raise OperatorError(REFUSALS[admitted.reason].format(admitted.detail))
-    kafka.write([Placement(kafka.topics, settings).record(admitted[0], config)])
     return admitted[0]

@@ -22,7 +22,7 @@ def stored_orders(kafka: Kafka) -> list[Action]:
     """Oldest first."""
     found = []
     for key, value in kafka.read_compacted(kafka.topics.stops).items():
-        if key.startswith((b"cancel-all/", b"hold/", b"resend/")):
+        if key.startswith((b"cancel-all/", b"hold/", b"resend/", b"replay/")):
             with contextlib.suppress(*UNREADABLE):
                 found.append(decode_stop(value))
     return sorted((order for order in found if isinstance(order, Action)), key=lambda order: order.at)
@@ -52,3 +52,10 @@ def await_obedience(kafka: Kafka, timeout_s: float = 6) -> bool:
         if connections <= {unit for units in settled for unit, status in units if status.state.is_owned}:
             return True
     return False
+
+
+def describe_obedience(kafka: Kafka) -> str:
+    """Waits as `await_obedience` does, and says how that ended."""
+    if await_obedience(kafka):
+        return "Every connection obeys it."
+    return "Not every connection has confirmed it yet. One that starts reads it before it sends."

@@ -29,7 +29,7 @@ from gateway.queues.effects import encode_events
 from gateway.registry.document import suggest
 from gateway.registry.store import published_config
 from gateway.routing.table import Table
-from gateway.runtime.clock import wall_ms
+from gateway.runtime.clock import iso_time, wall_ms
 from gateway.tracking import standing
 from gateway.tracking.correlation import decode_history
 from gateway.tracking.row_keys import Owner, id_of
@@ -65,6 +65,12 @@ class ResendPlan:
     selection: Selection
     resends: list[Resend] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
+
+    def summary(self) -> list[str]:
+        counts, since = Counter(one.via for one in self.resends), iso_time(self.selection.since_ms)
+        ways = ", ".join(f"{count:,} through {name}" for name, count in counts.items())
+        first = f"{len(self.resends):,} messages since {since} can be resent{ways and ': '}{ways}."
+        return [first, *(f"{count:,} cannot, as {why}." for why, count in self.left_out.most_common())]
 
 
 def plan_resend(

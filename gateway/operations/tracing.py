@@ -1,7 +1,7 @@
 """Runs a trace from any host: it asks the nodes through Kafka, and reads their copies back."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing
 from typing import Literal
 
@@ -36,7 +36,9 @@ def peer_named(config: Config, name: str, side: Literal["customer", "provider"] 
     return found[0]
 
 
-def follow_trace(kafka: Kafka, peer: Peer, *, keep_text: bool, seconds: float, max_bytes: int) -> Iterator[Frames]:
+def follow_trace(
+    kafka: Kafka, peer: Peer, *, keep_text: bool, seconds: float, max_bytes: int
+) -> Generator[Frames, None, None]:
     """Yields the nodes' copies for `seconds` from the first answer. The nodes stop soon after this is closed."""
     request = TraceRequest(id=secrets.token_hex(8), peer=peer, keep_text=keep_text, max_bytes=max_bytes)
     topic = kafka.topics.traces

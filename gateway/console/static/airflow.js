@@ -11,6 +11,20 @@ export function followTheme() {
   copy();
 }
 
+/** Airflow opens a frame at the address that follows its own, but copies ours there only when the frame loads. */
+export function mirrorAddress() {
+  const [theirs] = (framed && parent.location.pathname.match(/^.*?\/plugin\/heliograph/)) || [];
+  if (theirs) parent.history.replaceState(parent.history.state, "", theirs + location.pathname + location.search);
+}
+
+/** Takes all data off the screen. Loading the page again then leads to the login, and from there back to this view. */
+export function leaveForLogin() {
+  if (document.body.classList.contains("logged-out")) return;
+  document.body.classList.add("logged-out");
+  document.body.replaceChildren("Your Airflow session has ended. Reload the page to log in again.");
+  parent.location.reload();
+}
+
 /** A plain link would open a second Airflow inside the frame, so a DAG's link goes to Airflow's router. */
 export function routeDagLinks() {
   document.addEventListener("click", (event) => {

@@ -5,7 +5,6 @@ import { count, duration, instant, percent, rate, whole } from "./format.js";
 import { badge, card, dagLink, empty, table, tile, toneOf } from "./parts.js";
 
 const OLD_MS = 3_600_000;
-const IN_BRIEF = 3;
 
 const worst = (checks) => ["critical", "warning"].find((v) => Object.values(checks).includes(v)) ?? "passed";
 const age = ({ now, latest }) => `${duration(Math.max(1000, now - latest.at))} ago`;
@@ -42,14 +41,7 @@ function tally(audits) {
 
 export function auditBrief(audits) {
   if (!audits?.latest) return absent(audits);
-  const { findings } = audits.latest;
-  const more = findings.length - IN_BRIEF;
-  return [
-    history(audits),
-    tally(audits),
-    findings.slice(0, IN_BRIEF).map(finding),
-    more > 0 && h("p.foot", h("a", { href: "#audit" }, `${more} more`)),
-  ];
+  return [history(audits), tally(audits)];
 }
 
 export function showAudit(audits) {

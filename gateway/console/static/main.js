@@ -1,31 +1,49 @@
-// Starts the polls, switches views, and says what is down.
+// Starts the polls that every view needs, switches views, and says what is down.
 
+import { actionButton, followActions } from "./acting.js";
+import { address, followAddress } from "./address.js";
 import { followTheme, routeDagLinks } from "./airflow.js";
-import { poll } from "./api.js";
+import { poll, user } from "./api.js";
 import { showAudit } from "./audit.js";
 import { followPointer } from "./charts.js";
+import { customerPage, customersPage } from "./customers.js";
 import { byId, h, show } from "./dom.js";
 import { duration } from "./format.js";
-import { offerCustomers, openMessages } from "./messages.js";
+import { historyPage } from "./history.js";
+import { incidents } from "./incidents.js";
+import { openMessages } from "./messages.js";
+import { moneyPage } from "./money.js";
 import { showOverview } from "./overview.js";
+import { stopWatching, watch } from "./panels.js";
 import { badge } from "./parts.js";
+import { providerPage, providersPage } from "./providers.js";
 import { openReports } from "./reports.js";
+import { routesPage } from "./routes.js";
 
 const STALE_S = 8;
-const VIEWS = { overview: render, messages: openMessages, reports: openReports, audit: render };
-const OUTAGES = {
-  login: "Your Airflow session has ended.",
-  airflow: "Airflow is not answering.",
-  database: "The database is down.",
+// Views whose frame is in index.html, and views that build their own.
+const FIXED = { overview: openOverview, messages: openMessages, reports: openReports, audit: render };
+const BUILT = {
+  customers: customersPage, customer: customerPage, providers: providersPage, provider: providerPage,
+  routes: routesPage, history: historyPage, money: moneyPage,
 };
+const OUTAGES = { airflow: "This page keeps trying.", database: "The database is down." };
 
 const cluster = poll("cluster", () => ({}), 2000, render);
-const traffic = poll("traffic", () => ({ minutes: byId("span").value }), 10_000, render);
 const audits = poll("audits", () => ({}), 5000, render);
+let traffic = null;
+let live = null;
 
 function currentView() {
-  const name = location.hash.slice(1);
-  return Object.hasOwn(VIEWS, name) ? name : "overview";
+  const { view } = address();
+  return Object.hasOwn(FIXED, view) || Object.hasOwn(BUILT, view) ? view : "overview";
+}
+
+function openOverview({ minutes = "60" }) {
+  byId("span").value = minutes;
+  traffic = watch("traffic", { minutes }, 10_000, render);
+  live = watch("incidents", {}, 10_000, render);
+  render();
 }
 
 function kafkaTrouble() {
@@ -35,7 +53,7 @@ function kafkaTrouble() {
 }
 
 function render() {
-  const failures = new Map([cluster, traffic, audits].flatMap(({ failure: f }) => (f ? [[f.source, f.message]] : [])));
+  const failures = new Map([cluster, audits].flatMap(({ failure: f }) => (f ? [[f.source, f.message]] : [])));
   const outages = [...failures].map(([source, message]) => [OUTAGES[source], message]);
   const trouble = kafkaTrouble();
   if (trouble && !cluster.failure) outages.unshift(["Kafka is not answering.", trouble]);
@@ -45,28 +63,41 @@ function render() {
   const state = (down, known) => (cluster.failure ? "connecting" : down ? "down" : known ? "live" : "connecting");
   show(
     byId("links"),
+    !user.may_act && h("span.note", "Viewer"),
     badge(state(trouble, snapshot), "Kafka"),
     badge(state(failures.has("database"), audits.data), "Database"),
   );
   document.body.classList.toggle("stale", Boolean(trouble || cluster.failure));
-  offerCustomers(snapshot?.customers ?? []);
-  if (currentView() === "overview") showOverview(snapshot, traffic.failure ? null : traffic.data, audits.data);
+  show(byId("customers"), snapshot?.customers.map((value) => h("option", { value })));
+  show(byId("provider-names"), snapshot?.providers.map(({ name }) => h("option", { value: name })));
+  if (currentView() === "overview" && live) {
+    show(byId("incidents"), incidents(live, audits.data));
+    showOverview(snapshot, traffic.failure ? null : traffic.data, audits.data);
+  }
   if (currentView() === "audit") showAudit(audits.data);
 }
 
-function switchView() {
+function switchView(values) {
   const view = currentView();
-  for (const link of document.querySelectorAll("nav a")) {
-    const chosen = link.hash === `#${view}`;
-    link.ariaCurrent = chosen ? "page" : null;
-    byId(`${link.hash.slice(1)}-view`).hidden = !chosen;
-  }
-  VIEWS[view]();
+  const isBuilt = Object.hasOwn(BUILT, view);
+  const focused = document.activeElement;
+  stopWatching();
+  for (const main of document.querySelectorAll("main")) main.hidden = main.id !== (isBuilt ? "built-view" : `${view}-view`);
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = [view, `${view}s`].includes(link.search.slice(6)) ? "page" : null;
+  document.title = `${values.name ?? view[0].toUpperCase() + view.slice(1)} · Heliograph`;
+  byId("built-view").replaceChildren(...(isBuilt ? [BUILT[view](values)].flat() : []));
+  if (!isBuilt) FIXED[view](values);
+  // The keyboard goes on from the field that was typed in, or else from the top of the new view.
+  if (focused.checkVisibility()) return;
+  const main = document.querySelector("main:not([hidden])");
+  ((focused.name && main.querySelector(`[name=${focused.name}]`)) || main).focus();
 }
 
 followTheme();
 routeDagLinks();
+followActions();
 followPointer(byId("tip"));
-byId("span").addEventListener("change", traffic.refresh);
-addEventListener("hashchange", switchView);
-switchView();
+byId("money-link").hidden = !user.sees_all;
+byId("changes").hidden = !user.may_act;
+show(byId("incident-actions"), actionButton("hold", "Hold…"), actionButton("cancel", "Cancel…"), actionButton("resend", "Resend…"));
+followAddress(switchView);

@@ -1,12 +1,25 @@
 // The view to keep open: providers, nodes, Spark and the latest audit.
 
+import { go, link, providerLink } from "./address.js";
 import { auditBrief, auditTile } from "./audit.js";
 import { shareLine, stackedBars } from "./charts.js";
 import { byId, h, show } from "./dom.js";
 import { clock, compact, count, duration, percent, rate, share, sum, whole } from "./format.js";
 import { badge, dagLink, empty, table, tile, toneOf } from "./parts.js";
 
-const URGENCY = ["down", "degraded", "bound", "disabled"];
+const URGENCY = ["down", "degraded", "throttled", "bound", "disabled"];
+const CHARTED = 12; // providers. The list of all has no charts, so it stays quick
+const MOST_CHIPS = 24;
+const MOST_CUSTOMERS = 12;
+
+/** Those in trouble first, and then the busiest. */
+export const byUrgency = (providers) =>
+  providers.toSorted((a, b) => URGENCY.indexOf(a.state) - URGENCY.indexOf(b.state) || magnitude(b) - magnitude(a));
+
+// By powers of ten, so that rows do not change places at every poll.
+const magnitude = ({ rate }) => Math.round(Math.log10(1 + (rate ?? 0)));
+
+byId("span").addEventListener("change", ({ target }) => go({ view: "overview", minutes: target.value }));
 
 export function showOverview(cluster, traffic, audits) {
   show(byId("vitals"), cluster && clusterTiles(cluster), traffic && deliveryTile(traffic), audits && auditTile(audits));
@@ -54,10 +67,10 @@ function deliveryTile(traffic) {
 function providers(list, traffic) {
   if (!list.length) return empty("No providers yet. Add one with ", dagLink("onboard_provider"), ".");
   const heads = ["Provider", "Queued", "Rate", "Messages", "Delivery rate"];
-  const sorted = list.toSorted((a, b) => URGENCY.indexOf(a.state) - URGENCY.indexOf(b.state));
   return [
     h("div.provider.heads", heads.map((head) => h("span", head))),
-    sorted.map((provider) => providerRow(provider, traffic)),
+    byUrgency(list).slice(0, CHARTED).map((provider) => providerRow(provider, traffic)),
+    list.length > CHARTED && h("p.foot", link({ view: "providers" }, `All ${list.length} providers`)),
     traffic?.cut && h("p.foot", `Traffic is heavy, so the charts cover ${duration(traffic.bars * traffic.step_ms)}.`),
   ];
 }
@@ -68,7 +81,7 @@ function providerRow(p, traffic) {
     { "data-provider": p.name },
     h(
       "div",
-      h("div.name", h("strong", p.name), badge(p.state)),
+      h("div.name", h("strong", providerLink(p.name)), badge(p.state)),
       h("div.note", { "data-tip": p.address }, `${p.bound} of ${count(p.binds, "bind")} open`),
     ),
     h("div.figure.queued", h("strong", whole(p.queued)), h("span.note", "messages")),
@@ -109,17 +122,18 @@ function nodes({ nodes, gone }) {
 }
 
 function liveNode(node) {
-  const connections = node.connections.map((c) =>
+  const connections = node.connections.toSorted((a, b) => (a.state === "bound") - (b.state === "bound")).slice(0, MOST_CHIPS).map((c) =>
     h(`span.chip.${toneOf(c.state)}`, { "data-tip": `${c.state} ${c.reason}\n${whole(c.queued)} queued` }, `${c.provider} #${c.slot}`),
   );
   const customers = Object.entries(node.customer_binds).map(([name, binds]) => `${name}\u00a0×${binds}`);
+  const more = (all, shown) => (all.length > shown ? ` and ${whole(all.length - shown)} more` : "");
   return h(
     "div.node",
     { "data-node": node.id },
     h("div.name", h("strong", node.id), badge(node.state), node.rebalancer && h("span.role", "rebalancer")),
     h("div.note", { "data-tip": `On ${node.host}\nHTTP ${node.http}` }, `SMPP ${node.smpp}`),
-    h("div.chips", connections.length ? connections : h("span.note", "No provider connections")),
-    h("div.note", customers.length ? `Customers: ${customers.join(", ")}` : "No customers bound"),
+    h("div.chips", connections.length ? [connections, h("span.note", more(node.connections, MOST_CHIPS))] : h("span.note", "No provider connections")),
+    h("div.note", customers.length ? `Customers: ${customers.slice(0, MOST_CUSTOMERS).join(", ")}${more(customers, MOST_CUSTOMERS)}` : "No customers bound"),
     node.problems.map((problem) => h("p.reason.warn", problem)),
   );
 }

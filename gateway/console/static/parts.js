@@ -3,10 +3,10 @@
 import { h } from "./dom.js";
 
 const TONES = {
-  good: ["bound", "ready", "running", "passed", "delivered", "live"],
+  good: ["bound", "ready", "running", "passed", "delivered", "live", "active"],
   bad: ["down", "dead", "critical", "stopped", "restarting", "unassigned", "undelivered", "rejected", "expired"],
-  busy: ["accepted", "sent", "info"],
-  quiet: ["disabled", "standby", "skipped", "left", "connecting"],
+  busy: ["scheduled", "accepted", "sent", "info"],
+  quiet: ["disabled", "suspended", "cancelled", "standby", "skipped", "left", "connecting"],
 };
 
 export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "warn";
@@ -25,5 +25,5 @@ export function table(headings, rows, rowAttributes = () => ({})) {
   const body = rows.map((cells, index) =>
     h("tr", rowAttributes(index), cells.map((cell, column) => h(`td${kind(column)}`, [cell]))),
   );
-  return h("div.scroll", h("table", h("thead", h("tr", head)), h("tbody", body)));
+  return h("div.scroll", { tabindex: 0 }, h("table", h("thead", h("tr", head)), h("tbody", body)));
 }

@@ -1,28 +1,41 @@
 // Charts of the stored daily reports, and their CSV files.
 
-import { get, url } from "./api.js";
+import { actionButton } from "./acting.js";
+import { fill, submitTo } from "./address.js";
+import { url, user } from "./api.js";
 import { meter, shareLine, stackedBars } from "./charts.js";
 import { byId, h, show } from "./dom.js";
-import { count, day, duration, money, percent, share, sum, whole } from "./format.js";
-import { card, dagLink, empty, table, tile } from "./parts.js";
+import { count, datesFrom, day, DAY_MS, duration, instant, money, percent, share, sum, whole } from "./format.js";
+import { watch } from "./panels.js";
+import { card, empty, table, tile } from "./parts.js";
 
-const DAY_MS = 86_400_000;
 const RANKED = 8;
-const form = byId("days");
+const form = submitTo(byId("days"), { view: "reports" });
 
-let asked = null;
+export function openReports({ first = day(Date.now() - 29 * DAY_MS), last = day(Date.now()) }) {
+  fill(form, { first, last });
+  offerFiles();
+  watch("reports", { first, last }, 15_000, ({ data, failure }) => {
+    if (failure) return show(byId("report"), h("p.banner.bad", `The report failed. ${failure.message}`));
+    const again = (label, from) => actionButton("daily_report", label, { first_day: from, last_day: last });
+    const none = () => h("div.card", empty("These days have no report yet. ", again("Make it…", first)));
+    return show(byId("report"), data.days.length ? [madeAt(data, again), sections(data)] : none());
+  });
+}
 
-export async function openReports() {
-  const span = (asked = Object.fromEntries(new FormData(form)));
-  const report = await get("reports", span).catch((failure) => failure);
-  if (span !== asked) return;
-  const files = ["usage", "quality", "exceptions"].map((name) =>
-    h("a.button", { href: url(`reports/${name}.csv`, span), download: "" }, `${name}.csv`),
-  );
-  show(byId("downloads"), report.days?.length > 0 && files);
-  if (report instanceof Error) show(byId("report"), h("p.banner.bad", `The report failed. ${report.message}`));
-  else if (report.days.length) show(byId("report"), sections(report));
-  else show(byId("report"), h("div.card", empty("These days have no report yet. Run ", dagLink("daily_report"), ".")));
+/** The files are always of the dates in the form, whether or not Show was pressed. */
+function offerFiles() {
+  const span = Object.fromEntries(new FormData(form));
+  const names = [...(user.sees_all ? ["usage"] : []), "quality", "exceptions"];
+  const file = (name) => h("a.button.download", { href: url(`reports/${name}.csv`, span), download: "" }, `${name}.csv`);
+  show(byId("downloads"), span.first && span.first <= span.last && names.map(file));
+}
+
+function madeAt({ incomplete, made_at, days }, again) {
+  const cut = ({ day: date, as_of }) => `${date} is incomplete: its report was made at ${instant(as_of)} UTC, and lacks what came later. `;
+  const words = incomplete.length ? incomplete.map(cut) : `Each day's report was made at ${instant(made_at)} UTC or later. `;
+  const button = again("Run it again…", (incomplete[0] ?? days.at(-1)).day);
+  return h(incomplete.length ? "div.banner.warn.made" : "div.made.note", h("span", words), button);
 }
 
 function sections(report) {
@@ -38,24 +51,25 @@ function sections(report) {
 
 const costs = (row) => Object.entries(row.costs).map(([currency, cost]) => `${money(cost)} ${currency}`.trim()).join(" + ");
 
-function tiles({ totals, days, reconciliation: { outcomes, in_flight, exception_count } }) {
+function tiles({ totals, days, incomplete, reconciliation: { outcomes, in_flight, exception_count } }) {
   const unpriced = totals.unpriced_segments;
   const due = sum(Object.values(outcomes)) + sum(days.map((d) => d.overdue));
   return [
     tile("Messages", whole(totals.messages), `on ${count(days.length, "reported day")}`),
     tile("Segments", whole(totals.segments), "accepted by providers"),
-    tile("Cost", costs(totals), unpriced ? `${count(unpriced, "segment")} without a price` : "at the prices in force"),
+    user.sees_all && tile("Cost", costs(totals), unpriced ? `${count(unpriced, "segment")} without a price` : "at the prices in force"),
     tile("Delivered", percent(share(outcomes.delivered ?? 0, due)), `${whole(in_flight)} in flight`),
     exception_count
       ? tile("Reconciliation", count(exception_count, "exception"), "listed below", "bad")
-      : tile("Reconciliation", "Balanced", "no exceptions", "good"),
+      : incomplete.length
+        ? tile("Reconciliation", "Incomplete", "no exceptions so far", "warn")
+        : tile("Reconciliation", "Balanced", "no exceptions", "good"),
   ];
 }
 
 function dailyCharts({ first, last, days, totals }) {
   const reported = new Map(days.map((row) => [row.day, row]));
-  const length = (Date.parse(last) - Date.parse(first)) / DAY_MS + 1;
-  const dates = Array.from({ length }, (_, index) => day(Date.parse(first) + index * DAY_MS));
+  const dates = datesFrom(first, last);
   const each = (value, absent = 0) => dates.map((date) => (reported.has(date) ? value(reported.get(date)) : absent));
   const tips = (words) => each(words, "not reported").map((tip, index) => `${dates[index]}\n${tip}`);
   const delivery = (d) => share(d.delivered, d.delivered + d.failed + d.overdue);
@@ -78,10 +92,10 @@ function ranking(rows) {
   const cells = rows.slice(0, RANKED).map((row) => [
     [row.name || "none", meter(row.messages, rows[0].messages)],
     whole(row.messages),
-    costs(row),
+    ...(user.sees_all ? [costs(row)] : []),
   ]);
   return [
-    table(["Name", "#Messages", "#Cost"], cells),
+    table(["Name", "#Messages", ...(user.sees_all ? ["#Cost"] : [])], cells),
     rows.length > RANKED && h("p.foot", `${rows.length - RANKED} more are in usage.csv.`),
   ];
 }
@@ -107,9 +121,4 @@ function exceptions({ exceptions: rows }) {
   return rows.length > 0 && card("Exceptions", table(["Message", "Problem", "Detail"], cells));
 }
 
-form.elements.first.value = day(Date.now() - 29 * DAY_MS);
-form.elements.last.value = day(Date.now());
-form.addEventListener("submit", (event) => {
-  event.preventDefault();
-  openReports();
-});
+form.addEventListener("input", offerFiles);

@@ -1,6 +1,7 @@
 """A month's figures as files for people and spreadsheets, and as JSON for programs."""
 
 import csv
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -60,7 +61,7 @@ def write_books(books: Books, folder: Path, issuer: str) -> None:
     for statement in books.statements:
         if not statement.is_idle:
             (own := account_folder(folder, statement.account)).mkdir(parents=True, exist_ok=True)
-            write_table(own / "statement.csv", _STATEMENT_COLUMNS, _statement_rows(statement, books.summary.closed))
+            (own / "statement.csv").write_bytes(statement_csv(statement, books.summary.closed))
             (own / "statement.html").write_text(statement_page(statement, books.summary, issuer), encoding="utf-8")
     rows = books.summary.margin
     tables = {f"margin_by_{name}": ((name,), totals(rows, (name,))) for name in DIMENSIONS}
@@ -71,10 +72,17 @@ def write_books(books: Books, folder: Path, issuer: str) -> None:
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        writer.writerows(map(csv_cell, row) for row in rows)
+    path.write_bytes(table_csv(columns, rows))
+
+
+def table_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows([columns, *(map(csv_cell, row) for row in rows)])
+    return text.getvalue().encode()
+
+
+def statement_csv(statement: Statement, closed: bool) -> bytes:
+    return table_csv(_STATEMENT_COLUMNS, _statement_rows(statement, closed))
 
 
 def _statement_rows(statement: Statement, closed: bool) -> Iterator[Sequence[object]]:
@@ -106,14 +114,16 @@ def margin_cells(row: MarginRow, columns: Sequence[str]) -> list[object]:
     return [tidy_amount(value) if isinstance(value, Decimal) else value for value in values]
 
 
+def plain_margins(rows: Iterable[MarginRow], *keys: str) -> list[dict[str, object]]:
+    """The rows' `keys` and figures, ready for JSON."""
+    columns = (*keys, *_FIGURES)
+    cells = ([f"{v:f}" if isinstance(v, Decimal) else v for v in margin_cells(row, columns)] for row in rows)
+    return [dict(zip(columns, values, strict=True)) for values in cells]
+
+
 def as_plain(books: Books) -> dict[str, Any]:
     """Ready for JSON. An amount is a decimal string."""
     summary = books.summary
-
-    def margins(rows: Iterable[MarginRow], *keys: str) -> list[dict[str, object]]:
-        columns = (*keys, *_FIGURES)
-        cells = ([f"{v:f}" if isinstance(v, Decimal) else v for v in margin_cells(row, columns)] for row in rows)
-        return [dict(zip(columns, values, strict=True)) for values in cells]
 
     return {
         "month": summary.month,
@@ -134,9 +144,9 @@ def as_plain(books: Books) -> dict[str, Any]:
             if not statement.is_idle
             for section in statement.sections
         ],
-        "totals": margins(totals(summary.margin)),
-        "margin": margins(summary.margin, *DIMENSIONS, "adjustment"),
-        "losing_routes": margins(losing_routes(summary.margin), *DIMENSIONS),
+        "totals": plain_margins(totals(summary.margin)),
+        "margin": plain_margins(summary.margin, *DIMENSIONS, "adjustment"),
+        "losing_routes": plain_margins(losing_routes(summary.margin), *DIMENSIONS),
     }
 
 

@@ -8,7 +8,7 @@ from gateway.database.schema import invoice_months, invoice_statements
 from gateway.model.errors import OperatorError
 from gateway.reports.invoices.books import Books, Summary
 from gateway.reports.invoices.month import Month
-from gateway.reports.invoices.statements import Statement
+from gateway.reports.invoices.statements import AccountId, Statement
 
 _SAVE_LOCK = 0x494E564F4943
 
@@ -47,6 +47,33 @@ def save_books(database: Database, books: Books, closed_before: list[str]) -> No
         ]
         if rows:
             connection.execute(invoice_statements.insert(), rows)
+
+
+def latest_summaries(database: Database, most: int) -> list[Summary]:
+    """Of the newest months that are stored, the newest first."""
+    query = sa.select(invoice_months.c.figures).order_by(invoice_months.c.month.desc()).limit(most)
+    with database.transaction() as connection:
+        return [msgspec.convert(figures, Summary, str_keys=True) for figures in connection.scalars(query)]
+
+
+def summary_of(database: Database, month: Month) -> Summary | None:
+    with database.transaction() as connection:
+        figures = connection.scalar(sa.select(invoice_months.c.figures).filter_by(month=str(month)))
+    return None if figures is None else msgspec.convert(figures, Summary, str_keys=True)
+
+
+def statements_of(database: Database, account: AccountId) -> dict[str, tuple[Statement, bool]]:
+    """By month, the newest first: each statement that has something to tell, and whether its month is closed."""
+    months, statements = invoice_months.c, invoice_statements.c
+    query = (
+        sa.select(months.month, months.closed, statements.figures)
+        .join_from(invoice_months, invoice_statements, months.month == statements.month)
+        .where(statements.customer == account.customer, statements.generation == account.generation)
+        .order_by(months.month.desc())
+    )
+    with database.transaction() as connection:
+        rows = [(month, closed, msgspec.convert(one, Statement)) for month, closed, one in connection.execute(query)]
+    return {month: (statement, closed) for month, closed, statement in rows if not statement.is_idle}
 
 
 def load_books(database: Database, month: Month) -> Books | None:

@@ -3,7 +3,7 @@
 import pytest
 from msgspec import msgpack
 
-from gateway.model.bulk_orders import BulkCancellation, Hold, HoldRelease, Resending
+from gateway.model.bulk_orders import BulkCancellation, Hold, HoldRelease, Replaying, Resending
 from gateway.model.held import Held
 from gateway.model.records import encode
 from gateway.model.selections import Selection
@@ -19,6 +19,7 @@ ORDERS = [
     BulkCancellation(**WHO),
     Hold(**WHO, releases=(HoldRelease(SELECTION, 4, "bo"), HoldRelease(None, 5, "cy"))),
     Resending(**WHO, count=6),
+    Replaying(**WHO | {"selection": Selection()}, count=6),
 ]
 GOLDEN = {
     "bulk-cancellation/1": bytes.fromhex(
@@ -33,6 +34,9 @@ GOLDEN = {
     "resending/1": bytes.fromhex(
         "97ab726573656e64696e672f31a26f319b0901a473686f7002a453686f70a23434a24742a462756c6ba3343437a461636d65a262"
         "3103a3616e61a377687906"
+    ),
+    "replaying/1": bytes.fromhex(
+        "97ab7265706c6179696e672f31a26f319bcf400000000000000000a000a0a0a0c0a0a0a003a3616e61a377687906"
     ),
 }
 
