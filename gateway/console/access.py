@@ -14,7 +14,7 @@ from gateway.tracking.search import MessageView
 HIDDEN = "An operator's login shows this."
 _MONEY_STEPS = ("charged", "refunded")
 # Of other steps and errors, the detail may quote a provider's receipt, an application's answer or a balance.
-_PLAIN_STEPS = ("submitted", "rerouted", "scheduled", "on hold", "released", "resent", "steered", "test")
+_PLAIN_STEPS = ("submitted", "rerouted", "scheduled", "on hold", "released", "resent", "steered")
 
 
 class User(NamedTuple):

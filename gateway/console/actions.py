@@ -237,7 +237,7 @@ def _test_submit(form: Form) -> Submit:
 
 
 def _preview_test(c: Context) -> Preview:
-    message = admit_for(c.settings, c.kafka, c.config, c.form.customer, _test_submit(c.form), c.ticket.id, c.ticket.at)
+    message = admit_for(c.settings, c.kafka, c.config, c.form.customer, _test_submit(c.form), c.ticket.id)
     size = f"{message.segments} segment{'s' * (message.segments > 1)}"
     lines = [f"One message of {size} goes from {message.source} to {message.destination}, as {message.customer}'s."]
     if (charge := message.charge) and charge.price:
@@ -246,7 +246,7 @@ def _preview_test(c: Context) -> Preview:
 
 
 def _test(c: Context) -> Done:
-    sent = send_test(c.settings, c.kafka, c.form.customer, _test_submit(c.form), c.author.who, c.ticket.id, c.ticket.at)
+    sent = send_test(c.settings, c.kafka, c.form.customer, _test_submit(c.form), c.author.who, c.ticket.id)
     return Done([f"Accepted as {sent.id}."], message=sent.id)
 
 

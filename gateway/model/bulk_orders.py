@@ -99,6 +99,14 @@ class Replaying(Resending, tag="replaying/1"):
         return f"replay/{self.id}".encode()
 
 
+class Testing(Resending, tag="testing/1"):
+    """The record that an operator sent a test in the name of its selection's customer. Its id is the message's."""
+
+    @property
+    def key(self) -> bytes:
+        return f"test/{self.id}".encode()
+
+
 BulkOrder = BulkCancellation | Hold
 
 

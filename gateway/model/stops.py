@@ -4,7 +4,7 @@ from typing import Final
 
 from msgspec import msgpack
 
-from gateway.model.bulk_orders import CANCELLATION_KEPT_MS, Hold, Replaying, Resending
+from gateway.model.bulk_orders import CANCELLATION_KEPT_MS, Hold, Replaying, Resending, Testing
 from gateway.model.bulk_orders import BulkCancellation as BulkCancellation
 from gateway.model.ids import KEYED
 from gateway.model.records import MAX_AHEAD_MS, Record
@@ -73,4 +73,4 @@ class Sending(Record, tag="sending/1"):
 
 
 Order = Cancellation | Replacement | BulkCancellation | Hold
-decode_stop = msgpack.Decoder(Order | Resending | Replaying | Sending).decode
+decode_stop = msgpack.Decoder(Order | Resending | Replaying | Testing | Sending).decode

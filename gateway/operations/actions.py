@@ -1,4 +1,4 @@
-"""Lists holds, releases, cancellations, resends and replays for people: who did what, when and why."""
+"""Lists holds, releases, cancellations, resends, replays and tests for people: who did what, when and why."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -6,14 +6,14 @@ from typing import Literal
 from msgspec import Struct
 
 from gateway.kafka.blocking import Kafka
-from gateway.model.bulk_orders import BulkCancellation, Hold, Replaying, Resending
+from gateway.model.bulk_orders import BulkCancellation, Hold, Replaying, Resending, Testing
 from gateway.operations.holding import count_held, holds_in_force
 from gateway.operations.orders import Action, stored_orders
 from gateway.operations.selecting import describe
 from gateway.runtime.clock import iso_time
 
-_ACTIONS: dict[type, Literal["hold", "cancel", "resend", "replay"]] = {
-    Hold: "hold", BulkCancellation: "cancel", Resending: "resend", Replaying: "replay",
+_ACTIONS: dict[type, Literal["hold", "cancel", "resend", "replay", "test"]] = {
+    Hold: "hold", BulkCancellation: "cancel", Resending: "resend", Replaying: "replay", Testing: "test",
 }  # fmt: skip
 
 
@@ -21,8 +21,8 @@ class ActionRow(Struct, kw_only=True):
     """One thing that an operator or a detector did. The fields are the keys in `holds --json`."""
 
     at: str
-    action: Literal["hold", "release", "cancel", "resend", "replay"]
-    id: str  # a release has its hold's
+    action: Literal["hold", "release", "cancel", "resend", "replay", "test"]
+    id: str  # a release has its hold's, and a test its message's
     selection: str
     messages: int | None = None  # that a hold has now, or that were resent or replayed
     author: str

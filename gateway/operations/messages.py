@@ -8,12 +8,14 @@ from gateway.ingress.http.bodies import NO_SHORT_CODE, Submit, is_to_short_code,
 from gateway.ingress.http.dialect import Problem
 from gateway.ingress.placement import Placement
 from gateway.kafka.blocking import Kafka
+from gateway.model.bulk_orders import Testing
 from gateway.model.config import CANARY, Config, Customer
 from gateway.model.errors import OperatorError
 from gateway.model.ids import keyed_id, new_id
-from gateway.model.records import NO_RECEIPT, Event, Message, MessageSummary, Noted
+from gateway.model.records import NO_RECEIPT, Message
+from gateway.model.selections import Selection
 from gateway.operations.credit import Accounts
-from gateway.queues.effects import encode_events
+from gateway.operations.orders import check_order, store_orders
 from gateway.registry.document import suggest
 from gateway.registry.price_topic import table_prices
 from gateway.registry.store import published_config
@@ -60,35 +62,29 @@ def customer_named(config: Config, name: str | None) -> Customer:
 
 def send(settings: Settings, kafka: Kafka, customer_name: str | None, submit: Submit) -> Message:
     """Stores one message straight into Kafka, so it needs no password and passes the customer's rate."""
-    config, now_ms = published_config(kafka), wall_ms()
-    message = admit_for(settings, kafka, config, customer_name, submit, new_id(now_ms), now_ms)
+    config = published_config(kafka)
+    message = admit_for(settings, kafka, config, customer_name, submit, new_id(wall_ms()))
     kafka.write([Placement(kafka.topics, settings).record(message, config)])
     return message
 
 
-def send_test(
-    settings: Settings, kafka: Kafka, name: str, submit: Submit, author: str, key: str, at_ms: int
-) -> Message:
-    """Like `send`, but once for each `key`, and with the author in the timeline.
-
-    A repeat must give the same `at_ms`: the tracker knows a keyed message by its id and its time of acceptance.
-    """
+def send_test(settings: Settings, kafka: Kafka, name: str, submit: Submit, author: str, key: str) -> Message:
+    """Like `send`, but once for each `key`, and `holds --history` has its author."""
+    check_order(kafka, author)
     config = published_config(kafka)
-    id_ = keyed_id(name, f"test/{key}".encode(), None, config.generation(name))
-    message = admit_for(settings, kafka, config, name, submit, id_, at_ms)
-    step: Event = Noted(MessageSummary.of(message), at_ms, "test", f"sent by {author}")
+    selection = Selection(customer=name, generation=config.generation(name))
+    id_ = keyed_id(name, f"test/{key}".encode(), None, selection.generation)
+    message = admit_for(settings, kafka, config, name, submit, id_)
     kafka.write([Placement(kafka.topics, settings).record(message, config, keyed=True)])
-    kafka.write([(kafka.topics.events, 0, value, None) for value in encode_events([step])])
+    store_orders(kafka, Testing(id_, selection, at=message.accepted_at, author=author, count=1))
     return message
 
 
-def admit_for(
-    settings: Settings, kafka: Kafka, config: Config, name: str | None, submit: Submit, id_: str, at_ms: int
-) -> Message:
+def admit_for(settings: Settings, kafka: Kafka, config: Config, name: str | None, submit: Submit, id_: str) -> Message:
     """The message as it would be stored. Raises OperatorError, which says why it is refused."""
     customer = customer_named(config, name)
     try:
-        submission = read_submit(submit, customer, id_, at_ms)
+        submission = read_submit(submit, customer, id_, wall_ms())
     except Problem as problem:
         raise OperatorError(f"{problem.detail}.") from None
     submission.message.receipt = NO_RECEIPT  # the customer never saw this id

@@ -22,7 +22,7 @@ def stored_orders(kafka: Kafka) -> list[Action]:
     """Oldest first."""
     found = []
     for key, value in kafka.read_compacted(kafka.topics.stops).items():
-        if key.startswith((b"cancel-all/", b"hold/", b"resend/", b"replay/")):
+        if key.startswith((b"cancel-all/", b"hold/", b"resend/", b"replay/", b"test/")):
             with contextlib.suppress(*UNREADABLE):
                 found.append(decode_stop(value))
     return sorted((order for order in found if isinstance(order, Action)), key=lambda order: order.at)

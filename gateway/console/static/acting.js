@@ -36,7 +36,7 @@ const ACTIONS = {
   hold: { title: "Hold messages", verb: "Hold", fields: [...FILTERS, "reason"] },
   cancel: { title: "Cancel messages", verb: "Cancel them", fields: [...FILTERS, "reason"] },
   resend: { title: "Resend the last day's failed messages", verb: "Resend", fields: [...FILTERS, "via", "reason"] },
-  release: { title: "Release a hold", verb: "Release", fields: [] },
+  release: { title: "Release", verb: "Release", fields: [] },
   suspend: { title: "Suspend", verb: "Suspend", fields: ["reason"] },
   resume: { title: "Resume", verb: "Resume", fields: ["reason"] },
   rollback: { title: "Roll the configuration back", verb: "Roll back", fields: ["reason"] },
@@ -85,7 +85,8 @@ function offer(label) {
 function open(name, given) {
   const action = ACTIONS[name];
   opened = { name, action, given, runId: `console__${new Date().toISOString()}` };
-  byId("action-title").textContent = action.title;
+  const unshown = Object.entries(given).filter(([key]) => !action.fields.includes(key));
+  byId("action-title").textContent = [action.title, ...unshown.map((pair) => pair.join(" "))].join(": ");
   byId("fields").disabled = false;
   byId("fields").replaceChildren(...action.fields.map((one) => input(one, given[one])));
   show(outcome, action.about && h("p", action.about));

@@ -9,7 +9,7 @@ import { empty, table } from "./parts.js";
 import { wrapped } from "./peer.js";
 
 export function historyPage({ entry, before }) {
-  const form = searchForm({ view: "history" }, "Find", field("Only changes to", "entry", { type: "search", placeholder: "A customer, provider or route" }));
+  const form = searchForm({ view: "history" }, "Find", field("Only changes to", "entry", { type: "search", placeholder: "A name" }));
   const render = ({ versions, older }) => [
     versions.length ? versions.map(version) : empty("No change is recorded."),
     older && h("p.foot", link({ view: "history", entry, before: older }, "Older")),

@@ -67,7 +67,8 @@ class ProviderSettledSensor(BaseSensorOperator):
         with failing_plainly():
             settled = _retirement(load_settings(), read_form(context)).is_settled()
         if not settled and datetime.now(UTC) >= datetime.fromisoformat(upstream_result(context)):
-            raise AirflowSkipException("The wait ran out before the queue was empty and the receipts were in.")
+            say("The wait ran out before the queue was empty and the receipts were in.")
+            raise AirflowSkipException
         return settled
 
 

@@ -156,7 +156,8 @@ async def test_an_operators_round(platform, airflow, database, scene, page):
     await console.get_by_role("button", name="Start the run").dblclick()
     await console.get_by_role("link", name="Follow it in Airflow").click()
     await expect(page.locator("iframe")).to_have_count(0)
-    assert (await asyncio.to_thread(airflow.finish, page.url.removeprefix(airflow.url))).state == "success"
+    run = page.url.removeprefix(airflow.url).replace("/runs/", "/dagRuns/")
+    assert (await asyncio.to_thread(airflow.finish, run)).state == "success"
     assert published_config(platform.kafka()).customers[scene.name] == before.model_copy(update={"rate": 1000})
 
 

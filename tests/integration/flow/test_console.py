@@ -183,7 +183,7 @@ async def test_a_customer_is_answered_from_its_page(platform, scene, figures, co
     await page.locator(".title").get_by_role("link", name="Messages").click()
     await expect(page.locator("#results tbody tr")).to_have_count(2)
     await expect(page.locator("#results tbody tr").last).to_contain_text("reply")
-    await expect(page.locator(".timeline")).to_contain_text("sent by ana")
+    await expect(page.locator("#message dl")).to_contain_text(PRICE)
     await check_usable(page, "messages")
     await page.go_back()
     await act(page, page.get_by_role("button", name="Suspend…"), "Suspend", shows="logins are refused", reason="unpaid")
@@ -191,6 +191,9 @@ async def test_a_customer_is_answered_from_its_page(platform, scene, figures, co
     await act(page, page.get_by_role("button", name="Resume…"), "Resume", shows=scene.name)
     await page.locator(".title").get_by_role("link", name="History").click()
     await expect(page.locator("[data-version]")).to_contain_text(["ana, by the console", "unpaid", "create"])
+    await expect(card(page, "Actions on messages").locator("tr", has_text=scene.name)).to_have_text(
+        [re.compile("^test.*ana")]
+    )
 
 
 async def test_a_changed_route_is_tried_and_rolled_back_and_a_dead_letter_replayed(platform, scene, console, page):

@@ -3,6 +3,7 @@
 import pytest
 from msgspec import msgpack
 
+from gateway.model import bulk_orders
 from gateway.model.bulk_orders import BulkCancellation, Hold, HoldRelease, Replaying, Resending
 from gateway.model.held import Held
 from gateway.model.records import encode
@@ -20,6 +21,7 @@ ORDERS = [
     Hold(**WHO, releases=(HoldRelease(SELECTION, 4, "bo"), HoldRelease(None, 5, "cy"))),
     Resending(**WHO, count=6),
     Replaying(**WHO | {"selection": Selection()}, count=6),
+    bulk_orders.Testing(**WHO | {"selection": Selection(customer="shop")}, count=1),
 ]
 GOLDEN = {
     "bulk-cancellation/1": bytes.fromhex(
@@ -37,6 +39,9 @@ GOLDEN = {
     ),
     "replaying/1": bytes.fromhex(
         "97ab7265706c6179696e672f31a26f319bcf400000000000000000a000a0a0a0c0a0a0a003a3616e61a377687906"
+    ),
+    "testing/1": bytes.fromhex(
+        "97a974657374696e672f31a26f319bcf400000000000000000a473686f7000a0a0a0c0a0a0a003a3616e61a377687901"
     ),
 }
 
