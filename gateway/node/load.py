@@ -3,11 +3,11 @@
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from gateway.cluster.agent import Agent
 from gateway.cluster.load import Load
-from gateway.cluster.signals import UnitState
+from gateway.cluster.signals import Heartbeat, UnitState
 from gateway.ingress.intake import Intake
 from gateway.ingress.overload.delays import Delay, Delays, LogReading, WindowReading
 from gateway.kafka.reader import Reader
@@ -26,6 +26,12 @@ _TIMER_SLACK_S = 0.001  # an idle loop's timers are late by up to this
 _MAX_LATENESS_S = 0.2  # more is a pause, which says nothing about the load
 _LOG_S = 10
 _MIN_DELIVERIES = 100  # waiting for one customer, before its window is looked at
+
+
+def delivering_binds(customer: str, instance: str, beats: Iterable[Heartbeat]) -> int:
+    """How many of a customer's binds take its deliveries. The relay uses one node's only, this node's for choice."""
+    counts = {beat.instance: beat.about.binds.get(customer, 1) for beat in beats if customer in beat.about.receivers}
+    return counts.get(instance) or min(counts.values(), default=1)
 
 
 class LoadWatch:
@@ -152,11 +158,11 @@ class LoadWatch:
             finished = assignment.finished_by() if waiting else {}
             for name, count in waiting.items():
                 if finished.get(name) and (customer := config.customers.get(name)):
-                    binds = sum(beat.about.binds.get(name, 0) for beat in self._agent.member.live())
+                    here, live = self._agent.member.instance, self._agent.member.live()
                     yield WindowReading(
                         stage="delivery",
                         queue=f"{assignment.unit}/{name}",
                         waiting=count,
                         finished=finished[name],
-                        window=customer.window * max(1, binds),
+                        window=customer.window * delivering_binds(name, here, live),
                     )
