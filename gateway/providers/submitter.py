@@ -289,7 +289,7 @@ class Submitter:
             job.verdict = Verdict("unknown", "no_answer", "the provider did not answer the submit")
             return
         progress.resends += 1
-        job.queue.changed = True
+        job.queue.advance()
         self._backlog.events.append(Noted(MessageSummary.of(job.item), now_ms, "unanswered", f"by {provider.name}"))
         self.window.requeue(attempt)
 

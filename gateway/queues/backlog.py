@@ -110,6 +110,7 @@ class PartitionQueue(Generic[T]):
         self.changed = False
         self.repeats = 0
         self.finished = 0  # a running count of jobs
+        self.advanced = 0  # likewise of the changes to an open job's progress
         self.dead_letters: list[DeadLetter] = []
         # An owner that needs finished records again sets `rewind`; `remember` gets them after a restart.
         self.rewind = saved.rewind
@@ -203,6 +204,11 @@ class PartitionQueue(Generic[T]):
             job = self.jobs[offset] = Job(self, offset, item, progress)
             return job
         return None
+
+    def advance(self) -> None:
+        """An open job's progress has changed, as when a peer has taken one of its segments."""
+        self.changed = True
+        self.advanced += 1
 
     def finish(self, job: Job[T]) -> None:
         job.finished = self.changed = True

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -92,7 +93,10 @@ class Journal(Generic[T]):
         self._superseded: set[bytes] = set()  # keys of earlier epochs that we have deleted
         self._waiters: list[Callable[[], None]] = []
         self._changed_at: float | None = None  # of the oldest change that no checkpoint has taken up
+        self._result_at = math.inf  # of the oldest of those changes that is a result
         self._unconfirmed: deque[float] = deque()  # the same, for each checkpoint on its way
+        self._has_subqueues = False
+        self._saved_results = 0  # `_count_results` at the last checkpoint
         self._checkpoint_due = self._held_up = False
         self._work = asyncio.Event()
         self._confirmed = asyncio.Event()
@@ -123,6 +127,7 @@ class Journal(Generic[T]):
             queue.records, queue.dead_letters = feed.records, self.backlog.dead_letters
             if isinstance(queue, FairPartition):
                 queue.log_end = partial(getattr, feed, "end")
+            self._has_subqueues |= isinstance(queue, SharedPartition)
             self.backlog.queues.append(queue)
             self._feeds.append((reader, queue, reader.open(feed)))
         self._assignment.depth = self._depths
@@ -148,6 +153,14 @@ class Journal(Generic[T]):
                 soonest_s = self._interval_s / 4
                 delay_s = soonest_s + -(now + soonest_s) % self._interval_s
                 asyncio.get_running_loop().call_later(delay_s, self._checkpoint_now)
+        # Subqueues also change when records arrive. If that paused the worker, steady arrivals would stop it for good
+        # whenever a checkpoint takes longer than MAX_LAG_S.
+        is_open = self._changed_at is not None and self._result_at == math.inf
+        if is_open and (not self._has_subqueues or self._count_results() != self._saved_results):
+            self._result_at = monotonic()
+
+    def _count_results(self) -> int:
+        return sum([queue.finished + queue.advanced for queue in self.backlog.queues])
 
     def when_stored(self, callback: Callable[[], None]) -> None:
         """Stores the backlog's effects without waiting for the next checkpoint, then calls back."""
@@ -155,9 +168,9 @@ class Journal(Generic[T]):
         self._work.set()
 
     def lagging(self, now: float) -> bool:
-        """Whether a change older than MAX_LAG_S is still in no stored checkpoint."""
-        oldest = self._unconfirmed[0] if self._unconfirmed else self._changed_at
-        self._held_up = oldest is not None and now - oldest > MAX_LAG_S
+        """Whether a result older than MAX_LAG_S is still in no stored checkpoint."""
+        oldest = min(self._result_at, *self._unconfirmed) if self._unconfirmed else self._result_at
+        self._held_up = now - oldest > MAX_LAG_S
         return self._held_up
 
     async def settle(self) -> None:
@@ -227,8 +240,9 @@ class Journal(Generic[T]):
 
     def _take_checkpoints(self, serial: int) -> list[tuple[str, bytes]]:
         assert self._changed_at is not None
-        self._unconfirmed.append(self._changed_at)
-        self._changed_at = None
+        self.touch()
+        self._unconfirmed.append(self._result_at)
+        self._changed_at, self._result_at, self._saved_results = None, math.inf, self._count_results()
         saves = []
         for _, queue, feed in self._feeds:
             if queue.changed:
@@ -244,7 +258,7 @@ class Journal(Generic[T]):
 
     def _retry_checkpoint(self) -> None:
         self._unconfirmed.popleft()
-        self._changed_at = 0
+        self._changed_at = self._result_at = 0
         self._checkpoint_now()
 
     async def _store(self, records: list[Outgoing]) -> None:

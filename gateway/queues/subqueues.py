@@ -179,6 +179,10 @@ class Subqueue(PartitionQueue[T]):
             self._buffered_to, self._unbuffered = self.seen_to, 0
         self.changed = True
 
+    def advance(self) -> None:
+        self.changed = True
+        self._parent.advanced += 1
+
     def finish(self, job: Job[T]) -> None:
         parent = self._parent
         job.finished = parent.changed = True

@@ -98,7 +98,7 @@ class Window(Generic[T]):
         if len(job.payloads) > 1:
             progress = job.progress = job.progress or Progress()
             progress.accepted.append(attempt.index)
-            job.queue.changed = True
+            job.queue.advance()
             if len(progress.accepted) < len(job.payloads):
                 return
         job.queue.finish(job)

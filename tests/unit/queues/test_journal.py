@@ -16,8 +16,9 @@ from gateway.model.records import (
     encode,
 )
 from gateway.queues.backlog import decode_checkpoint
-from gateway.queues.journal import Source
+from gateway.queues.journal import Journal, Source
 from gateway.queues.runner import Worker, open_runner
+from gateway.runtime.clock import monotonic
 from tests.unit.builders import NOW_MS, drain, message, messages, queue_of
 from tests.unit.queues.memory import MemoryKafka
 from tests.unit.queues.nodes import Node, assignment, end, until
@@ -248,3 +249,20 @@ async def test_a_workers_failure_ends_the_unit_as_a_crash_even_when_a_callback_m
     with pytest.RaisesGroup(ZeroDivisionError):
         await owner.task
     assert owner.stored(kafka.topics.checkpoints) == []
+
+
+async def test_arrivals_do_not_pause_a_worker_whose_checkpoints_are_slow_but_its_results_do(kafka):
+    node, work = Node(kafka), assignment(epoch=1)
+    node.writer.write = lambda records, done: None  # no checkpoint is ever confirmed
+    journal = Journal(node.storage, work, 0.005)
+    await fill(kafka)
+    await journal.open([Source(node.reader, kafka.topics.messages, 0, shared=True)], decode_message)
+    [shared] = journal.backlog.queues
+    await until(lambda: len(shared.records) == 3)
+    [key] = shared.distribute(10)
+    journal.touch()
+    assert (shared.changed, journal.lagging(monotonic() + 60)) == (True, False)
+    shared.subqueues[key].advance()
+    journal.touch()
+    assert journal.lagging(monotonic() + 60)
+    journal.close()
