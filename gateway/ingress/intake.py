@@ -27,7 +27,8 @@ STORE_TIMEOUT_S = 4
 class Intake:
     """A node's way into Kafka for customers' messages: it tells admission what the node knows, and stores records.
 
-    `writer` must give up after `STORE_TIMEOUT_S`, because a customer is waiting for each answer.
+    `writer` must give up after `STORE_TIMEOUT_S`, because a customer is waiting for each answer. It must store no
+    record twice: these have no stamp, so a second copy would be sent and charged.
     """
 
     def __init__(self, live: LiveConfig, settings: Settings, topics: Topics, agent: Agent, writer: Writer) -> None:

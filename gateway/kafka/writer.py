@@ -6,13 +6,17 @@ have to win the interpreter lock back for each record.
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
-from confluent_kafka import KafkaError, KafkaException, Message
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from gateway.kafka import clients
 from gateway.model.records import Outgoing
+from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
+
+_GRACE_S = 0.25  # for which a producer that is being given up may still get the answers that are on their way
 
 
 class WriteFailed(Exception):
@@ -22,11 +26,12 @@ class WriteFailed(Exception):
 class Batch:
     """One call's records and their result. `failed` holds the values that Kafka did not confirm."""
 
-    __slots__ = ("done", "error", "failed", "last_offset", "left", "records")
+    __slots__ = ("began_at", "done", "error", "failed", "last_offset", "left", "records")
 
     def __init__(self, records: Sequence[Outgoing], done: Callable[["Batch"], None]) -> None:
         self.records = records
         self.done = done
+        self.began_at = monotonic()
         self.left = len(records)
         self.failed: set[bytes | None] = set()
         self.error = ""
@@ -49,8 +54,9 @@ class Batch:
 class Writer:
     """A Kafka producer for the event loop.
 
-    With a timeout, a write fails after that long. With None it is retried until Kafka takes it, and no record is
-    stored after one that failed, so a reader never sees a later record without the earlier.
+    With a timeout, a write fails after that long, and others of that moment may be stored twice. With None it is
+    retried until Kafka takes it, and no record is stored after one that failed, so a reader never sees a later record
+    without the earlier.
     """
 
     def __init__(self, settings: dict[str, str], timeout_s: float | None) -> None:
@@ -120,3 +126,44 @@ class Writer:
             self._poll_in(0.001 if self._idle_polls <= 50 else 0.02)
         for batch in finished:
             batch.done(batch)
+
+
+class AtMostOnceWriter(Writer):
+    """A writer whose writes fail after `timeout_s`, and never store a record twice.
+
+    When a record times out in Kafka's client, the client starts a new producer epoch. It then sends again the younger
+    records that still await their answer, and the broker cannot tell those from new ones. So the client's own timeout
+    is never reached here: the producer is replaced shortly before ours, and all that it has left then fails.
+    """
+
+    def __init__(self, settings: dict[str, str], timeout_s: float) -> None:
+        super().__init__(settings, 20 * timeout_s)
+        self._timeout_s = timeout_s
+        self._abandoning: set[asyncio.Task[None]] = set()
+
+    def _poll(self) -> None:
+        super()._poll()
+        if self._batches and monotonic() > self._batches[0].began_at + self._timeout_s - _GRACE_S:
+            task = self._loop.create_task(self._abandon([self._producer], self._batches))
+            self._abandoning.add(task)
+            task.add_done_callback(self._abandoning.discard)
+            self._producer, self._batches = self._create(), []
+            self.refresh()
+
+    async def _abandon(self, only_reference: list[Producer], batches: list[Batch]) -> None:
+        """Purging and destroying a producer wait for its threads, so neither is done on the loop."""
+
+        def purge() -> None:
+            with suppress(KafkaException, SystemError):
+                only_reference[0].purge()
+                only_reference[0].flush(1)  # serves the reports, which touch nothing but these batches
+
+        await asyncio.sleep(_GRACE_S)
+        await asyncio.to_thread(purge)
+        for batch in batches:
+            if batch.left > 0:
+                batch.fail_from(0, "no report")
+            if batch.error:
+                batch.error = f"no answer within {self._timeout_s:g} s ({batch.error})"
+            self._loop.call_soon(batch.done, batch)
+        await asyncio.to_thread(only_reference.clear)

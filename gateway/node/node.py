@@ -31,7 +31,7 @@ from gateway.ingress.lookups import Lookups
 from gateway.ingress.smpp_server import SmppServer
 from gateway.kafka import topics
 from gateway.kafka.blocking import Kafka
-from gateway.kafka.writer import Writer
+from gateway.kafka.writer import AtMostOnceWriter, Writer
 from gateway.model.activity import ActivityRequest, NodeActivity
 from gateway.model.config import CONFIG_FORMAT, Config
 from gateway.model.errors import OperatorError
@@ -74,7 +74,8 @@ class Node:
         self._stages = Stages(settings, kafka, readers, agent, live)
         self._supervisor = Supervisor(agent, self._stages.work)
         self._database = Database(settings.database)
-        self._intake = intake = Intake(live, settings, kafka.topics, agent, Writer(kafka.settings, STORE_TIMEOUT_S))
+        writer = AtMostOnceWriter(kafka.settings, STORE_TIMEOUT_S)
+        self._intake = intake = Intake(live, settings, kafka.topics, agent, writer)
         self._opt_outs = OptOutFollower(kafka, readers["customers"], intake.writer, live, self._stages.last_check)
         self._stages.webhooks.responder = self._answerer = Answerer(intake)
         logins = Logins(live)
