@@ -3,18 +3,23 @@
 A write cannot be taken back. If Kafka stalls, the provider is told to try again, the write still succeeds later, and
 the customer gets the reply twice: a reply has no id by which to know it. So nothing more is written while a write is
 overdue. What waited meanwhile and was refused has left no trace, and a stall repeats at most `MAX_LAG_S` of traffic.
+
+While the connection lasts, even those are not repeated. A reply that was refused and then stored stands for the next
+one with the same addresses and content, which is acknowledged without being written.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 
-from gateway.providers.transport import Arrival
+from gateway.providers.transport import Arrival, Reply
 from gateway.queues.journal import MAX_LAG_S
 from gateway.runtime.clock import monotonic
 
 STORE_S = 2  # how long a provider waits for its answer before we ask it to try again
+_RETRY_WITHIN_S = 600
+_MAX_REMEMBERED = 10_000
 
 
 @dataclass(eq=False)
@@ -22,7 +27,16 @@ class _Group:
     """Arrivals that came together, and get one answer."""
 
     arrivals: list[Arrival]
+    likenesses: list[Hashable | None]  # of each, taken before storing rewrites its addresses
     answer: Callable[[bool], None] | None  # None once it has been given
+
+
+def _likeness(arrival: Arrival) -> Hashable | None:
+    """What a reply has in common with its repeat. None for a receipt, as the tracker absorbs those."""
+    if not isinstance(arrival, Reply):
+        return None
+    message = arrival.message
+    return message.source, message.destination, message.body, repr(arrival.place)
 
 
 class ArrivalGate:
@@ -38,10 +52,11 @@ class ArrivalGate:
         self._writing: dict[_Group, float] = {}  # -> since when; oldest first
         self._held: dict[_Group, None] = {}
         self._timers: dict[_Group, asyncio.TimerHandle] = {}
+        self._refused_yet_stored: dict[Hashable, list[float]] = {}  # -> when each such reply was stored
 
     def add(self, arrivals: list[Arrival], answer: Callable[[bool], None]) -> None:
         """Calls `answer` once: with True when Kafka has them, or with False after `STORE_S`."""
-        group = _Group(arrivals=arrivals, answer=answer)
+        group = _Group(arrivals=arrivals, likenesses=list(map(_likeness, arrivals)), answer=answer)
         self.unstored += len(arrivals)
         self._timers[group] = self._loop.call_later(STORE_S, self._conclude, group, False)
         self._held[group] = None
@@ -58,11 +73,32 @@ class ArrivalGate:
             return
         held, self._held = self._held, {}
         for group in held:
-            self._writing[group] = now
-            self._store(group.arrivals, partial(self._stored, group))
+            pairs = zip(group.arrivals, group.likenesses, strict=True)
+            if new := [arrival for arrival, key in pairs if key is None or not self._is_stored_already(key, now)]:
+                self._writing[group] = now
+                self._store(new, partial(self._stored, group))
+            else:
+                self.unstored -= len(group.arrivals)
+                self._conclude(group, True)
+                self._changed()
+
+    def _is_stored_already(self, key: Hashable, now: float) -> bool:
+        times = [at for at in self._refused_yet_stored.pop(key, ()) if now - at < _RETRY_WITHIN_S]
+        if times[1:]:
+            self._refused_yet_stored[key] = times[1:]
+        return bool(times)
+
+    def _remember(self, refused: _Group) -> None:
+        remembered = self._refused_yet_stored
+        for key in filter(None, refused.likenesses):
+            remembered.setdefault(key, []).append(monotonic())
+            if len(remembered) > _MAX_REMEMBERED:
+                del remembered[next(iter(remembered))]
 
     def _stored(self, group: _Group) -> None:
         del self._writing[group]
+        if group.answer is None:
+            self._remember(group)
         self.unstored -= len(group.arrivals)
         self._conclude(group, True)
         self._write_held()

@@ -2,6 +2,8 @@
 
 from gateway.providers import arrivals
 from gateway.providers.arrivals import ArrivalGate
+from gateway.providers.transport import Reply
+from tests.unit.builders import message
 from tests.unit.queues.nodes import until
 
 
@@ -58,3 +60,21 @@ async def test_what_was_held_back_when_the_connection_ended_is_not_stored(monkey
     stall.gate.close()
     stall.recover()
     assert (stall.written, stall.gate.unstored) == (["first"], 0)
+
+
+async def test_a_reply_that_was_refused_and_then_stored_stands_for_one_repeat(monkeypatch):
+    def offer(id_, source="447700900123"):
+        stall.gate.add([Reply(message(id_, source=source), None)], answers.append)
+
+    monkeypatch.setattr(arrivals, "STORE_S", 0.01)
+    stall, answers = Stall(), []
+    offer("refused")
+    await until(lambda: answers)
+    stall.written[0].message.source = "as the store rewrites it"
+    stall.recover()
+    offer("another handset's", source="447700900999")
+    offer("its repeat")
+    offer("the same words again")
+    stall.recover()
+    assert [reply.message.id for reply in stall.written] == ["refused", "another handset's", "the same words again"]
+    assert (answers, stall.gate.unstored) == ([False, True, True, True], 0)
