@@ -11,6 +11,8 @@ from gateway.registry.warnings import namesake_question
 
 E = TypeVar("E", bound=Entry)
 
+UNCHANGED = "unchanged"  # the state that asks for nothing. Airflow would show an empty choice as "null"
+
 
 def filled_in(values: Mapping[str, Any]) -> dict[str, Any]:
     """The fields that are not empty, without the space around them, and their lists without empty lines."""
@@ -27,7 +29,7 @@ def entry_keys(form: Mapping[str, Any], *fields: str) -> dict[str, Any]:
     """The keys that a form sets: its "other settings", these fields of its own, its state and what it clears."""
     keys = {**form.get("settings", {}), **{key: form[key] for key in fields if key in form}}
     chosen: dict[str, object] = {key: () if key == "numbers" else None for key in form.get("clear", ())}
-    if "state" in form:
+    if form.get("state", UNCHANGED) != UNCHANGED:
         chosen["enabled"] = form["state"] == "enabled"
     clashing = [key for key, value in chosen.items() if keys.get(key, value) != value]
     refuse([f"{key}: the form sets it in two ways; leave one out." for key in clashing])

@@ -4,8 +4,8 @@ from typing import Any
 
 from airflow.sdk import Context, Param
 
+from gateway.operations.forms import UNCHANGED, filled_in
 from gateway.operations.forms import entry_keys as entry_keys
-from gateway.operations.forms import filled_in
 from gateway.registry.document import refuse, suggest
 
 _NO_PASSWORD = "Put the password in the Connection, never in this form"
@@ -35,7 +35,7 @@ def account(kind: str, needs: str, stopped: str = "disabled") -> dict[str, Param
         ),
         # A run's conf is stored in clear, and the API refuses any other value. A `const` would show as an empty row.
         "password": Param(_NO_PASSWORD, type="string", enum=[_NO_PASSWORD], title="Password"),
-        "state": optional("string", "State", "Empty leaves it as it is.", enum=[None, "enabled", stopped]),
+        "state": Param(UNCHANGED, type="string", enum=[UNCHANGED, "enabled", stopped], title="State"),
     }
 
 

@@ -166,7 +166,12 @@ def test_a_form_that_is_left_empty_asks_for_no_change(airflow):
     for dag_id in DAG_IDS:
         fields = airflow.api("GET", f"/dags/{dag_id}/details")["params"] or {}
         untouched = filled_in({name: field["value"] for name, field in fields.items()})
-        assert {name for name, value in untouched.items() if value} <= {"password", "wait_minutes", "wait_seconds"}
+        assert {name for name, value in untouched.items() if value} <= {
+            "password",
+            "state",
+            "wait_minutes",
+            "wait_seconds",
+        }
         assert entry_keys(untouched, *(fields.keys() - untouched.keys())) == {}
         assert not [
             name for name, field in fields.items() if "`" in (field["description"] or "") or "const" in field["schema"]
