@@ -2,7 +2,10 @@ from asyncio import to_thread
 from datetime import UTC, datetime
 from decimal import Decimal
 
+import pytest
 
+
+@pytest.mark.long
 async def test_the_report_runs_on_spark_and_reconciles(platform, airflow, scene):
     await scene.start(prices={"44": Decimal("0.0125")})
     for id_ in await scene.send_many(["one", "two", "three"]):

@@ -118,6 +118,7 @@ async def test_changing_the_bind_count_both_ways_strands_and_repeats_nothing(sce
     assert len({submit.bind for submit in smsc.submits}) >= 4
 
 
+@pytest.mark.long
 async def test_down_and_up_with_a_backlog_delivers_every_acknowledged_message_once(scene):
     smsc = await scene.start(rate=5)  # so that the backlog outlasts any shutdown
     bind = await scene.bind()
