@@ -132,8 +132,7 @@ async def test_a_customer_whose_receipts_wait_is_shown_until_it_takes_them(scene
         return [position.lag for position in found if position.consumer == "delivery"]
 
     await until(lambda: delivery_lag() == [0] * config.partitions)  # an absent customer does not hold the stage back
-    with closing(Sources()) as console:
-        console._settings = platform.settings
+    with closing(Sources(platform.settings)) as console:
         stages = await until(lambda: (seen := console.cluster()["picture"]) and seen["stages"])
     assert [stages[2][key] for key in ("name", "state", "queued")] == ["delivery", "running", 3]
 
