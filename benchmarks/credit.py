@@ -51,7 +51,7 @@ async def measure_credit(ours, count, runs):
     with_all, without = [], []
     for turn in range(2 * runs):
         is_with = turn % 4 in (0, 3)
-        await _set_terms(ours, _TERMS if is_with else {})
+        await _set_terms(ours, _TERMS if is_with else {"prices": {}})  # left out, the prices would stay
         (with_all if is_with else without).append(await _run(ours, count))
 
     def is_all_charged():
