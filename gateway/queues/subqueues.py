@@ -9,7 +9,7 @@ partition hands some records over again, and the subqueue ignores them by their 
 """
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, KeysView, Mapping
 
 from msgspec import field, msgpack
 
@@ -277,9 +277,9 @@ class SharedPartition(PartitionQueue[T]):
                 totals[group] = totals.get(group, 0) + count(subqueue)
         return totals
 
-    def distribute(self, limit: int) -> set[str]:
-        """Hands up to `limit` records to their subqueues, and returns the keys that got any."""
-        records, subqueues, keys, room = self.records, self.subqueues, set[str](), self.room
+    def distribute(self, limit: int) -> KeysView[str]:
+        """Hands up to `limit` records to their subqueues. Returns the keys that got any, in the order of the log."""
+        records, subqueues, keys, room = self.records, self.subqueues, dict[str, None](), self.room
         for _ in range(min(limit, len(records))):
             offset, value, raw_key = record = records.popleft()
             self.changed = True
@@ -301,9 +301,9 @@ class SharedPartition(PartitionQueue[T]):
                 subqueue.skip_repeat(offset)
             else:
                 subqueue.add(record, item, room if len(value) <= _RECORD_BYTES else room_for(len(value), room))
-                keys.add(key)
-        self.changed_keys |= keys
-        return keys
+                keys[key] = None
+        self.changed_keys.update(keys)
+        return keys.keys()
 
     def forget_idle(self) -> list[str]:
         """Drops the subqueues that have nothing waiting and nothing left to store. Returns their keys."""
