@@ -4,9 +4,12 @@ _BARS = {
     "kannel": "Kannel, at its best",
     "smpp": "Heliograph, SMPP",
     "http": "Heliograph, HTTP",
+    "sendsms": "Heliograph, sendsms",
     "batches": "Heliograph, HTTP batches",
     "kannel receipts": "Kannel, with receipts",
     "receipts": "Heliograph, with receipts",
+    "kannel sustained": "Kannel, sustained",
+    "sustained": "Heliograph, sustained",
 }
 
 

@@ -5,19 +5,21 @@ import bisect
 import os
 import signal
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 from benchmarks.credit import measure_credit
+from benchmarks.footprint import measure_disk, measure_memory
 from benchmarks.invoices import measure_invoices
 from benchmarks.opt_outs import measure_opt_outs
 from benchmarks.outage import measure_outage
 from benchmarks.overload import measure_overload
 from benchmarks.pumping import measure_pumping
-from benchmarks.rivals import NAME, PASSWORD, generator_alone, through_kannel
+from benchmarks.rivals import NAME, PASSWORD, generator_alone
+from benchmarks.rounds import compare, warm_up
 from benchmarks.size import Size
-from benchmarks.table import row
+from benchmarks.sustained import measure_sustained
+from benchmarks.table import row, spread, whole
 from gateway.model.config import Customer, Provider, Route
 from gateway.operations.configure import apply, document_of
 from gateway.runtime.clock import monotonic
@@ -29,88 +31,82 @@ from gateway.smpp.codec import ShortMessage
 from tests.integration.platform import until
 
 
-def whole(measures):
-    for measure in measures:
-        assert (measure.lost, measure.duplicated, measure.receipts_missing) == (0, 0, 0), measure
-    return measures
-
-
-def spread(rates):
-    return f"{median(rates):,.0f}/s ({min(rates):,.0f} to {max(rates):,.0f})"
-
-
 class Bench:
-    def __init__(self, count, runs, customers):
-        self.count, self.runs, self.customers = count, runs, customers
+    def __init__(self, count, runs, customers, ways, seconds):
+        self.count, self.runs, self.customers, self.ways, self.seconds = count, runs, customers, ways, seconds
         self.rates = {}  # for the chart
-        self.ours, self._warm = None, False
+        self.ours = self._warmed = None
 
     async def ceiling(self):
         for name, shape in (("SMPP", Shape(self.count)), ("HTTP", Shape(self.count, "http", 100))):
             row(f"The generator alone, {name}", spread([await generator_alone(shape) for _ in range(self.runs)]))
 
-    async def kannel(self):
-        for receipts in (False, True):
-            key, name = ("kannel receipts", "Kannel with receipts") if receipts else ("kannel", "Kannel")
-            for connections in (20, 100):
-                shape = Shape(self.count, "http", connections, receipts=receipts)
-                measures, cpu = zip(*[await through_kannel(shape) for _ in range(self.runs)], strict=True)
-                rates = [measure.per_second for measure in whole(measures)]
-                self.rates[key] = max(self.rates.get(key, 0), median(rates))
-                row(f"{name}, HTTP in, {connections} connections", f"{spread(rates)}; {median(cpu):.0f} µs of CPU each")
+    async def _warm_up(self):
+        if self._warmed is not self.ours:
+            await warm_up(self.ours, self.count)
+            self._warmed = self.ours
 
-    async def _throughput(self, key, title, shape, times=None, rival="kannel"):
-        await self.ours.provide(Habits(receipts=shape.receipts), receipts="all" if shape.receipts else "none")
-        # The broker is several times dearer until its JIT is warm.
-        for _ in range(1 if self._warm else 4):
-            await self.ours.carry(replace(shape, count=self.count // shape.parts * shape.parts))
-        self._warm = True
-        measures, delays = zip(*[await self.ours.carry(shape) for _ in range(self.runs)], strict=True)
-        rates = [measure.per_second for measure in whole(measures)]
-        self.rates[key], result = median(rates), f"{spread(rates)}; tracked {median(delays):.1f} s later"
-        if times and rival in self.rates:
-            ratio = median(rates) / self.rates[rival]
-            row(title, f"{result}; {ratio:.2f} × Kannel", f"{times} × Kannel", ratio >= times)
-        elif shape.parts > 1:
-            row(title, result, "5,000/s", median(rates) >= 5000)
-        else:
-            row(title, result)
+    async def peak(self):
+        await self._warm_up()
+        self.rates |= await compare(self.ours, self.ways, self.count // 2, self.runs)
 
-    async def smpp(self):
-        await self._throughput("smpp", "SMPP in, 4 binds of window 100", Shape(self.count), 1.5)
+    async def postgresql(self):
+        await self._warm_up()
+        await compare(self.ours, ("smpp", "receipts"), self.count // 2, self.runs, ", on PostgreSQL")
 
-    async def receipts(self):
-        shape = Shape(self.count, receipts=True)
-        await self._throughput("receipts", "The same with receipts returned", shape, 2, "kannel receipts")
+    async def sustained(self):
+        await self._warm_up()
+        peaks = self.rates
+        if not {"receipts", "kannel receipts"} <= peaks.keys():
+            peaks = await compare(self.ours, ("receipts",), self.count // 2, 1)
+        self.rates |= await measure_sustained(self.ours, peaks, self.seconds)
 
-    async def http(self):
-        await self._throughput("http", "HTTP in, 100 connections", Shape(self.count, "http", 100), 1)
+    async def memory(self):
+        await measure_memory(self.ours)
 
-    async def batches(self):
-        await self._throughput("batches", "The same in batches of 100", Shape(self.count, "http", 100, batch=100), 2)
+    async def disk(self):
+        await measure_disk(self.ours, self.count)
 
     async def parts(self):
-        await self._throughput("parts", "Parts of three-part messages, over two nodes", Shape(3 * self.count, parts=3))
+        await self._warm_up()
+        await self.ours.provide(Habits(receipts=False), receipts="none")
+        shape = Shape(self.count // 3 * 3, parts=3)
+        await self.ours.carry(shape)
+        rates = [measure.per_second for measure in whole([(await self.ours.carry(shape))[0] for _ in range(self.runs)])]
+        row("Parts of three-part messages, over two nodes", spread(rates), "5,000/s", median(rates) >= 5000)
 
     async def cpu(self):
         """Everything that a message causes, up to its place in the database and the archive."""
+        await self._warm_up()
         await self.ours.provide(Habits(receipts=False), receipts="none")
         await self.ours.archived()
         before = self.ours.cpu()
         whole([(await self.ours.carry(Shape(self.count)))[0] for _ in range(self.runs)])
         await self.ours.archived()
         used = {part: 1e6 * (after - before[part]) / self.count / self.runs for part, after in self.ours.cpu().items()}
-        row("µs of CPU a message, SMPP in", ", ".join(f"{part} {spent:.0f}" for part, spent in sorted(used.items())))
+        del used["generator"]
+        total, parts = sum(used.values()), ", ".join(f"{part} {spent:.0f}" for part, spent in sorted(used.items()))
+        row("CPU for a message, SMPP in", f"{total:.0f} µs: {parts}", "70 µs", total <= 70)
 
     async def latency(self):
+        async def after_burst():
+            await self.ours.measure(Shape(self.count))
+            await asyncio.sleep(10)
+
+        await self._warm_up()
         await self.ours.provide(Habits(receipts=False), receipts="none")
-        for title, parts, target_ms in (("Customer to provider", 1, 15), ("Last part to provider", 3, 1500)):
-            shape = Shape(1000 * parts, parts=parts, rate=100 * parts)
-            await self.ours.carry(shape)
-            measures = whole([(await self.ours.carry(shape))[0] for _ in range(self.runs)])
-            p50, p99 = median(m.p50_ms for m in measures), median(m.p99_ms for m in measures)
-            result = f"p50 {p50:,.1f} ms, p99 {p99:,.1f} ms"
-            row(f"{title}, at 100 messages a second", result, f"p99 {target_ms:,} ms", p99 <= target_ms)
+        for title, before, parts, target_ms in (
+            ("Customer to provider", self.ours.archived, 1, 10),
+            (f"The same, ten seconds after a burst of {self.count:,}", after_burst, 1, 15),
+            ("Last part to provider", self.ours.archived, 3, 1500),
+        ):
+            shape, measures = Shape(1000 * parts, parts=parts, rate=100 * parts), []
+            for _ in range(self.runs):
+                await before()
+                measures += whole([await self.ours.measure(shape)])
+            p50, p99s = median(m.p50_ms for m in measures), [m.p99_ms for m in measures]
+            result = f"p50 {p50:,.1f} ms, p99 {spread(p99s, '{:,.1f}', ' ms')}"
+            row(f"{title}, at 100 messages a second", result, f"p99 {target_ms:,} ms", median(p99s) <= target_ms)
 
     async def limits(self):
         for title, habits, settings, allowed in (

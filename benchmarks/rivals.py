@@ -24,7 +24,7 @@ from gateway.simulator.smsc import Smsc
 from tests.integration.kannel import Kannel
 from tests.integration.platform import free_base_port, until
 
-NAME, PASSWORD = "bench", "bench"
+NAME, PASSWORD = "bench", "kannel"  # with the username "user", the login of `Kannel.path`
 WINDOW = 100  # of the one provider bind, for both gateways
 
 
@@ -59,7 +59,7 @@ async def generator_alone(shape):
     smsc, trial = await Smsc(Habits(receipts=shape.receipts), remember=False).start(), Trial(shape)
     sink, address = await start_sink(lambda: None)
     trial.watch(smsc)
-    load = await trial.connect([address if shape.protocol == "http" else f"127.0.0.1:{smsc.port}"], NAME, PASSWORD)
+    load = await trial.connect([address if shape.protocol != "smpp" else f"127.0.0.1:{smsc.port}"], NAME, PASSWORD)
     await load.run()
     elapsed_s = monotonic() - load.sent_at[0]
     for sender in load.senders:
@@ -69,53 +69,99 @@ async def generator_alone(shape):
     return shape.count / elapsed_s
 
 
+def sendsms_requests(trial, callbacks):
+    """Kannel's own requests for a trial's messages. Both gateways get the same."""
+    report = {"dlr-mask": 3, "dlr-url": f"http://{callbacks}/?type=%d"} if trial.shape.receipts else {}
+    paths = (Kannel.path(SENDER, trial.destination(n), trial.text(n), **report) for n in range(trial.shape.count))
+    return [f"GET {path} HTTP/1.1\r\nHost: gateway\r\n\r\n".encode() for path in paths]
+
+
+class Gateway:
+    """What a load needs of either gateway: a simulated provider behind it, and a server for its callbacks."""
+
+    smsc = load = None
+
+    async def start_peers(self):
+        self.smsc = await Smsc(remember=False).start()
+        self._sink, self.callbacks = await start_sink(lambda: self.load.count_delivery())
+
+    def stop_peers(self):
+        self.smsc.stop()
+        self._sink.close()
+
+    async def connect(self, trial, requests=()):
+        trial.watch(self.smsc)
+        self.load = await trial.connect(self.addresses(trial.shape), NAME, PASSWORD, requests or self.requests(trial))
+        return self.load
+
+    def requests(self, trial):
+        if trial.shape.protocol == "sendsms":
+            return sendsms_requests(trial, self.callbacks)
+        return trial.smpp_requests() if trial.shape.protocol == "smpp" else trial.http_requests(NAME, PASSWORD)
+
+    async def measure(self, shape):
+        trial = Trial(shape)
+        return await trial.run(await self.connect(trial))
+
+
+class KannelGateway(Gateway):
+    def __init__(self):
+        self.boxes, self._address = [], ""
+
+    @contextlib.asynccontextmanager
+    async def running(self, shape):
+        """A new Kannel, warmed up with a load of this shape."""
+        await self.start_peers()
+        self.smsc.habits = Habits(receipts=shape.receipts)
+        peer = {"smsc": self.smsc.port, "name": NAME, "password": PASSWORD, "window": WINDOW}
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                async with Kannel(Path(folder), free_base_port(), callbacks=f"http://{self.callbacks}", **peer) as it:
+                    await until(lambda: self.smsc.links)
+                    self.boxes, self._address = [psutil.Process(box.pid) for box in it.processes], it.address
+                    await self.measure(replace(shape, count=min(5000, shape.count // 10)))
+                    yield self
+            finally:
+                self.stop_peers()
+
+    def addresses(self, shape):
+        return [self._address]
+
+    def megabytes(self):
+        return sum(box.memory_info().rss for box in self.boxes) / 1e6
+
+    async def lags(self):
+        """It has no stage behind the receipts."""
+        return {}
+
+
 async def through_kannel(shape):
-    """A new Kannel, warmed up. Returns the measure, and CPU microseconds a message."""
-
-    async def load_with(trial):
-        report = {"dlr-mask": 3, "dlr-url": f"http://{callbacks}/?type=%d"} if shape.receipts else {}
-        paths = (kannel.path(SENDER, trial.destination(n), trial.text(n), **report) for n in range(trial.shape.count))
-        requests = [f"GET {path} HTTP/1.1\r\nHost: gateway\r\n\r\n".encode() for path in paths]
-        trial.watch(smsc)
-        loads.append(await trial.connect([kannel.address], NAME, PASSWORD, requests))
-        before = cpu_seconds(boxes)
-        return await trial.run(loads[-1]), 1e6 * (cpu_seconds(boxes) - before) / trial.shape.count
-
-    loads, smsc = [], await Smsc(Habits(receipts=shape.receipts), remember=False).start()
-    sink, callbacks = await start_sink(lambda: loads[-1].count_delivery())
-    peer = {"smsc": smsc.port, "name": NAME, "password": PASSWORD, "callbacks": f"http://{callbacks}", "window": WINDOW}
-    with tempfile.TemporaryDirectory() as folder, contextlib.closing(sink):
-        async with Kannel(Path(folder), free_base_port(), **peer) as kannel:
-            await until(lambda: smsc.links)
-            boxes = [psutil.Process(process.pid) for process in kannel.processes]
-            await load_with(Trial(replace(shape, count=min(5000, shape.count // 10))))
-            result = await load_with(Trial(shape))
-    smsc.stop()
-    return result
+    """The measure of a new Kannel, and its CPU microseconds a message."""
+    async with KannelGateway().running(shape) as kannel:
+        before = cpu_seconds(kannel.boxes)
+        return await kannel.measure(shape), 1e6 * (cpu_seconds(kannel.boxes) - before) / shape.count
 
 
-class Heliograph:
+class Heliograph(Gateway):
     def __init__(self, platform):
         self.platform, self.settings = platform, platform.settings
-        self._kafka, self._database = platform.kafka(), Database(platform.settings.database)
-        self.smsc = None
+        self._kafka, self.database = platform.kafka(), Database(platform.settings.database)
 
     async def provide(self, habits, traffic_class="normal", **settings):
         """Points the one route at the simulated provider, which now has these habits."""
-        self.smsc = self.smsc or await Smsc(remember=False).start()
+        if not self.smsc:
+            await self.start_peers()
         self.smsc.habits = habits
         address = {"host": "127.0.0.1", "port": self.smsc.port, "system_id": NAME, "password": PASSWORD}
         provider = Provider(name=NAME, **address | {"window": WINDOW} | settings)
-        customer = Customer(name=NAME, password=PASSWORD, window=100, traffic_class=traffic_class)
+        customer = Customer(name=NAME, username="user", password=PASSWORD, window=100, traffic_class=traffic_class)
         entries = customer, provider, Route(name=NAME, providers=[NAME])
         await asyncio.to_thread(apply, self.settings, document_of(*entries))
         if provider.enabled:
             await asyncio.to_thread(await_bound, self.settings, NAME)
 
-    async def connect(self, trial):
-        trial.watch(self.smsc)
-        ports = [self.platform.layout.node_ports(node)[trial.shape.protocol == "http"] for node in (1, 2)]
-        return await trial.connect([f"127.0.0.1:{port}" for port in ports], NAME, PASSWORD)
+    def addresses(self, shape):
+        return [f"127.0.0.1:{self.platform.layout.node_ports(node)[shape.protocol != 'smpp']}" for node in (1, 2)]
 
     async def carry(self, shape):
         """The measure, and how long after the last arrival the tracker had caught up."""
@@ -125,21 +171,31 @@ class Heliograph:
         return measure, monotonic() - max(trial.arrived_at)
 
     async def archived(self):
-        while any(app.lag for beat in await asyncio.to_thread(spark_drivers, self._kafka) for app in beat.apps):
+        while any(app.lag for app in await self._spark_apps()):
             await asyncio.sleep(2)
 
     async def tracked(self):
+        ends = await self._tracked_ends()
+        while await asyncio.to_thread(self._untracked, ends):
+            await asyncio.sleep(0.1)
+
+    async def lags(self):
+        """The Kafka records that each stage behind the traffic has yet to read."""
+        tracker = await asyncio.to_thread(self._untracked, await self._tracked_ends())
+        return {"tracker": tracker} | {app.app: app.lag for app in await self._spark_apps()}
+
+    async def _spark_apps(self):
+        return [app for beat in await asyncio.to_thread(spark_drivers, self._kafka) for app in beat.apps]
+
+    async def _tracked_ends(self):
         topics = self._kafka.topics
         partitions = [(t, p) for t in (*topics.whole, topics.events) for p in range(self.settings.partitions)]
+        return await asyncio.to_thread(self._kafka.end_offsets, partitions, 10)
 
-        def has_read_all():
-            with self._database.transaction() as connection:
-                read = {(row.topic, row.partition): row.next_offset for row in connection.execute(sa.select(positions))}
-            return all(read.get(partition, 0) >= end for partition, end in ends.items())
-
-        ends = await asyncio.to_thread(self._kafka.end_offsets, partitions, 10)
-        while not await asyncio.to_thread(has_read_all):
-            await asyncio.sleep(0.1)
+    def _untracked(self, ends):
+        with self.database.transaction() as connection:
+            read = {(row.topic, row.partition): row.next_offset for row in connection.execute(sa.select(positions))}
+        return sum(max(0, end - read.get(partition, 0)) for partition, end in ends.items())
 
     def families(self):
         """The platform's processes, by the part that they play."""
@@ -158,6 +214,18 @@ class Heliograph:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     used[part] += cpu_seconds([process])
         return used
+
+    def megabytes_by_part(self):
+        """Proportional set size: a page that several processes share counts once."""
+        sizes = Counter()
+        for part, processes in self.families().items():
+            for process in processes:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    sizes[part] += process.memory_full_info().pss / 1e6
+        return sizes
+
+    def megabytes(self):
+        return self.megabytes_by_part().total()
 
     def node_megabytes(self):
         """Of the largest node, with its tracking process."""

@@ -41,7 +41,7 @@ class Load:
         self.delivered_at = 0.0
         self._requests, self._rate, self._in_turn = requests, rate, in_turn
         self._again: deque[int] = deque()
-        self._left = len(requests)
+        self._count = self._left = len(requests)
         self._started_at = 0.0
         self._done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -55,10 +55,15 @@ class Load:
             await asyncio.wait([self._done], timeout=max(0.001, next_at - monotonic()))
         self._done.result()
 
+    def stop(self) -> None:
+        """Leaves out the requests that have not been sent yet. `run` returns once the others have been accepted."""
+        unsent, self._count = self._count - len(self.sent_at), len(self.sent_at)
+        self.accepted(unsent)
+
     def pump(self, sender: Sender) -> None:
         """Fills a sender's window: first with refused requests, then with new ones that are due."""
         now, sent_at, requests, senders = monotonic(), self.sent_at, self._requests, self.senders
-        due = min(len(requests), int((now - self._started_at) * self._rate) + 1) if self._rate else len(requests)
+        due = min(self._count, int((now - self._started_at) * self._rate) + 1) if self._rate else self._count
         while self._again and sender.room:
             index = self._again.popleft()
             sender.send(index, requests[index], now)
