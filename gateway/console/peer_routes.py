@@ -92,9 +92,10 @@ def add_customer_routes(router: APIRouter, sources: Sources) -> None:
     @router.get("/api/customer/usage.csv")
     def usage(name: Typed, first: date, last: date) -> Response:
         check_span(first, last)
-        customer = account_of(name).customer
-        file_name = reports.file_name(sources.database, f"{customer}_usage", first, last)
-        return as_file(reports.customer_usage(sources.database, customer, first, last), file_name)
+        account = account_of(name)
+        file_name = reports.file_name(sources.database, f"{account.customer}_usage", first, last)
+        content = reports.customer_usage(sources.database, account.customer, account.generation, first, last)
+        return as_file(content, file_name)
 
     @router.get("/api/customer/statements", dependencies=PRIVATE)
     def statements(name: Typed) -> Response:

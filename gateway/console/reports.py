@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from gateway.audit.facts import CANARY
 from gateway.database.engine import Database
+from gateway.registry.history import removed_by
 from gateway.reports.export import write_csv
-from gateway.reports.figures import DAY_MS, Day, Usage, costs_by_currency, start_of, summarise
+from gateway.reports.figures import DAY_MS, Day, Usage, costs_by_currency, day_of, start_of, summarise
 from gateway.reports.invoices.files import table_csv
 from gateway.reports.stored import load_days
 from gateway.runtime.clock import iso_time
@@ -71,8 +72,13 @@ def file_name(database: Database, stem: str, first: date, last: date) -> str:
     return f"{stem}_{first}_{last}{mark}.csv"
 
 
-def customer_usage(database: Database, customer: str, first: date, last: date) -> bytes:
-    """By day and country. It names no provider and no cost, so the customer can be sent it."""
+def customer_usage(database: Database, customer: str, generation: int, first: date, last: date) -> bytes:
+    """By day and country. It names no provider and no cost, so the customer can be sent it.
+
+    Daily reports go by name, so the days on which a removed namesake could send are left out.
+    """
+    if generation:
+        first = max(first, day_of(removed_by(database, "customers", customer) + DAY_MS))
     totals: dict[tuple[date, str], Counter[str]] = {}
     for day in load_days(database, first, last):
         for row in (row for row in day.usage if row.customer == customer):

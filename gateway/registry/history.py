@@ -139,6 +139,18 @@ def former_entries(database: Database, config: Config, section: str, name: str, 
     return found
 
 
+def removed_by(database: Database, section: str, name: str) -> int:
+    """A time at or before which the last entry of this name was removed, if one ever was.
+
+    A removal that the history has forgotten came before the oldest version that it has.
+    """
+    v, c = config_versions.c, config_changes.c
+    removals = sa.select(c.version).where(c.section == section, c.name == name, c.action == "remove")
+    with database.transaction() as connection:
+        known = connection.scalar(sa.select(sa.func.max(v.at)).where(v.version.in_(removals)))
+        return known or connection.scalar(sa.select(sa.func.min(v.at))) or 0
+
+
 def forget_versions(database: Database, before_ms: int, spared: int) -> int:
     """Deletes the versions from before that time, except the newest `spared` of all. Returns how many."""
     v = config_versions.c
