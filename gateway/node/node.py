@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 from collections import Counter
+from functools import cached_property
 
 from gateway.cluster.agent import Agent
 from gateway.cluster.rebalancer import units_of
@@ -245,8 +246,12 @@ class Node:
         node, peer = self._settings.node_id, request.peer
         binds = self._smpp.binds_of(peer.name, node) if peer.side == "customer" else []
         answer = NodeActivity(id=request.id, node=node, binds=binds, occurrences=activity.RECENT.of(peer, wall_ms()))
-        # This writer gives up after a while, so a lost answer delays nothing.
-        self._intake.writer.write([(self._kafka.topics.traces, 0, encode(answer), None)], lambda _: None)
+        self._activity_writer.write([(self._kafka.topics.traces, 0, encode(answer), None)], lambda _: None)
+
+    @cached_property
+    def _activity_writer(self) -> Writer:
+        """Not the intake's, which fails every customer's pending write when one of its writes takes too long."""
+        return Writer(self._kafka.settings, STORE_TIMEOUT_S)
 
     def _queue_picture(self) -> QueuePicture:
         return QueuePicture(self._live.config, self._intake.topics, self._agent.member.live(), self._stages.checkpoints)
