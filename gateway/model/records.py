@@ -5,6 +5,7 @@ within a version, add new ones at the end, with a default, and never remove or r
 Times are milliseconds since the epoch.
 """
 
+from operator import attrgetter
 from typing import Final, Literal
 
 from msgspec import Struct, msgpack
@@ -161,6 +162,10 @@ class Message(Record, tag="message/1"):
         return self.released_at or self.accepted_at
 
     @property
+    def address_types(self) -> AddressTypes:
+        return self.source_ton, self.source_npi, self.destination_ton, self.destination_npi
+
+    @property
     def body(self) -> bytes:
         parts = self.parts
         return parts[0].data if len(parts) == 1 else b"".join([part.data for part in parts])
@@ -215,24 +220,11 @@ class MessageSummary(Record):
 
     @staticmethod
     def of(m: Message) -> "MessageSummary":
-        return MessageSummary(
-            id=m.id,
-            customer=m.customer,
-            source=m.source,
-            destination=m.destination,
-            ids=m.ids,
-            accepted_at=m.accepted_at,
-            expires_at=m.expires_at,
-            receipt=m.receipt,
-            over_http=m.over_http,
-            callback=m.callback,
-            callback_style=m.callback_style,
-            generation=m.generation,
-            intermediate=m.intermediate,
-            address_types=(m.source_ton, m.source_npi, m.destination_ton, m.destination_npi),
-            charge=m.charge,
-            reporting=m.reporting,
-        )
+        return MessageSummary(*_summary_fields(m))
+
+
+# `Message` has an attribute for each. As sixteen keywords they would go through a dict, at three times the cost.
+_summary_fields = attrgetter(*MessageSummary.__struct_fields__)
 
 
 class Submitted(Record, tag="submitted"):

@@ -153,12 +153,12 @@ class LoadWatch:
                     window=provider.window,
                     rate=share_of(provider.rate, unit.slot, unit.slots) if provider.rate else math.inf,
                 )
+        here, live = self._agent.member.instance, self._agent.member.live()
         for assignment in self._assignments("delivery"):
             waiting = {name: count for name, count in assignment.waiting().items() if count >= _MIN_DELIVERIES}
             finished = assignment.finished_by() if waiting else {}
             for name, count in waiting.items():
                 if finished.get(name) and (customer := config.customers.get(name)):
-                    here, live = self._agent.member.instance, self._agent.member.live()
                     yield WindowReading(
                         stage="delivery",
                         queue=f"{assignment.unit}/{name}",
