@@ -12,14 +12,14 @@ _PLACES = 2**20  # more events than one record can hold
 
 
 def segments_owed(event: Ended, sent: int) -> int:
-    """How many to give back, if this event ends a message of which a provider had accepted `sent` segments.
+    """How many to give back, if this event ends a message of which `sent` segments are known as accepted.
 
     A submit that went unanswered may have reached the handset, so its message stays charged.
     """
     charge = event.summary.charge
     if charge is None or not charge.number or event.status == "unknown":
         return 0
-    return max(0, charge.segments - sent)
+    return max(0, charge.segments - max(sent, event.sent))
 
 
 def refund_for(event: Ended, message_id: str, segments: int) -> Refund:

@@ -12,6 +12,7 @@ _counter = itertools.count()
 # It starts anywhere, so that two processes are unlikely to be in the same range.
 _short_counter = itertools.count(secrets.randbits(32))
 SHORT_ID_LENGTH = 8  # all that SMPP 3.3 has room for
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def new_id(now_ms: int) -> str:
@@ -82,3 +83,13 @@ def short_id_range(text: str) -> tuple[str, str] | None:
         return None
     stem = "s" + text.lower().zfill(SHORT_ID_LENGTH)  # clients that read it as a number drop the zeros
     return stem.ljust(32, "0"), stem.ljust(32, "f")
+
+
+def loose(key: str) -> str:
+    """The form that all spellings of a provider's id share: no case, padding, brackets, 0x, or hyphens of a UUID."""
+    key = key.lower()
+    if not key.isalnum():
+        key = key.strip(" \t\r\n\0\"'<>{}[]")
+        if _UUID.fullmatch(key):
+            key = key.replace("-", "")
+    return key.removeprefix("0x").lstrip("0") or key[:1]

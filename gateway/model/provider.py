@@ -39,6 +39,7 @@ class Provider(AddressRules, Habits):
     bind_type: Literal["transceiver", "transmitter", "receiver"] = "transceiver"
     binds: Annotated[int, Field(ge=1, le=256)] = 1
     account: Name | None = None
+    spread_tracking: bool = False  # its account's answers and receipts go to all trackers, by their ids
     smsc_id: Label | None = None  # a second name by which requests ask for it. Several providers may share one
     tls: bool = False
     tls_ca_file: str | None = None

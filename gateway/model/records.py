@@ -266,6 +266,7 @@ class Ended(Record, tag="ended"):
     error: str = ""
     detail: str = ""
     provider: str = ""
+    sent: int = 0  # segments that the provider had accepted. With `spread_tracking`, their events may be read later
 
 
 class Noted(Record, tag="noted"):

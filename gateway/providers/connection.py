@@ -160,7 +160,7 @@ class Connection:
 
     async def _open_and_serve(self, provider: Provider) -> ConnectFailed | None:
         """Raises ConnectFailed if it could not be opened. Returns one if it failed later."""
-        self._runner.backlog.events_partition = self._providers.inbound.partition(provider)
+        self._providers.inbound.direct_events(provider, self._runner.backlog)
         # The submitter outlives the transport, as its retries and its slowing down must.
         self._submitter = submitter = self._submitter or Submitter(
             self._runner.backlog,
@@ -250,7 +250,7 @@ class Connection:
             return False
         if latest is provider or latest is None or provider is None:
             return latest is provider
-        keys = ("enabled", "kind", *transport_for(provider).connection_keys)
+        keys = ("enabled", "kind", "spread_tracking", *transport_for(provider).connection_keys)
         return all(getattr(latest, key) == getattr(provider, key) for key in keys)
 
     def _report(self, state: UnitState) -> None:

@@ -28,11 +28,14 @@ class Inbound:
     def __init__(self, settings: Settings, topics: Topics, live: LiveConfig) -> None:
         self._settings, self._topics, self._live = settings, topics, live
 
-    def partition(self, provider: Provider) -> int:
-        return events_partition(provider.account or provider.name, self._live.config.hashed_partitions)
+    def direct_events(self, provider: Provider, effects: Effects) -> None:
+        """Says in which partitions the events of this provider's account belong."""
+        partitions = self._live.config.hashed_partitions
+        effects.events_partition = events_partition(provider.account or provider.name, partitions)
+        effects.spread_over = partitions if provider.spread_tracking else 0
 
     def add(self, provider: Provider, arrivals: list[Arrival], effects: Effects) -> None:
-        effects.events_partition = self.partition(provider)
+        self.direct_events(provider, effects)
         for arrival in arrivals:
             if isinstance(arrival, Reported):
                 effects.events.append(arrival)

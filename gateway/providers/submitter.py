@@ -48,6 +48,7 @@ def end(backlog: Backlog[Message], job: Job[Message], verdict: Verdict, provider
         error=verdict.error,
         detail=verdict.detail,
         provider=provider,
+        sent=len(job.progress.accepted) if job.progress else 0,
     )
     backlog.events.append(ended)
     job.queue.finish(job)

@@ -1,6 +1,9 @@
 """The records that working on a queue produces, gathered so that they are written to Kafka together. No I/O."""
 
-from gateway.model.records import DeadLetter, Event, Events, Outgoing, Stamp, encode
+import zlib
+
+from gateway.model.ids import loose
+from gateway.model.records import DeadLetter, Event, Events, Outgoing, Reported, Stamp, Submitted, encode
 
 _MAX_EVENTS_BYTES = 400_000
 
@@ -13,10 +16,25 @@ class Effects:
         self.events: list[Event] = []
         self.dead_letters: list[DeadLetter] = []
         self.events_partition = 0  # of `message-events`
+        self.spread_over = 0  # if not 0, answers and receipts go to one of this many partitions instead
 
     @property
     def pending(self) -> bool:
         return bool(self.writes or self.events or self.dead_letters)
+
+    def take_events(self) -> dict[int, list[Event]]:
+        """Removes the events, and returns them by partition. A receipt goes where its submit's answer goes."""
+        events = self.events.copy()
+        self.events.clear()  # others hold this list
+        if not self.spread_over:
+            return {self.events_partition: events} if events else {}
+        by_partition: dict[int, list[Event]] = {}
+        for event in events:
+            partition = self.events_partition
+            if isinstance(event, Submitted | Reported):
+                partition = zlib.crc32(loose(event.key).encode(errors="replace")) % self.spread_over
+            by_partition.setdefault(partition, []).append(event)
+        return by_partition
 
 
 class Stamper:

@@ -66,9 +66,8 @@ def dead_letter_record(topic: str, letter: DeadLetter) -> Outgoing:
 def take_records(effects: Effects, topics: Topics) -> list[Outgoing]:
     """Empties `effects`, as the records to write."""
     records, effects.writes = effects.writes, []
-    if effects.events:
-        records += [(topics.events, effects.events_partition, value, None) for value in encode_events(effects.events)]
-        effects.events.clear()
+    for partition, events in effects.take_events().items():
+        records += [(topics.events, partition, value, None) for value in encode_events(events)]
     while effects.dead_letters:
         records.append(dead_letter_record(topics.dead_letters, effects.dead_letters.pop()))
     return records

@@ -75,7 +75,7 @@ def settle(old: Config, new: Config, document: Document, now_ms: int) -> Config:
     new = new.model_copy(update={"price_lists": kept_lists(new, document)})
     refuse(price_problems(old, new, document))
     refuse(_route_problems(new, document) + _peer_problems(new, document) + routing_problems(new, document))
-    refuse(service_problems(new, document))
+    refuse(service_problems(new, document) + _tracking_problems(old, new, document))
     retired = {name: r for name, r in old.retired.items() if now_ms - r.at < RETENTION_MS}
     retired |= {name: Retired(binds=provider.binds, at=now_ms) for name, provider in old.providers.items()}
     partitions = {name: max(p.binds, old.queue_partitions.get(name, 1)) for name, p in new.providers.items()}
@@ -209,4 +209,18 @@ def _peer_problems(config: Config, document: Document) -> list[str]:
             problems.append(document.locate(("providers", name, "password"), why))
         if entry.sealed_request:
             problems.append(document.locate(("providers", name, "sealed_request"), "only the registry writes this"))
+    return problems
+
+
+def _tracking_problems(old: Config, new: Config, document: Document) -> list[str]:
+    """A receipt must go to the tracker that has its submit's answer, whichever entry of the account brings it."""
+    problems, first = [], dict[str, Provider]()
+    live = {p.account or p.name: p for p in old.providers.values() if p.enabled}
+    for name, provider in new.providers.items():
+        account, place = provider.account or name, ("providers", name, "spread_tracking")
+        if (other := first.setdefault(account, provider)).spread_tracking != provider.spread_tracking:
+            problems.append(document.locate(place, f"{other.name} has the same account, so give both the same value"))
+        elif (before := live.get(account)) and before.spread_tracking != provider.spread_tracking:
+            why = f"this cannot change while {before.name} is enabled; disable it first, and enable it with the change"
+            problems.append(document.locate(place, why))
     return problems

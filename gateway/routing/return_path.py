@@ -97,5 +97,5 @@ def _place(customer: str, way: Way, generation: int, callbacks: int | None) -> t
 
 
 def events_partition(account: str, partitions: int) -> int:
-    """Of `message-events`, for a provider's account. Its answers and its receipts must meet in one tracker."""
+    """Of `message-events`, for a provider's account. An answer and its receipt must meet in one tracker."""
     return zlib.crc32(account.encode()) % partitions

@@ -4,7 +4,6 @@ The evidence is weighed in this order: the recipient, the id's spelling, the sub
 its final receipt already. Where that leaves two messages, neither is picked.
 """
 
-import re
 import zlib
 from enum import Enum, IntEnum, auto
 
@@ -13,7 +12,6 @@ from gateway.model.records import Record, Reported
 _MINUTE_MS, _HOUR_MS = 60_000, 3_600_000
 _FARTHEST_ZONE_MS = 15 * _HOUR_MS
 _SHORTEST_NATIONAL = 7  # digits
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 # How long before its answer a receipt may come, if the id is new, and if it could be about another submit.
 _EARLY_MS, CONTESTED_EARLY_MS = _HOUR_MS, 2 * _MINUTE_MS
@@ -73,16 +71,6 @@ class Finding(Enum):
     ALREADY_REPORTED = auto()  # every submit that it fits has had its final receipt
     SEVERAL_SPELLINGS = auto()  # its id is a respelling of two different ids
     AMBIGUOUS = auto()  # it fits two messages
-
-
-def loose(key: str) -> str:
-    """The form that all spellings of an id share: no case, padding, brackets, 0x, or hyphens of a UUID."""
-    key = key.lower()
-    if not key.isalnum():
-        key = key.strip(" \t\r\n\0\"'<>{}[]")
-        if _UUID.fullmatch(key):
-            key = key.replace("-", "")
-    return key.removeprefix("0x").lstrip("0") or key[:1]
 
 
 def fit(recipient: str, use: Use) -> Fit:

@@ -9,8 +9,9 @@ from typing import Final, Literal
 
 from msgspec import Struct, field, msgpack, structs
 
+from gateway.model.ids import loose
 from gateway.model.records import Record, Reported, Submitted
-from gateway.tracking.evidence import CONTESTED_EARLY_MS, Closing, Finding, Fit, Use, could_be_early, fit, loose, weigh
+from gateway.tracking.evidence import CONTESTED_EARLY_MS, Closing, Finding, Fit, Use, could_be_early, fit, weigh
 
 # A submit is remembered this long after its message's last chance of a receipt, so that a later one finds no other.
 REMEMBERED_MS: Final = 24 * 3_600_000

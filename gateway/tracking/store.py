@@ -218,6 +218,8 @@ class _Transaction:
             summaries.append(fact.summary)
             if len(fact.summary.ids) > 1 and not isinstance(fact, Submitted):
                 self._alias(fact.summary)
+        if self._request.is_spread:
+            self._reserve_shared_rows(facts)
         overdue = self._overdue() if self._request.sweep else {}
         histories = {id_: decode_history(value) for id_, value in rows.fetch(self._sql, (t.id, t.trail), wanted)}
         histories |= overdue
@@ -230,6 +232,15 @@ class _Transaction:
         for history in overdue.values():
             correlator.give_up(history, self._request.now_ms)
         return correlator
+
+    def _reserve_shared_rows(self, facts: list[tuple[Fact, int]]) -> None:
+        """Makes the row of each message in segments, so that the trackers of its other segments wait for its lock.
+
+        They would otherwise insert it at the same moment, and all but one would have to begin again.
+        """
+        summaries = (fact.summary for fact, _ in facts if isinstance(fact, Submitted) and fact.segments > 1)
+        empty = {summary.id: MessageHistory(summary) for summary in summaries}
+        rows.put(self._sql, schema.outcomes, _outcome_rows(empty, set(empty)), "keep")
 
     def _overdue(self) -> dict[str, MessageHistory]:
         request, t = self._request, schema.outcomes.c

@@ -29,6 +29,7 @@ class StoreRequest(Struct):
     opening: list[tuple[str, int]] = field(default_factory=list)  # partitions whose positions are wanted
     sweep: list[int] = field(default_factory=list)  # partitions of message-events, read up to now_ms, to expire in
     config_format: int = CONFIG_FORMAT
+    is_spread: bool = False  # some account has `spread_tracking`, so other trackers may have segments of our messages
     origin: Stamp | None = None  # for the outbox entry: names this run of the tracker, and counts its requests
     # After a restore. See `gateway.tracking.restores`.
     finished: list[int] = field(default_factory=list)  # for each of `opening`, how far Kafka says that tracking got

@@ -218,4 +218,5 @@ class Tracker:
     async def _give(self, request: StoreRequest) -> StoreResult:
         # A new number for each try: one that seemed to fail may have been committed.
         request.origin, request.config_format = Stamp(self._run_name, next(self._requests)), self._live.config.format
+        request.is_spread = any(provider.spread_tracking for provider in self._live.config.providers.values())
         return await self._store.give(request)

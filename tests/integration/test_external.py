@@ -93,6 +93,18 @@ async def test_a_long_message_and_its_receipts_pass_with_tls_on_every_link(scene
     await bind.unbind(1)
 
 
+async def test_a_provider_with_spread_tracking_uses_every_tracker_and_each_message_gets_one_receipt(scene):
+    kafka = scene.platform.kafka()
+    partitions = [(kafka.topics.events, partition) for partition in range(2)]
+    await scene.start(customer={"deliver_by": "smpp"}, spread_tracking=True)
+    bind, before = await scene.bind(), kafka.end_offsets(partitions, 10)
+    ids = await scene.send_many([f"{number} " * (1 + number % 2 * 100) for number in range(300)])
+
+    await until(lambda: len(receipts(bind)) >= len(ids))
+    assert sorted((r.message_id, r.state) for r in receipts(bind)) == [(id_, "DELIVRD") for id_ in sorted(ids)]
+    assert all(end > before[partition] for partition, end in kafka.end_offsets(partitions, 10).items())
+
+
 async def test_with_the_database_down_messages_flow_keys_hold_and_receipts_wait(scene):
     smsc, postgres = await scene.start(customer={"deliver_by": "smpp"}), scene.platform.postgres
     bind = await scene.bind()

@@ -1,6 +1,7 @@
 """The message store, on SQLite and on PostgreSQL."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
 
 import pytest
@@ -298,3 +299,25 @@ def test_a_search_that_would_read_every_row_is_stopped(store, monkeypatch):
         with pytest.raises(search.SearchTooSlow, match="since"):
             search.search(store.database, search.Query(number=HANDSET))
     assert search.search(store.database, query).messages == []
+
+
+def test_trackers_that_share_the_segments_of_messages_end_each_once_and_never_begin_again(store):
+    summaries = [MessageSummary.of(message(f"m{number}", receipt=ANY_OUTCOME)) for number in range(600)]
+    store.execute(StoreRequest(0, NOW_MS, opening=[(TOPICS.events, partition) for partition in range(3)]))
+
+    def track(segment):
+        tracking, told = TrackingStore(Settings(database_url=store.url)), []
+        for offset in range(6):
+            events = []
+            for summary in summaries[100 * offset : 100 * offset + 100]:
+                key = f"{summary.id}p{segment}"
+                events.append(Submitted(summary, NOW_MS, "acme", "acme", key, key, segment, 3, -1))
+                events.append(Reported(NOW_MS, "acme", key, "delivered", "", "stat:DELIVRD"))
+            span = RecordRange(TOPICS.events, segment, offset, offset + 1, [(offset, encode(Events(events)))])
+            told = published(tracking.execute(StoreRequest(segment, NOW_MS, ranges=[span], is_spread=True)))
+        tracking._database.engine.dispose()
+        return told
+
+    with ThreadPoolExecutor(3) as pool:
+        told = [receipt for receipts in pool.map(track, range(3)) for receipt in receipts]
+    assert sorted(told) == sorted((summary.id, "delivered") for summary in summaries)

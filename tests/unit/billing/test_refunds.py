@@ -64,3 +64,9 @@ def test_only_the_segments_that_surely_never_left_are_refunded(left, status, ref
 def test_parts_that_were_never_joined_were_not_charged_and_get_nothing_back():
     tracked = Ledger(Ended(MessageSummary.of(priced()), NOW_MS, "expired", "incomplete"))
     assert (tracked.histories["m1"].refunded, tracked.steps("m1")) == (0, [])
+
+
+def test_a_segment_that_left_stays_charged_though_another_tracker_has_yet_to_read_its_answer():
+    summary = charged()[1]
+    tracked = Ledger(Ended(summary, NOW_MS, "rejected", sent=1), submitted(summary, 0))
+    assert tracked.histories["m1"].refunded == 2

@@ -2,7 +2,7 @@ import pytest
 
 from gateway.kafka.topics import Topics
 from gateway.model.conversion import text_of
-from gateway.model.records import decode_dead_letter, decode_events, decode_message
+from gateway.model.records import Ended, MessageSummary, Submitted, decode_dead_letter, decode_events, decode_message
 from gateway.providers.inbound import Inbound
 from gateway.providers.smpp.deliveries import read_delivery, read_receipt, read_reply
 from gateway.queues.effects import Effects
@@ -129,3 +129,21 @@ def test_a_reply_in_a_wrong_alphabet_keeps_its_octets(data, data_coding, text):
 def test_a_reply_with_an_impossible_part_number_is_delivered_alone(number, place):
     stored, found = reply(bytes((5, 0, 3, 0x2A, 2, number)) + b"hi", esm_class=0x40)
     assert (stored.body, found) == (b"hi", place)
+
+
+@pytest.mark.parametrize(("spread", "trackers"), [(False, 1), (True, 6)])
+def test_a_receipt_goes_to_the_tracker_of_its_answer_however_it_spells_the_id(spread, trackers):
+    live, effects, summary = LiveConfig(), Effects(), MessageSummary.of(message())
+    live.config = config(hashed_partitions=6)
+    numbers, ended = range(1, 100), Ended(summary, NOW_MS, "rejected")
+    effects.events += [Submitted(summary, NOW_MS, "acme", "acme", "", f"{n:x}", 0, 1, -1) for n in numbers] + [ended]
+    arrivals = [receipt(f"id:0x{n:08X} stat:DELIVRD") for n in numbers]
+    Inbound(Settings(), Topics(), live).add(provider(spread_tracking=spread), arrivals, effects)
+
+    logs = {partition: decode_events(value).events for _, partition, value, _ in take_records(effects, Topics())}
+    assert (len(logs), effects.events) == (trackers, [])
+    logs[effects.events_partition].remove(ended)
+    for events in logs.values():
+        half = len(events) // 2
+        assert all(isinstance(event, Submitted) for event in events[:half])
+        assert [int(event.key, 16) for event in events[:half]] == [int(event.key, 16) for event in events[half:]]

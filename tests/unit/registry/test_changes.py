@@ -91,3 +91,20 @@ def test_entries_that_do_not_fit_together_are_refused(entries, expected):
     with pytest.raises(OperatorError, match="Nothing was changed") as caught:
         apply(apply(EMPTY, provider()), *entries)
     assert expected in str(caught.value)
+
+
+def test_the_entries_of_an_account_agree_on_spread_tracking():
+    with pytest.raises(OperatorError, match="acme has the same account"):
+        apply(EMPTY, provider(spread_tracking=True), provider("receiver", account="acme"))
+
+
+@pytest.mark.parametrize("wanted", [True, False])
+def test_spread_tracking_changes_only_while_its_whole_account_is_disabled(wanted):
+    def entries(spread, *enabled):
+        names = zip(("acme", "receiver"), enabled, strict=True)
+        return [provider(name, account="acme", spread_tracking=spread, enabled=on) for name, on in names]
+
+    with pytest.raises(OperatorError, match="cannot change while receiver is enabled"):
+        apply(apply(EMPTY, *entries(not wanted, False, True)), *entries(wanted, False, False))
+    changed = apply(apply(EMPTY, *entries(not wanted, False, False)), *entries(wanted, True, True))
+    assert [entry.spread_tracking for entry in changed.providers.values()] == [wanted, wanted]

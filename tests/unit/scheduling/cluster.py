@@ -171,7 +171,7 @@ class Node:
             storage=storage,
             readers=dict.fromkeys(QUEUES, self),
             live=live,
-            inbound=SimpleNamespace(partition=lambda entry: 0),
+            inbound=SimpleNamespace(direct_events=lambda provider, effects: None),
             new_transport=lambda entry, listener: SimulatedProvider(cluster, entry, listener),
             open_slots=lambda name: [],
             last_check=last_check,
