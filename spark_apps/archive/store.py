@@ -29,6 +29,7 @@ from spark_apps.archive.erasing import SEARCHED, erase
 from spark_apps.archive.files import Written, merge_files, read_files, write_files
 from spark_apps.archive.folder import Folder
 from spark_apps.archive.manifest import Manifest, OffsetRange, day_folder, day_of_folder
+from spark_apps.archive.pacing import paced
 from spark_apps.archive.rows import Decoder, complete
 
 _VERSION = "v1"
@@ -92,7 +93,9 @@ class Archive:
         finally:
             self.folder.delete(own)
 
-    def write_unseen(self, records: DataFrame, manifest: Manifest, under: str, *, with_text: bool) -> list[Written]:
+    def write_unseen(
+        self, records: DataFrame, manifest: Manifest, under: str, *, with_text: bool, give_way_until_ms: int = 0
+    ) -> list[Written]:
         """Writes the rows of those Kafka records that `manifest` lacks, and moves its positions past them."""
         topics, archived, read = Topics(self._settings.topic_prefix), dict(manifest.positions), self._read
         read.value = {}
@@ -101,7 +104,7 @@ class Archive:
 
         def decode(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             decoder = Decoder(topics, archived, with_text=with_text)
-            for batch in batches:
+            for batch in paced(batches, give_way_until_ms):
                 for rows in decoder.decode(batch):
                     yield from erase(rows, eraser, pattern) if pattern else (rows,)
             read.add(decoder.read)
@@ -112,8 +115,13 @@ class Archive:
         return written
 
     def append(self, records: DataFrame) -> None:
-        manifest = self._begin()
-        self._publish(self.write_unseen(records, manifest, _STAGING, with_text=self._settings.archive_text), manifest)
+        """On a busy host it first waits, for at most half of the archive's interval."""
+        manifest, settings = self._begin(), self._settings
+        until_ms = wall_ms() + int(500 * settings.archive_interval_seconds)
+        written = self.write_unseen(
+            records, manifest, _STAGING, with_text=settings.archive_text, give_way_until_ms=until_ms
+        )
+        self._publish(written, manifest)
 
     def maintain(self, today: date, keep_from: date) -> None:
         """Expires old days, and merges one day's small files."""
