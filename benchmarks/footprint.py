@@ -1,12 +1,22 @@
 """What the platform occupies: disk bytes for a message, and memory when idle."""
 
 import asyncio
+import random
+import string
 
 from benchmarks.table import row, whole
 from gateway.simulator.habits import Habits
-from gateway.simulator.measure import Shape
+from gateway.simulator.measure import Shape, Trial
 
 KAFKA_BYTES, SQLITE_BYTES = 467, 417  # half of what release 689bd0c takes
+
+
+class _VariedTrial(Trial):
+    """Its texts end in random letters, as the usual padding would flatter Kafka's compression."""
+
+    def text(self, number):
+        start = super().text(number)[:18]
+        return start + "".join(random.choices(string.ascii_lowercase, k=60 - len(start)))
 
 
 async def measure_memory(ours):
@@ -21,11 +31,13 @@ async def measure_memory(ours):
 async def measure_disk(ours, count):
     """For 60 characters with a receipt, as the growth over `count` messages."""
     await ours.provide(Habits(), receipts="all")
-    shape = Shape(count, receipts=True)
-    await ours.carry(shape)
-    before = _kafka_bytes(ours), _sqlite_bytes(ours)
-    whole([(await ours.carry(shape))[0]])
-    after = _kafka_bytes(ours), _sqlite_bytes(ours)
+    sizes = []
+    for _ in range(2):
+        trial = _VariedTrial(Shape(count, receipts=True))
+        whole([await trial.run(await ours.connect(trial))])
+        await ours.tracked()
+        sizes.append((_kafka_bytes(ours), _sqlite_bytes(ours)))
+    before, after = sizes
     for name, target, old, new in zip(("Kafka", "SQLite"), (KAFKA_BYTES, SQLITE_BYTES), before, after, strict=True):
         size = (new - old) / count
         row(f"Disk for a message with its receipt, in {name}", f"{size:,.0f} bytes", f"{target} bytes", size <= target)

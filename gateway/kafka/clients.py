@@ -24,6 +24,7 @@ _COMMON = {
 }
 _PRODUCER = {
     "linger.ms": 1,
+    "compression.type": "lz4",  # a quarter of the disk under load, and Java needs no native library to read it
     "message.max.bytes": MAX_RECORD_BYTES,
     "batch.size": 500_000,
     "queue.buffering.max.messages": 200_000,
@@ -37,7 +38,9 @@ _CONSUMER = {
     "fetch.error.backoff.ms": 100,
     "queued.max.messages.kbytes": 4096,
     "queued.min.messages": 20_000,
-    "max.partition.fetch.bytes": 512 * 1024,
+    # These count compressed bytes, and the client unpacks a whole answer at once.
+    "max.partition.fetch.bytes": 128 * 1024,
+    "fetch.max.bytes": 1024 * 1024,
 }
 _ASSIGNED = {"enable.auto.commit": False, "enable.auto.offset.store": False, "auto.offset.reset": "error"}
 

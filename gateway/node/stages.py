@@ -48,9 +48,10 @@ _READERS = {
 _TUNING = {
     "heartbeats": {"fetch.wait.max.ms": 1000},  # its partitions never change, so nothing waits for its fetch
     "scheduler": {"fetch.wait.max.ms": 500},  # it is mostly idle
-    # No message waits for these two, so they take what has gathered instead of waking for every write.
+    # No message waits for these two, so they take what has gathered instead of waking for every write. The
+    # size must be less than one partition may give to a fetch, or a backlog would wait for each fetch's timeout.
     "state": {"fetch.min.bytes": 100_000, "fetch.wait.max.ms": 150},
-    "tracker": {"fetch.min.bytes": 500_000},
+    "tracker": {"fetch.min.bytes": 100_000},
 }
 
 
