@@ -7,14 +7,16 @@ statement writes many rows, as both databases charge much for each statement.
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import sqlalchemy as sa
 from msgspec import json
+from sqlalchemy.exc import DBAPIError
 
 Existing = Literal["keep", "replace", "fail"]
 
 _ROWS_A_STATEMENT = 100  # on SQLite
+_ROWS_WORTH_A_COPY = 100  # it takes three round trips more
 
 
 def storable(text: str) -> str:
@@ -25,13 +27,16 @@ def _names(columns: Sequence[sa.Column[Any]]) -> str:
     return ", ".join(f'"{column.name}"' for column in columns)
 
 
+def _types(dialect: sa.Dialect, table: sa.Table) -> list[str]:
+    return [column.type.compile(dialect).partition(" COLLATE")[0] for column in table.c]
+
+
 @lru_cache(maxsize=200)
 def _insert(dialect: sa.Dialect, table: sa.Table, existing: Existing, fixed: tuple[str, ...], count: int) -> str:
     if dialect.name == "sqlite":
         source = "VALUES " + ", ".join([f"({', '.join('?' * len(table.c))})"] * count)
     else:
-        types = (column.type.compile(dialect).partition(" COLLATE")[0] for column in table.c)
-        source = f"SELECT * FROM unnest({', '.join(f'%b::{name}[]' for name in types)})"
+        source = f"SELECT * FROM unnest({', '.join(f'%b::{name}[]' for name in _types(dialect, table))})"
     changed = ", ".join(f'"{c.name}" = excluded."{c.name}"' for c in table.c if not (c.primary_key or c.name in fixed))
     conflict = {
         "keep": "ON CONFLICT DO NOTHING",
@@ -64,6 +69,32 @@ def put(
         connection.exec_driver_sql(_insert(dialect, table, existing, fixed, size), groups)
     if rest := rows[whole:]:
         connection.exec_driver_sql(_insert(dialect, table, existing, fixed, 1), rest)
+
+
+def put_new(connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]], existing: Existing) -> None:
+    """As `put`, for rows whose keys are nearly always new. PostgreSQL takes those faster by COPY.
+
+    COPY cannot pass over a key that is there. It is then undone, with an error in PostgreSQL's log, and `put` decides.
+    """
+    if connection.dialect.name == "sqlite" or len(rows) < _ROWS_WORTH_A_COPY or not _copy(connection, table, rows):
+        put(connection, table, rows, existing)
+
+
+def _copy(connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> bool:
+    import psycopg  # an installation on SQLite never loads it
+
+    driver = cast(psycopg.Connection[Any], connection.connection.driver_connection)
+    statement = f"COPY {table.name} ({_names(list(table.c))}) FROM STDIN (FORMAT BINARY)"
+    try:
+        with driver.transaction(), driver.cursor() as cursor, cursor.copy(statement.encode()) as copy:
+            copy.set_types([name.lower() for name in _types(connection.dialect, table)])
+            for row in rows:
+                copy.write_row(row)
+    except psycopg.errors.UniqueViolation:
+        return False
+    except psycopg.Error as error:
+        raise DBAPIError(statement, None, error) from error
+    return True
 
 
 def fetch(

@@ -85,6 +85,7 @@ class _Transaction:
         self._event_records: list[tuple[int, int, list[Event]]] = []  # with their partitions and offsets
         self._keyed: list[tuple[int, Message]] = []  # with their offsets
         self._accepted: list[tuple[Any, ...]] = []
+        self._has_parts = False  # among those
         self._replacing: dict[str, tuple[Any, ...]] = {}
         self._aliases: dict[str, tuple[str, str, int]] = {}
         self._dead_letters: list[DeadLetter] = []
@@ -174,6 +175,7 @@ class _Transaction:
         """The sign tells a part from a whole message, whose row replaces it. Older nodes would show it."""
         if fragment.place.total > 1 and self._request.config_format > 1:
             fragment.message.segments = -fragment.place.total
+        self._has_parts = True
         self._accept(fragment.message)
 
     def _alias(self, summary: MessageSummary) -> None:
@@ -257,12 +259,13 @@ class _Transaction:
 
     def _save(self, correlator: Correlator) -> None:
         sql, histories = self._sql, correlator.histories
-        rows.put(sql, schema.messages, self._accepted, "keep")
+        # A part's row is often there already, as the whole message that took its id.
+        (rows.put if self._has_parts else rows.put_new)(sql, schema.messages, self._accepted, "keep")
         rows.put(sql, schema.messages, list(self._replacing.values()), "replace")
         rows.put(sql, schema.aliases, list(self._aliases.values()), "keep")
         changed, stored = correlator.changed_histories, set(self._stored_histories)
         # A plain insert fails if another tracker made the row meanwhile; the request is then given again.
-        rows.put(sql, schema.outcomes, _outcome_rows(histories, changed - stored), "fail")
+        rows.put_new(sql, schema.outcomes, _outcome_rows(histories, changed - stored), "fail")
         rows.put(sql, schema.outcomes, _outcome_rows(histories, changed & stored), "replace")
         scheduled.remember(sql, (histories[id_] for id_ in correlator.rescheduled))
 

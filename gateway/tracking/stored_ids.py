@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from operator import attrgetter
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -50,6 +51,7 @@ class StoredIds:
         self.reworded: list[tuple[int, Reported]] = []  # for the log, with their partitions
         self._sql, self._grace_ms, self._for_format_1 = sql, grace_ms, for_format_1
         self._answered: set[str] = set()
+        self._stored: set[str] = set()  # the keys that have a row
         self._submissions: dict[str, tuple[str, str, int, int]] = {}
         self._orphan_rows: dict[str, set[str]] = {}  # an id's key -> the rows of `orphans` that were read for it
 
@@ -99,10 +101,9 @@ class StoredIds:
 
     def save(self, now_ms: int) -> None:
         sql, matcher = self._sql, self.matcher
-        for keys, fixed in ((self._answered, ()), (matcher.changed_ids - self._answered, ("expires_at",))):
-            changed = [(key, matcher.ids[key]) for key in sorted(keys)]
-            saved = [(key, max(map(_EXPIRY, known.uses)), encode(known)) for key, known in changed]
-            rows.put(sql, provider_ids, saved, "replace", fixed)
+        rows.put_new(sql, provider_ids, self._id_rows(self._answered - self._stored), "replace")
+        rows.put(sql, provider_ids, self._id_rows(self._answered & self._stored), "replace")
+        rows.put(sql, provider_ids, self._id_rows(matcher.changed_ids - self._answered), "replace", ("expires_at",))
         rows.put(sql, reviews, [(key, partition, now_ms) for key, partition in matcher.to_review.items()], "replace")
         rows.put(sql, submissions, sorted(self._submissions.values()), "replace")
         held = {}
@@ -114,9 +115,14 @@ class StoredIds:
         rows.remove(sql, orphans.c.key, read - held.keys())
         rows.put(sql, orphans, list(held.values()), "replace")
 
+    def _id_rows(self, keys: set[str]) -> list[tuple[Any, ...]]:
+        ids = self.matcher.ids
+        return [(key, max(map(_EXPIRY, ids[key].uses)), encode(ids[key])) for key in sorted(keys)]
+
     def _load(self, keys: set[str]) -> None:
         found = rows.fetch(self._sql, (provider_ids.c.key, provider_ids.c.uses), keys)
         self.matcher.ids |= {key: decode_provider_id(value) for key, value in found}
+        self._stored.update([key for key, _ in found])
 
     def _load_orphans(self, keyed: list[tuple[str, Submitted | Reported]]) -> None:
         if rows.is_empty(self._sql, orphans):

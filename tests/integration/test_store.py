@@ -11,8 +11,9 @@ from alembic.migration import MigrationContext
 
 from gateway.audit.results import check_restores
 from gateway.database import rows, schema
-from gateway.database.engine import MIGRATIONS, Database
+from gateway.database.engine import MIGRATIONS, Database, DatabaseDown
 from gateway.kafka.topics import Topics
+from gateway.model.conversion import text_of
 from gateway.model.errors import OperatorError
 from gateway.model.ids import keyed_id, smpp_id, submit_ids
 from gateway.model.records import (
@@ -321,3 +322,21 @@ def test_trackers_that_share_the_segments_of_messages_end_each_once_and_never_be
     with ThreadPoolExecutor(3) as pool:
         told = [receipt for receipts in pool.map(track, range(3)) for receipt in receipts]
     assert sorted(told) == sorted((summary.id, "delivered") for summary in summaries)
+
+
+def test_many_rows_at_once_are_stored_whole_and_one_that_is_there_stays(store):
+    many = [message(f"m{number}", f"\\ {number}\t\n".encode()) for number in range(400)]
+    store.read(TOPICS.messages, *many[:200], store_text=True)
+    store.read(TOPICS.messages, message("m7", b"again"), *many[200:], store_text=True)
+    with store.database.transaction() as connection:
+        stored = dict(connection.execute(sa.select(schema.messages.c.id, schema.messages.c.text)).all())
+    assert stored == {m.id: text_of(m) for m in many}
+
+
+def test_a_failure_among_many_rows_is_a_database_that_is_down_and_stores_nothing(store):
+    store.send("first")
+    many = [(f"m{number}", "m", NOW_MS if number < 199 else None) for number in range(200)]
+    with pytest.raises(DatabaseDown, match=r"(?i)null"), store.database.transaction(write=True) as connection:
+        rows.put_new(connection, schema.aliases, many, "fail")
+    with store.database.transaction() as connection:
+        assert rows.is_empty(connection, schema.aliases)
