@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from http import HTTPStatus
+from itertools import takewhile
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -116,6 +117,7 @@ class WebhookSender(Sender):
         self._began: dict[Attempt[Delivery], _Begun] = {}
         self._look_at: float | None = None
         self._held, self._in_order = False, InOrder()
+        self._is_change_due = False
         self._failures = 0  # in a row
         # A queue of callbacks holds many addresses, so it looks past those that are slow.
         self._looks_ahead = self.key.callbacks is not None and not self.key.retry
@@ -137,7 +139,8 @@ class WebhookSender(Sender):
             return 0 if hold else customer.window
         if not self._looks_ahead or len(self._began) < customer.window:
             return customer.window
-        return customer.window + sum(now - begun.at >= SLOW_S for begun in self._began.values())
+        slow = takewhile(lambda begun: now - begun.at >= SLOW_S, self._began.values())  # the oldest come first
+        return customer.window + len(list(slow))
 
     def launch(self, customer: Customer, now: float) -> list[Attempt[Delivery]] | None:
         caller = self._caller = self._webhooks.caller(customer)
@@ -286,7 +289,17 @@ class WebhookSender(Sender):
             same = (sender for sender in caller.waiting if sender.key.callbacks == self.key.callbacks)
             waiter = next(same, next(iter(caller.waiting)))
             del caller.waiting[waiter]
-            waiter.changed()
+            waiter._change_soon()
+        self._change_soon()
+
+    def _change_soon(self) -> None:
+        """The calls that end in one turn of the loop share one look at the queue."""
+        if not self._is_change_due:
+            self._is_change_due = True
+            asyncio.get_running_loop().call_soon(self._change_now)
+
+    def _change_now(self) -> None:
+        self._is_change_due = False
         self.changed()
 
     def _note_call(self, target: Target, result: Result) -> None:
