@@ -9,6 +9,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
+from gateway.billing.records import TopUp
 from gateway.billing.rules import money_text
 from gateway.database.engine import Database
 from gateway.ingress.http.bodies import Submit
@@ -16,7 +17,7 @@ from gateway.kafka.blocking import Kafka
 from gateway.model.authors import Author
 from gateway.model.config import Config
 from gateway.model.errors import OperatorError
-from gateway.model.records import TrafficClass
+from gateway.model.records import DeadLetter, TrafficClass
 from gateway.model.selections import Selection
 from gateway.operations import dead_letters, holding, resending
 from gateway.operations.cancelling import cancel_selection
@@ -28,6 +29,7 @@ from gateway.operations.messages import admit_for, customer_named, send_test
 from gateway.operations.orders import check_order, describe_obedience, stored_orders
 from gateway.operations.selecting import Filters, describe, read_selection
 from gateway.registry.rolling_back import Rollback
+from gateway.reports.figures import DAY_MS
 from gateway.runtime.clock import iso_time
 from gateway.runtime.settings import Settings
 
@@ -35,7 +37,6 @@ Word = Annotated[str, Meta(max_length=300, pattern=r"^[^\x00]*$")]
 
 _COUNT_S = 8  # messages go on leaving while they are counted
 _CHANGES_SHOWN = 50
-_DAY_MS = 86_400_000
 
 
 class Form(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -149,7 +150,7 @@ def _cancel(c: Context) -> Done:
 
 
 def _plan_resend(c: Context) -> resending.ResendPlan:
-    selection = _selection(c, until_ms=c.ticket.at, since_ms=c.ticket.at - _DAY_MS)
+    selection = _selection(c, until_ms=c.ticket.at, since_ms=c.ticket.at - DAY_MS)
     return resending.plan_resend(c.kafka, c.database(), selection, c.form.via.strip() or None)
 
 
@@ -216,20 +217,26 @@ def _rollback(c: Context) -> Done:
     return _applied(_roll_back(c, [], dry_run=False))
 
 
-def _top_up(c: Context, *, dry_run: bool) -> list[str]:
+def _asked_top_up(c: Context) -> TopUp:
     name = customer_named(c.config, c.form.customer).name
-    top_up = new_top_up(c.config, name, c.form.amount, c.form.reference.strip() or c.ticket.id, c.author.who)
-    amount, currency = money_text(top_up.amount, top_up.currency), top_up.currency
-    if dry_run:
-        accounts = Accounts.read(c.kafka, c.config)
-        if first := accounts.first_use(top_up):
-            raise OperatorError(f"{first.author} used this reference at {iso_time(first.at)}, and each counts once.")
-        balance = accounts.of(name).purse(currency).balance
-        after = money_text(balance + top_up.amount, currency)
-        return [f"This adds {amount} to {name}, whose balance goes from {money_text(balance, currency)} to {after}."]
-    if (balance_after := add_credit(c.kafka, c.config, top_up).balance) is None:
-        return [f"Stored {amount}. No node has applied it yet, and one will. Do not add it again."]
-    return [f"Added {amount}. The balance is {money_text(balance_after, currency)}."]
+    return new_top_up(c.config, name, c.form.amount, c.form.reference.strip() or c.ticket.id, c.author.who)
+
+
+def _preview_top_up(c: Context) -> Preview:
+    top_up, accounts = _asked_top_up(c), Accounts.read(c.kafka, c.config)
+    if first := accounts.first_use(top_up):
+        raise OperatorError(f"{first.author} used this reference at {iso_time(first.at)}, and each counts once.")
+    balance = accounts.of(top_up.customer).purse(top_up.currency).balance
+    amount, before, after = (money_text(n, top_up.currency) for n in (top_up.amount, balance, balance + top_up.amount))
+    return Preview([f"This adds {amount} to {top_up.customer}, whose balance goes from {before} to {after}."])
+
+
+def _top_up(c: Context) -> Done:
+    top_up = _asked_top_up(c)
+    amount = money_text(top_up.amount, top_up.currency)
+    if (balance := add_credit(c.kafka, c.config, top_up).balance) is None:
+        return Done([f"Stored {amount}. No node has applied it yet, and one will. Do not add it again."])
+    return Done([f"Added {amount}. The balance is {money_text(balance, top_up.currency)}."])
 
 
 def _test_submit(form: Form) -> Submit:
@@ -250,8 +257,12 @@ def _test(c: Context) -> Done:
     return Done([f"Accepted as {sent.id}."], message=sent.id)
 
 
+def _letters_shown(c: Context) -> list[DeadLetter]:
+    return [one for one in dead_letters.dead_letters(c.kafka) if one.at <= c.ticket.at]
+
+
 def _preview_replay(c: Context) -> Preview:
-    letters = [one for one in dead_letters.dead_letters(c.kafka) if one.at <= c.ticket.at]
+    letters = _letters_shown(c)
     topics = Counter(one.topic for one in letters if dead_letters.is_replayable(one))
     lines = [f"{count:,} go back to {topic}." for topic, count in topics.most_common(_CHANGES_SHOWN)]
     if stuck := len(letters) - topics.total():
@@ -260,8 +271,8 @@ def _preview_replay(c: Context) -> Preview:
 
 
 def _replay(c: Context) -> Done:
-    letters = [one for one in dead_letters.dead_letters(c.kafka) if one.at <= c.ticket.at]
-    dead_letters.replay(c.kafka, chosen := list(filter(dead_letters.is_replayable, letters)), c.author.who)
+    chosen = list(filter(dead_letters.is_replayable, _letters_shown(c)))
+    dead_letters.replay(c.kafka, chosen, c.author.who)
     return Done([f"Replayed {len(chosen):,}."])
 
 
@@ -273,7 +284,7 @@ ACTIONS = {
     "suspend": _enabling(enabled=False),
     "resume": _enabling(enabled=True),
     "rollback": Action(_preview_rollback, _rollback),
-    "top-up": Action(lambda c: Preview(_top_up(c, dry_run=True)), lambda c: Done(_top_up(c, dry_run=False))),
+    "top-up": Action(_preview_top_up, _top_up),
     "test": Action(_preview_test, _test),
     "replay": Action(_preview_replay, _replay),
 }
