@@ -117,7 +117,6 @@ class WebhookSender(Sender):
         self._began: dict[Attempt[Delivery], _Begun] = {}
         self._look_at: float | None = None
         self._held, self._in_order = False, InOrder()
-        self._is_change_due = False
         self._failures = 0  # in a row
         # A queue of callbacks holds many addresses, so it looks past those that are slow.
         self._looks_ahead = self.key.callbacks is not None and not self.key.retry
@@ -289,17 +288,7 @@ class WebhookSender(Sender):
             same = (sender for sender in caller.waiting if sender.key.callbacks == self.key.callbacks)
             waiter = next(same, next(iter(caller.waiting)))
             del caller.waiting[waiter]
-            waiter._change_soon()
-        self._change_soon()
-
-    def _change_soon(self) -> None:
-        """The calls that end in one turn of the loop share one look at the queue."""
-        if not self._is_change_due:
-            self._is_change_due = True
-            asyncio.get_running_loop().call_soon(self._change_now)
-
-    def _change_now(self) -> None:
-        self._is_change_due = False
+            waiter.changed()
         self.changed()
 
     def _note_call(self, target: Target, result: Result) -> None:
