@@ -72,8 +72,11 @@ class Sender(ABC):
             return None
         limit -= len(self.window.in_flight)
         if self.key.retry:
-            self.window.launch(0, now)  # makes the retries that are due ready
-            limit = min(limit, len(self.queue.ready) + max(0, MAX_RETRYING - len(self.queue.jobs)))
+            ready, waiting = self.queue.ready, len(self.queue.ready)
+            self.window.requeue_due(now)
+            # Those that have just become due go last. At the head, frequent retries could keep the others waiting.
+            ready.rotate(waiting - len(ready))
+            limit = min(limit, len(ready) + max(0, MAX_RETRYING - len(self.queue.jobs)))
         return self.window.launch(limit, now)
 
     @abstractmethod
