@@ -17,7 +17,7 @@ _RECIPIENTS = 100_000  # a load goes round this many requests, which are built b
 _SAMPLE_S = 2
 _STEP = 0.85  # from a rate that was not held to the next
 _TRIES = 6
-_HOPELESS_S = 15  # receipts that are this far behind end a try early
+_HOPELESS_S = 10  # receipts that are this far behind end a try early
 
 
 class Sample(NamedTuple):
