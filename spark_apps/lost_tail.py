@@ -25,10 +25,13 @@ class Lookout:
     def close(self) -> None:
         self._consumer.close()
 
-    def skipped(self, positions: Mapping[TopicAndPartition, tuple[int, int]]) -> dict[TopicAndPartition, range]:
+    def skipped(
+        self, positions: Mapping[TopicAndPartition, tuple[int, int]], *, to_the_end: bool = False
+    ) -> dict[TopicAndPartition, range]:
         """The offsets below a position that hold records which its reader cannot have seen.
 
-        A position is the next offset, and the append time of the record before it.
+        A position is the next offset, and the append time of the record before it. With `to_the_end`, each range goes
+        on to the end of its log.
         """
         # Fresh metadata, or the client would go on asking a former leader. A topic that was made again may be smaller.
         topics = {topic for topic, _ in positions}
@@ -44,7 +47,7 @@ class Lookout:
                 end = self._consumer.get_watermark_offsets(first, _TIMEOUT_S)[1]
                 # If the last record that was read is still there, it is only the broker's clock that has stepped back.
                 if end < next_offset or self._append_time(partition, next_offset - 1) != at:
-                    found[partition] = range(first.offset, min(end, next_offset))
+                    found[partition] = range(first.offset, end if to_the_end else min(end, next_offset))
         return found
 
     def _append_time(self, partition: TopicAndPartition, offset: int) -> int | None:

@@ -94,7 +94,10 @@ class _Writer:
         self._archive.append(records.coalesce(max(1, self._context.defaultParallelism // 2)))
 
     def _skipped(self) -> dict[tuple[str, int], range]:
-        """New records at offsets that the archive has passed, in a log that has lost its tail."""
+        """New records at offsets that the archive has passed, in a log that has lost its tail, and all after them.
+
+        Spark fetches ahead, so its batch may begin with lost records in the place of the new ones at their offsets.
+        """
         topics, positions = archived_topics(self._settings), {}
         for name, position in self._archive.manifest().positions.items():
             topic, _, partition = name.rpartition("/")
@@ -102,7 +105,7 @@ class _Writer:
                 positions[topic, int(partition)] = position.next_offset, position.logged_at
         group = Topics(self._settings.topic_prefix).group("spark")
         with closing(Lookout(self._settings.kafka, group)) as lookout:
-            return lookout.skipped(positions)
+            return lookout.skipped(positions, to_the_end=True)
 
     def maintain_while_idle(self, query: StreamingQuery) -> None:
         """Without traffic Spark runs no batch, and days must expire all the same."""
