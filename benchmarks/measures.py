@@ -70,8 +70,8 @@ class Bench:
     async def parts(self):
         await self._warm_up()
         await self.ours.provide(Habits(receipts=False), receipts="none")
-        shape = Shape(self.count // 3 * 3, parts=3)
-        await self.ours.carry(shape)
+        await self.ours.carry(Shape(self.count // 3 * 3, parts=3))
+        shape = Shape(3 * self.count, parts=3)
         rates = [measure.per_second for measure in whole([(await self.ours.carry(shape))[0] for _ in range(self.runs)])]
         row("Parts of three-part messages, over two nodes", spread(rates), "5,000/s", median(rates) >= 5000)
 

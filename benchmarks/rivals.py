@@ -50,10 +50,6 @@ async def start_sink(count):
     return server, f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
 
 
-def cpu_seconds(processes):
-    return sum(sum(process.cpu_times()[:4]) for process in processes)
-
-
 async def generator_alone(shape):
     """Requests a second, straight into the simulated provider or an HTTP server that does nothing."""
     smsc, trial = await Smsc(Habits(receipts=shape.receipts), remember=False).start(), Trial(shape)
@@ -136,10 +132,9 @@ class KannelGateway(Gateway):
 
 
 async def through_kannel(shape):
-    """The measure of a new Kannel, and its CPU microseconds a message."""
+    """The measure of a new Kannel."""
     async with KannelGateway().running(shape) as kannel:
-        before = cpu_seconds(kannel.boxes)
-        return await kannel.measure(shape), 1e6 * (cpu_seconds(kannel.boxes) - before) / shape.count
+        return await kannel.measure(shape)
 
 
 class Heliograph(Gateway):
@@ -212,7 +207,7 @@ class Heliograph(Gateway):
         for part, processes in self.families().items():
             for process in processes:
                 with contextlib.suppress(psutil.NoSuchProcess):
-                    used[part] += cpu_seconds([process])
+                    used[part] += sum(process.cpu_times()[:4])
         return used
 
     def megabytes_by_part(self):

@@ -82,7 +82,7 @@ async def _kannel_undisturbed(ours, shape):
     for _ in range(10):
         while (await _cores_taken(ours, asyncio.sleep(1)))[0] > _IDLE_CORES:
             pass
-        cores, (measure, _) = await _cores_taken(ours, through_kannel(shape))
+        cores, measure = await _cores_taken(ours, through_kannel(shape))
         if cores <= _IDLE_CORES:
             return whole([measure])[0].per_second
     raise AssertionError("Heliograph was never idle for as long as one of Kannel's runs")
