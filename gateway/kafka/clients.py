@@ -38,10 +38,9 @@ _CONSUMER = {
     "fetch.error.backoff.ms": 100,
     "queued.max.messages.kbytes": 4096,
     "queued.min.messages": 20_000,
-    # These count compressed bytes, and the client unpacks a whole answer at once.
     "max.partition.fetch.bytes": 128 * 1024,
-    "fetch.max.bytes": 1024 * 1024,
 }
+_FETCH_BYTES = 1024 * 1024  # both sizes count compressed bytes, and the client unpacks a whole answer at once
 _ASSIGNED = {"enable.auto.commit": False, "enable.auto.offset.store": False, "auto.offset.reset": "error"}
 
 # The library reports each failed connection attempt; we report the outage once, when the lease runs out.
@@ -69,7 +68,10 @@ def producer(settings: dict[str, str], timeout_s: float | None) -> Producer:
 
 
 def consumer(settings: dict[str, str], group: str, **extra: Any) -> Consumer:
-    client: Consumer = _create(Consumer, _CONSUMER, settings, _ASSIGNED, {"group.id": group}, extra)
+    # The client refuses a fetch that is smaller than the largest record, which an operator may set.
+    largest = settings.get("message.max.bytes", "")
+    fetch = {"fetch.max.bytes": max(_FETCH_BYTES, int(largest) if largest.isdecimal() else 0)}
+    client: Consumer = _create(Consumer, _CONSUMER, fetch, settings, _ASSIGNED, {"group.id": group}, extra)
     return client
 
 
