@@ -52,6 +52,9 @@ _TUNING = {
     # size must be less than one partition may give to a fetch, or a backlog would wait for each fetch's timeout.
     "state": {"fetch.min.bytes": 100_000, "fetch.wait.max.ms": 150},
     "tracker": {"fetch.min.bytes": 100_000},
+    # After a fetch that brought this many messages, the next waits. Under load, every later stage then gets large
+    # batches, which cost the broker and the nodes far less. When it is quiet, nothing waits.
+    "router": {"queued.min.messages": 8, "fetch.queue.backoff.ms": 20},
 }
 
 
