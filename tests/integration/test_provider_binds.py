@@ -222,12 +222,16 @@ async def flood(servers, bodies, listener):
     return statuses
 
 
-async def test_a_flood_is_read_a_slice_in_each_turn_of_the_loop_and_none_is_lost(servers):
+@pytest.mark.parametrize(("turn_s", "several_a_turn"), [(0, False), (60, True)])
+async def test_a_flood_is_read_in_slices_while_a_turn_of_the_loop_has_time_and_none_is_lost(
+    servers, monkeypatch, turn_s, several_a_turn
+):
     async def count_turns():
         while True:
             seen.append(len(listener.batches))
             await asyncio.sleep(0)
 
+    monkeypatch.setattr(link, "_TURN_S", turn_s)
     listener, seen = Listener(), []
     counter = asyncio.create_task(count_turns())
     statuses = await flood(servers, [RECEIPT] * 5000, listener)
@@ -235,7 +239,7 @@ async def test_a_flood_is_read_a_slice_in_each_turn_of_the_loop_and_none_is_lost
     counter.cancel()
     assert set(statuses) == {0}
     assert max(map(len, listener.batches)) <= link.SLICE_BYTES // len(RECEIPT)
-    assert max(b - a for a, b in itertools.pairwise(seen)) <= 2
+    assert (max(b - a for a, b in itertools.pairwise([*seen, len(listener.batches)])) > 2) is several_a_turn
 
 
 async def test_large_deliveries_that_wait_for_kafka_are_bounded_in_bytes(servers):

@@ -15,7 +15,8 @@ from gateway.smpp.codec import Pdu, decode_string
 from gateway.smpp.constants import Status
 from gateway.smpp.session import Timers
 
-SLICE_BYTES: Final = 8192  # of input in one turn of the event loop: 50 receipts, or 250 of the smallest replies
+SLICE_BYTES: Final = 8192  # of input that is handled in one piece: 50 receipts, or 250 of the smallest replies
+_TURN_S: Final = 0.004  # after which the further slices wait for the event loop's next turn
 MAX_UNSTORED: Final = 5000  # deliveries that wait for Kafka
 MAX_UNSTORED_BYTES: Final = 16_000_000
 MAX_UNREADABLE_A_MINUTE: Final = 1000  # each becomes a dead letter, and counts once more for each 1,000 octets
@@ -56,20 +57,23 @@ class ProviderLink(ProviderSocket):
             self._take(data)
             return
         # One read can hold thousands of PDUs, and the loop makes up to 32 reads before it turns to anything else.
-        if not self._input:
-            self.hold_input("slices", True)
-            self._loop.call_soon(self._take_slice)
+        is_waiting = bool(self._input)
         self._input += data
+        if not is_waiting:
+            self._take_slices()
 
-    def _take_slice(self) -> None:
-        data = bytes(self._input[:SLICE_BYTES])
-        del self._input[:SLICE_BYTES]
-        if self._input:
-            self._loop.call_soon(self._take_slice)
-        else:
-            self.hold_input("slices", False)
-        if data:
+    def _take_slices(self) -> None:
+        """Several in a turn, so that the receipts of a provider's whole window share one write to Kafka."""
+        until = monotonic() + _TURN_S
+        while self._input:
+            data = bytes(self._input[:SLICE_BYTES])
+            del self._input[:SLICE_BYTES]
             self._take(data)
+            if monotonic() >= until:
+                break
+        self.hold_input("slices", bool(self._input))
+        if self._input:
+            self._loop.call_soon(self._take_slices)
 
     def _take(self, data: bytes) -> None:
         super().data_received(data)

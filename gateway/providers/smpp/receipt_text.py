@@ -50,4 +50,6 @@ def _readings(data: bytes, header_octets: int) -> Iterator[str]:
 
 
 def _from_septets(data: bytes) -> str:
+    if 0x02 not in data and 0x11 not in data and gsm.ESCAPE not in data:  # far quicker than the pattern
+        return data.decode("latin-1")
     return _GSM_ONLY.sub(lambda found: gsm.decode(found[0].encode()), data.decode("latin-1"))
