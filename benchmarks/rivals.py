@@ -11,7 +11,7 @@ import httptools
 import psutil
 import sqlalchemy as sa
 
-from gateway.cluster.survey import spark_drivers
+from gateway.cluster.survey import live_nodes, spark_drivers
 from gateway.database.engine import Database
 from gateway.database.schema import positions
 from gateway.model.config import Customer, Provider, Route
@@ -164,6 +164,15 @@ class Heliograph(Gateway):
         measure = await trial.run(await self.connect(trial))
         await self.tracked()
         return measure, monotonic() - max(trial.arrived_at)
+
+    async def calm(self):
+        """Returns once no node counts a sender or limits one. Until then, a run would be the rest of the last burst."""
+        while any(beat.about.load.sending or beat.about.load.limit for beat in await self._nodes()):
+            await asyncio.sleep(0.5)
+        await asyncio.sleep(0.5)  # each node must hear the same from the others
+
+    async def _nodes(self):
+        return await asyncio.to_thread(live_nodes, self._kafka)
 
     async def archived(self):
         while any(app.lag for app in await self._spark_apps()):

@@ -58,6 +58,7 @@ async def compare(ours, names, count, rounds, suffix=""):
             shapes = [Shape(count, "sendsms", number, receipts=receipts) for number in KANNEL_CONNECTIONS]
             theirs.append(max([await _kannel_undisturbed(ours, shape) for shape in shapes]))
             for name, way in ways.items():
+                await ours.calm()
                 runs[name].append(await ours.carry(replace(way.shape, count=count)))
         row(f"{title}, `sendsms` in", spread(theirs))
         medians[rival] = median(theirs)
