@@ -4,9 +4,11 @@ Rows go to and from the driver as tuples, which is several times cheaper than th
 statement writes many rows, as both databases charge much for each statement.
 """
 
+import sqlite3
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import chain
+from types import NoneType
 from typing import Any, Literal, cast
 
 import sqlalchemy as sa
@@ -17,6 +19,13 @@ Existing = Literal["keep", "replace", "fail"]
 
 _ROWS_A_STATEMENT = 100  # on SQLite
 _ROWS_WORTH_A_COPY = 100  # it takes three round trips more
+
+
+def speed_up_sqlite_parameters() -> None:
+    """For the whole process. The driver looks long for an adapter before it takes a value of these types as it is."""
+    sqlite3.register_adapter(bool, int)
+    sqlite3.register_adapter(bytes, bytes)
+    sqlite3.register_adapter(NoneType, lambda _: None)
 
 
 def storable(text: str) -> str:

@@ -304,13 +304,15 @@ class _Transaction:
         return count
 
     def _update_outbox(self, entry: OutboxEntry) -> None:
-        """Deletes the entries that have reached Kafka, adds this batch's, and puts all that remain in the result."""
-        outbox, tracker = schema.outbox, self._request.tracker
-        if self._request.published:
-            self._sql.execute(
-                outbox.delete().filter_by(tracker=tracker).where(outbox.c.number <= self._request.published)
-            )
-        if entry.receipts or entry.dead_letters or entry.reworded or entry.refunds:
-            self._sql.execute(outbox.insert().values(tracker=tracker, parcel=encode(entry)))
-        waiting = sa.select(outbox.c.number, outbox.c.parcel).filter_by(tracker=tracker).order_by(outbox.c.number)
+        """Deletes the entries that have reached Kafka, adds this batch's, and puts those to publish in the result."""
+        outbox, request = schema.outbox, self._request
+        others = outbox.c.tracker == request.tracker, outbox.c.number.not_in(request.publishing)
+        if request.published:
+            self._sql.execute(outbox.delete().where(*others, outbox.c.number <= request.published))
+        waiting = sa.select(outbox.c.number, outbox.c.parcel).where(*others).order_by(outbox.c.number)
         self._result.outbox = [(number, parcel) for number, parcel in self._sql.execute(waiting)]
+        if entry.receipts or entry.dead_letters or entry.reworded or entry.refunds:
+            parcel = encode(entry)
+            added = self._sql.execute(outbox.insert().values(tracker=request.tracker, parcel=parcel))
+            assert added.inserted_primary_key is not None
+            self._result.outbox.append((added.inserted_primary_key[0], parcel))

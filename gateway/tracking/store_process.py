@@ -12,13 +12,16 @@ import signal
 import sys
 from pathlib import Path
 
+from gateway.database import rows
 from gateway.model.errors import OperatorError
 from gateway.model.records import encode
+from gateway.runtime.clock import monotonic
 from gateway.runtime.settings import load_settings
 from gateway.tracking.store import TrackingStore
 from gateway.tracking.store_requests import StoreRequest, StoreResult, decode_request, decode_result
 
 _NICE = 10
+_AWAITED_S = 2  # after a transaction that had receipts for customers, more are expected for this long
 
 
 def _frame(data: bytes) -> bytes:
@@ -35,13 +38,16 @@ class StoreProcess:
         self._process: asyncio.subprocess.Process | None = None
         self._lock = asyncio.Lock()
         self._gives_way = False
+        self._awaited_until = 0.0
 
     def give_way(self, wanted: bool) -> None:
         """Lowers the child's share of the CPU, or restores it. Call it often: Linux takes ten changes a second.
 
+        The share stays while customers get receipts from the child, as those would only come later.
         It sets the priority of the child's session, since an ordinary user cannot undo `nice`. Where the kernel does
         not share the CPU by session, this has no effect.
         """
+        wanted = wanted and monotonic() >= self._awaited_until
         if self._process and wanted != self._gives_way:
             with contextlib.suppress(OSError):
                 if os.getsid(self._process.pid) == self._process.pid:  # else it is still in the node's session
@@ -60,10 +66,13 @@ class StoreProcess:
             try:
                 self._process.stdin.write(_frame(encode(request)))
                 size = int.from_bytes(await self._process.stdout.readexactly(4))
-                return decode_result(await self._process.stdout.readexactly(size))
+                result = decode_result(await self._process.stdout.readexactly(size))
             except BaseException:
                 self._kill()  # else the next request would read this one's answer
                 raise
+        if result.outbox:
+            self._awaited_until = monotonic() + _AWAITED_S
+        return result
 
     async def close(self) -> None:
         if process := self._process:
@@ -82,6 +91,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     with contextlib.suppress(OSError):
         os.setsid()  # for `StoreProcess.give_way`
+    rows.speed_up_sqlite_parameters()
     store = TrackingStore(load_settings())
     gc.freeze()
     gc.set_threshold(50_000)

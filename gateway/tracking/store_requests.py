@@ -25,6 +25,8 @@ class StoreRequest(Struct):
     tracker: int  # its slot
     now_ms: int
     published: int = 0  # outbox rows up to this number have reached Kafka
+    # The rows that are on their way there. They are kept, and not given again. A restored database repeats numbers.
+    publishing: list[int] = field(default_factory=list)
     ranges: list[RecordRange] = field(default_factory=list)
     opening: list[tuple[str, int]] = field(default_factory=list)  # partitions whose positions are wanted
     sweep: list[int] = field(default_factory=list)  # partitions of message-events, read up to now_ms, to expire in

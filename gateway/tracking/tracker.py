@@ -27,7 +27,7 @@ from gateway.tracking.store_requests import RecordRange, StoreRequest, StoreResu
 # One transaction's share of the records. A receipt waits for the transaction before its own, so they are kept short.
 _BATCH_BYTES = 600_000
 _EVENTS_SHARE = 0.75  # while both wait: finishing messages comes before listing new ones
-_PUBLISHED_AT_ONCE = 2000  # records; they are built on the event loop
+_PUBLISHED_AT_ONCE = 1000  # records; they are built on the event loop
 _GATHER_S = 0.02  # between transactions that were small, so that a trickle does not cost one each
 _SWEEP_S = 5
 
@@ -96,6 +96,8 @@ class Tracker:
         self._partitions = assignment.unit.partitions(self._live.config.partitions)
         self._feeds: list[Feed] = []
         self._published = 0  # to be deleted from the outbox by the next request
+        self._publishing: list[int] = []  # the outbox's rows that `_publisher` has yet to finish
+        self._publisher: asyncio.Task[None] | None = None
         self._run_name, self._requests = secrets.token_hex(4), count(1)
         self._sweep_at = monotonic() + _SWEEP_S
         self._receipt_clock = ReceiptClock()
@@ -120,11 +122,14 @@ class Tracker:
             assignment.depth = lambda: {"tracker": sum(max(0, feed.end - feed.position) for feed in self._feeds)}
             while assignment.active and self._live.config.partitions == partitions:
                 await self._track_batch()
+            await self._await_publisher()
             if self._published:
                 await self._execute(StoreRequest(self._slot, wall_ms()))
         except _Superseded:
             return
         finally:
+            if self._publisher:
+                self._publisher.cancel()  # what it has not finished stays in the outbox, for the next owner
             assignment.depth = dict
             for feed in self._feeds:
                 self._reader.drop(feed)
@@ -150,13 +155,20 @@ class Tracker:
             request.now_ms, request.sweep = swept_until, list(self._partitions)
             # An empty range checks its position too, so that no sweep runs on a database that was restored meanwhile.
             ranges |= {feed: _take_range(feed, 0)[0] for feed in self._feeds if feed not in ranges}
+        if not ranges:
+            await self._await_publisher()
         if not (ranges or self._published):
             await self._assignment.wait(min(1, max(_GATHER_S, self._sweep_at - monotonic())))
             return
         request.ranges = list(ranges.values())
-        result = await self._execute(request)
+        result = await self._transact(request)
         for feed, span in ranges.items():
             feed.position = span.end
+        # Beside the next transaction, so that the store does not wait for Kafka, but after the last, to keep the order.
+        await self._await_publisher()
+        if result.outbox:
+            self._publishing = [number for number, _ in result.outbox]
+            self._publisher = asyncio.create_task(self._publish(result.outbox))
         self._tell_quality(result, swept_until)
         if result.sweep_in_ms is not None:
             self._sweep_at = min(self._sweep_at, monotonic() + result.sweep_in_ms / 1000)
@@ -189,7 +201,14 @@ class Tracker:
         return at
 
     async def _execute(self, request: StoreRequest) -> StoreResult:
-        request.published, assignment, failures = self._published, self._assignment, 0
+        """One transaction, and then the publishing of the outbox."""
+        result = await self._transact(request)
+        await self._publish(result.outbox)
+        return result
+
+    async def _transact(self, request: StoreRequest) -> StoreResult:
+        request.published, request.publishing, self._published = self._published, self._publishing, 0
+        assignment, failures = self._assignment, 0
         while (result := await self._give(request)).error:
             failures += 1
             if failures == 2:  # a single failure is usually two trackers meeting on one row
@@ -201,19 +220,27 @@ class Tracker:
         if result.superseded:
             raise _Superseded
         assignment.report(UnitState.RUNNING)
-        self._published = 0
         for provider, status, number in result.outcomes:
             metrics.OUTCOMES.labels(provider, status).inc(number)
         metrics.ORPHANS.inc(result.orphans_expired)
         for account in result.ambiguous:
             metrics.AMBIGUOUS.labels(account).inc()
-        # The outbox is committed. A crash before it is cleared publishes it again, under the same stamps.
-        for number, entry in result.outbox:
+        return result
+
+    async def _publish(self, outbox: list[tuple[int, bytes]]) -> None:
+        """A crash before the next transaction has deleted these rows publishes them again, under the same stamps."""
+        for number, entry in outbox:
             records = records_of(decode_outbox_entry(entry), number, self._slot, self._topics, self._live.config)
             while some := list(islice(records, _PUBLISHED_AT_ONCE)):
                 await self._writer.store(some)
             self._published = number
-        return result
+        self._publishing = []
+
+    async def _await_publisher(self) -> None:
+        """Raises WriteFailed."""
+        if self._publisher:
+            await self._publisher
+            self._publisher = None
 
     async def _give(self, request: StoreRequest) -> StoreResult:
         # A new number for each try: one that seemed to fail may have been committed.

@@ -11,6 +11,7 @@ from gateway.audit.results import RESTORE_SHOWN_MS, check_restores
 from gateway.cluster.signals import Unit
 from gateway.database.engine import Database
 from gateway.kafka.reader import Feed
+from gateway.kafka.writer import WriteFailed
 from gateway.model.records import (
     ANY_OUTCOME,
     Ended,
@@ -187,6 +188,41 @@ async def test_an_outbox_entry_that_is_published_again_after_a_crash_is_dropped(
     copies[0]()  # as it was when the entry was committed
     await bench.track()
     assert (len(bench.logs[bench.topics.deliveries, 0]), bench.told()) == (2, [("a", "delivered")])
+
+
+async def test_the_next_transaction_runs_while_the_last_is_published_and_each_entry_is_published_once_in_order(
+    bench, monkeypatch
+):
+    async def store_once_another_is_committed(records):
+        await overlapped.wait()
+        return await store(records)
+
+    def note(request):
+        if request.publishing and request.ranges:
+            overlapped.set()
+
+    store, overlapped = bench.store, asyncio.Event()
+    monkeypatch.setattr(tracker, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(bench, "store", store_once_another_is_committed)
+    bench.deliver(*"abcd")
+    await bench.track(until=note)
+    assert [decode_delivery(value).id for value, _ in bench.logs[bench.topics.deliveries, 0]] == list("abcd")
+    with contextlib.closing(sqlite3.connect(bench.path)) as database:
+        assert database.execute("SELECT * FROM outbox").fetchall() == []
+
+
+async def test_entries_that_kafka_did_not_take_are_published_by_the_next_owner(bench, monkeypatch):
+    async def fail(_):
+        raise WriteFailed("the producer failed")
+
+    monkeypatch.setattr(tracker, "_BATCH_BYTES", 1)
+    bench.deliver(*"abcd")
+    with monkeypatch.context() as patch:
+        patch.setattr(bench, "store", fail)
+        with pytest.raises(WriteFailed):
+            await bench.track()
+    await bench.track()
+    assert bench.told() == [(id_, "delivered") for id_ in "abcd"]
 
 
 async def test_a_removed_customers_receipts_do_not_go_to_its_namesake(bench):
