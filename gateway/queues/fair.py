@@ -32,6 +32,8 @@ _MAX_TURN = 16
 _COMPANIONS = 200  # how many subqueues that want records are told that a read had none of theirs
 # An open record this far below the frontier is fetched apart, so that a new owner need not read all that passed it.
 _DISTANT = 20_000
+LATE = "/late"  # follows a `customer_key`: see `subqueue_key`
+_LATE_MS = 5000
 _OFFSET, _KEY = itemgetter(0), itemgetter(2)
 
 
@@ -40,9 +42,19 @@ def customer_key(message: Message) -> str:
     return f"{message.customer}/{message.generation}" if message.generation else message.customer
 
 
+def subqueue_key(message: Message, now_ms: int) -> str:
+    """The key under which the router queues a message.
+
+    What assembly joins late, as after an outage, comes all at once. In a subqueue of its own, it takes turns with the
+    messages that its customer sends meanwhile, and does not make them wait.
+    """
+    is_late = len(message.parts) > 1 and now_ms - message.queued_at > _LATE_MS
+    return customer_key(message) + LATE if is_late else customer_key(message)
+
+
 def parse_customer_key(key: str) -> tuple[str, int]:
     """The customer's name and generation."""
-    name, _, generation = key.partition("/")
+    name, _, generation = key.removesuffix(LATE).partition("/")
     return name, int(generation) if generation.isdecimal() else 0
 
 

@@ -22,7 +22,7 @@ from gateway.model.transliterating import transliterated_event
 from gateway.queues.assignment import Assignment
 from gateway.queues.backlog import Backlog, PartitionQueue
 from gateway.queues.effects import Effects
-from gateway.queues.fair import customer_key
+from gateway.queues.fair import subqueue_key
 from gateway.queues.journal import QueueStorage, Source
 from gateway.queues.runner import Runner, Worker, open_runner
 from gateway.routing.postponing import schedule_record
@@ -44,7 +44,7 @@ def route_message(message: Message, offset: int, table: Table, topics: Topics, e
         topic = topics.provider(providers[0].name, message.traffic_class)
         # A hash of the offset: the offset itself would load one bind alone if the provider got every nth message.
         slot = (offset * 0x9E3779B1 & 0xFFFFFFFF) * providers[0].binds >> 32
-        effects.writes.append((topic, slot, encode(message), customer_key(message).encode()))
+        effects.writes.append((topic, slot, encode(message), subqueue_key(message, now_ms).encode()))
     else:
         summary = MessageSummary.of(message)
         effects.events.append(

@@ -15,6 +15,7 @@ from gateway.kafka.topics import QUEUE_CLASSES, Topics
 from gateway.model.config import Config
 from gateway.queues.backlog import checkpoint_name
 from gateway.queues.checkpoints import StoredCheckpoints
+from gateway.queues.fair import LATE
 from gateway.queues.subqueues import SEPARATOR, decode_subqueue
 from gateway.tracking.waits import Cause, Waiting
 
@@ -100,9 +101,10 @@ class QueuePicture:
     def _subqueues(self, provider: str, key: str, queued_at: int) -> list[tuple[int, int]]:
         """The depth and the oldest time of each that has messages from then or before."""
         names = (
-            f"{checkpoint_name(self.topics.provider(provider, queue_class), partition)}{SEPARATOR}{key}"
+            f"{checkpoint_name(self.topics.provider(provider, queue_class), partition)}{SEPARATOR}{key}{suffix}"
             for queue_class in QUEUE_CLASSES
             for partition in range(self.config.queue_partitions.get(provider, 0))
+            for suffix in ("", LATE)
         )
         states = map(decode_subqueue, filter(None, map(self.checkpoints.newest, names)))
         return [(state.waiting, state.oldest_at) for state in states if state.waiting and state.oldest_at <= queued_at]

@@ -5,6 +5,7 @@ import pytest
 from gateway.kafka.topics import BY_SMPP, BY_WEBHOOK, Topics
 from gateway.model.records import decode_message, encode
 from gateway.queues.backlog import Backlog, decode_checkpoint
+from gateway.queues.fair import parse_customer_key
 from gateway.routing.router import Router
 from gateway.routing.table import Table
 from tests.unit.builders import NOW_MS, config, customer, drain, message, messages, provider, queue_of, route
@@ -50,6 +51,20 @@ def test_a_replay_under_new_routes_is_not_mistaken_for_a_repeat():
     log = [message("us", destination="15550100"), message("uk")]
     before_crash, after = run(log), run(log, config(provider(), route(), version=1))
     assert "us" in [job.item.id for job in drain(queue_of(values(before_crash) + values(after)))]
+
+
+@pytest.mark.parametrize(
+    ("parts", "age_ms", "generation", "key"),
+    [(2, 5001, 0, "clinic/late"), (2, 5001, 3, "clinic/3/late"), (2, 5000, 0, "clinic"), (1, 60_000, 0, "clinic")],
+)
+def test_what_assembly_joined_late_has_a_subqueue_of_its_own_that_counts_as_its_customers(
+    parts, age_ms, generation, key
+):
+    item = message(accepted_at=NOW_MS - age_ms, generation=generation)
+    item.parts *= parts
+    [(_, _, _, written)] = run([item]).writes
+    assert written.decode() == key
+    assert parse_customer_key(key) == ("clinic", generation)
 
 
 def test_plain_and_keyed_messages_do_not_share_a_mark():

@@ -30,9 +30,9 @@ def test_the_store_alone_tells_most_waits():
     assert wait_after("on hold", status="cancelled") is None
 
 
-def picture(state="bound", pace=None, others=0):
+def picture(state="bound", pace=None, others=0, key=b"clinic"):
     stored = StoredCheckpoints()
-    stored.add(b"supplier-outgoing.acme.bulk/0#clinic@1", encode(SubqueueCheckpoint(unread=1000, oldest_at=NOW_MS)))
+    stored.add(b"supplier-outgoing.acme.bulk/0#%b@1" % key, encode(SubqueueCheckpoint(unread=1000, oldest_at=NOW_MS)))
     about = About(depths={UNIT: 1000 + others}, paces={UNIT: pace or Pace(10)})
     beat = Heartbeat("one", "one:a", 0, 0, "ready", {UNIT: state, "provider/idle/0/1": "bound"}, about)
     return QueuePicture(config(queue_partitions={"acme": 1, "idle": 1}), Topics(), [beat], stored)
@@ -42,6 +42,7 @@ def picture(state="bound", pace=None, others=0):
     ("seen", "cause", "seconds", "words"),
     [
         (picture(), "provider", 50, "queued for acme"),
+        (picture(key=b"clinic/late"), "provider", 50, "queued for acme"),
         (picture(others=100), "provider", 60, "queued for acme"),
         (picture(others=90_000), "provider", 100, "queued for acme"),
         (picture(pace=Pace(2, is_throttled=True)), "throttle", 250, "throttling"),
