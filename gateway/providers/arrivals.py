@@ -42,12 +42,18 @@ def _likeness(arrival: Arrival) -> Hashable | None:
 class ArrivalGate:
     """Passes one connection's arrivals to `store` while Kafka keeps up, and holds them back while it does not.
 
-    `store` is a `Listener.arrived`. `changed` is called whenever `unstored` has fallen.
+    `store` is a `Listener.arrived`. `changed` is called whenever `unstored` has fallen. Arrivals whose write has
+    begun get `grace_s` more before they are refused.
     """
 
-    def __init__(self, store: Callable[[list[Arrival], Callable[[], None]], None], changed: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        store: Callable[[list[Arrival], Callable[[], None]], None],
+        changed: Callable[[], None],
+        grace_s: float = 0,
+    ) -> None:
         self.unstored = 0  # arrivals that are held back or being written
-        self._store, self._changed = store, changed
+        self._store, self._changed, self._grace_s = store, changed, grace_s
         self._loop = asyncio.get_running_loop()
         self._writing: dict[_Group, float] = {}  # -> since when; oldest first
         self._held: dict[_Group, None] = {}
@@ -55,16 +61,22 @@ class ArrivalGate:
         self._refused_yet_stored: dict[Hashable, list[float]] = {}  # -> when each such reply was stored
 
     def add(self, arrivals: list[Arrival], answer: Callable[[bool], None]) -> None:
-        """Calls `answer` once: with True when Kafka has them, or with False after `STORE_S`."""
+        """Calls `answer` once: with True when Kafka has them, or with False when their time is up."""
         group = _Group(arrivals=arrivals, likenesses=list(map(_likeness, arrivals)), answer=answer)
         self.unstored += len(arrivals)
-        self._timers[group] = self._loop.call_later(STORE_S, self._conclude, group, False)
+        self._timers[group] = self._loop.call_later(STORE_S, self._time_out, group)
         self._held[group] = None
         self._write_held()
 
     def close(self) -> None:
         """Refuses what is held back. Call when the connection ends, as the provider will send those again."""
         for group in list(self._held):
+            self._conclude(group, False)
+
+    def _time_out(self, group: _Group) -> None:
+        if self._grace_s and group in self._writing:
+            self._timers[group] = self._loop.call_later(self._grace_s, self._conclude, group, False)
+        else:
             self._conclude(group, False)
 
     def _write_held(self) -> None:

@@ -25,7 +25,7 @@ from gateway.smpp.constants import Status
 
 _CALLS_AT_ONCE = 50
 _MAX_OUTCALLS = 100_000  # that wait; more are dropped
-_CALL_TIMEOUT_S = 3
+_CALL_TIMEOUT_S = 10  # Twilio waits for 15 s, Jasmin for 30, and Kannel for 240
 _GIVE_UP_S = 600
 _NEVER_S = 3600
 

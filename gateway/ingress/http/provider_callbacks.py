@@ -34,6 +34,9 @@ MAX_UNSTORED = 5000  # receipts and replies of one provider, on one node
 
 _SIGNATURE = b"x-twilio-signature"
 _IN_ONE_TURN = 20  # arrivals that are read before the event loop gets a turn
+# A call that is refused and then stored is repeated at any node, which cannot know it again. So it is kept waiting
+# through a change of Kafka's leader, but for less than the ten seconds that providers wait at least.
+_GRACE_S = 6
 _WRITE_AGAIN_S = 0.5
 _LOG_AGAIN_S = 60
 
@@ -109,7 +112,7 @@ class ProviderCallbacks:
         """Raises Problem unless Kafka has all that the call brought."""
         name, loop = api.provider.name, asyncio.get_running_loop()
         if name not in self._gates:
-            self._gates[name] = ArrivalGate(partial(self._write, name), lambda: None)
+            self._gates[name] = ArrivalGate(partial(self._write, name), lambda: None, _GRACE_S)
         gate, results = self._gates[name], list[asyncio.Future[bool]]()
         if gate.unstored <= MAX_UNSTORED:
             arrivals = api.read_callback(callback, wall_ms())

@@ -10,9 +10,9 @@ from tests.unit.queues.nodes import until
 class Stall:
     """A gate in front of a Kafka that confirms nothing until `recover`."""
 
-    def __init__(self):
+    def __init__(self, grace_s=0):
         self.written, self.answers, self._confirmations = [], {}, []
-        self.gate = ArrivalGate(self._store, lambda: None)
+        self.gate = ArrivalGate(self._store, lambda: None, grace_s)
 
     def _store(self, replies, stored):
         self.written += replies
@@ -27,12 +27,12 @@ class Stall:
             self._confirmations.pop(0)()
 
 
-def overdue(monkeypatch):
+def overdue(monkeypatch, grace_s=0):
     """The write of "first" is overdue, and "second" and "third" came after that."""
     now = [0]
     monkeypatch.setattr(arrivals, "STORE_S", 0.01)
     monkeypatch.setattr(arrivals, "monotonic", lambda: now[0])
-    made = Stall()
+    made = Stall(grace_s)
     made.offer("first")
     now[0] += 2 * arrivals.MAX_LAG_S
     made.offer("second", "third")
@@ -47,6 +47,20 @@ async def test_a_long_stall_stores_twice_only_what_was_being_written_when_it_beg
     stall.recover()
     assert stall.written == ["first", "first", "second", "third"]
     assert (list(stall.answers.values()), stall.gate.unstored) == ([[False, True]] * 3, 0)
+
+
+async def test_with_a_grace_only_what_left_no_trace_is_refused_and_nothing_is_stored_twice(monkeypatch):
+    stall = overdue(monkeypatch, grace_s=60)
+    await until(lambda: len(stall.answers) == 2)
+    stall.recover()
+    assert stall.answers == {"first": [True], "second": [False], "third": [False]}
+    assert stall.written == ["first"]
+
+
+async def test_a_grace_ends(monkeypatch):
+    stall = overdue(monkeypatch, grace_s=0.01)
+    await until(lambda: len(stall.answers) == 3)
+    assert stall.answers["first"] == [False]
 
 
 async def test_a_short_stall_refuses_nothing_and_keeps_the_order(monkeypatch):

@@ -139,6 +139,7 @@ async def test_a_call_is_acknowledged_only_once_kafka_has_it():
 
 async def test_the_provider_is_told_to_call_again_when_kafka_is_slow(monkeypatch):
     monkeypatch.setattr(gate, "STORE_S", 0.01)
+    monkeypatch.setattr("gateway.ingress.http.provider_callbacks._GRACE_S", 0.01)
     door = Door("jasmin")
     door.writer.holding = True
     answer = await door.call("acme/{token}/receipts", RECEIPT)
