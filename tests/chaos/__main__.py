@@ -38,7 +38,7 @@ async def main(faults, mutation):
         home = Path(tempfile.mkdtemp(prefix="heliograph-chaos-"))
         async with running(home, cluster) as run:
             outcomes = []
-            for fault in (fault for fault in faults if fault.cluster == cluster):
+            for fault in sorted((one for one in faults if one.cluster == cluster), key=lambda one: one.runs_last):
                 outcomes.append(await run.suffer(fault, mutation))
                 print(row(outcomes[-1]), flush=True)
             counts = await run.round_trip()

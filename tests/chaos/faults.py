@@ -32,6 +32,8 @@ class Fault:
     duplicates: int | None  # for each affected connection
     cluster: ClusterShape = ONE_BROKER
     wait_s: float | None = 10  # the most that it may cost a single-part message
+    # It leaves a new broker, which takes twice the CPU for some minutes. The next fault would be charged with that.
+    runs_last: bool = False
 
 
 @dataclass
@@ -203,7 +205,7 @@ async def kill_spark(story):
     await patiently(lambda: story.judge.read() or story.judge.is_whole(number, sent), 120)
 
 
-@fault("`kill -9` the only broker, and restart it 10 s later", None, AS_FOR_A_KILL, wait_s=None)
+@fault("`kill -9` the only broker, and restart it 10 s later", None, AS_FOR_A_KILL, wait_s=None, runs_last=True)
 async def kill_broker(story):
     story.affected, first = set(PROVIDERS), len(story.traffic.sent)
     await story.rig.kill("kafka-1")

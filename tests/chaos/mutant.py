@@ -20,9 +20,9 @@ def no_fence():
 def ack_before_store():
     store = Intake.store
 
-    def answer_first(intake, records, done):
+    def answer_first(intake, records, done, customer=""):
         asyncio.get_running_loop().call_soon(done, Batch(records, done))
-        store(intake, records, lambda _: None)
+        store(intake, records, lambda _: None, customer)
 
     Intake.store = answer_first
 

@@ -17,6 +17,7 @@ from tests.integration.platform import free_base_port, until
 from tests.integration.postgres import Postgres
 
 _CALM_GAP_S = 1
+_WARMING_S, _WARM_WAIT_S = 120, 1
 # For one fault that kills, freezes or cuts off a node or a broker: two for each way in, of which the SMPP providers
 # have five and the HTTP provider one on each node.
 _REPEATED_REPLIES = 16
@@ -89,6 +90,14 @@ class Run:
         await asyncio.sleep(0.5)
         return first, since, ended
 
+    async def warm_up(self):
+        """Sends until the cluster keeps up, or for two minutes. New JVMs take several times their later CPU."""
+        deadline = monotonic() + _WARMING_S
+        while True:
+            verdict = self.judge.verdict(*await self.flow(lambda: asyncio.sleep(5)))
+            if verdict.longest_wait_s < _WARM_WAIT_S or monotonic() > deadline:
+                return
+
     async def suffer(self, fault, mutation=None):
         if mutation:
             await self.rig.stop(CUT_OFF)
@@ -143,7 +152,7 @@ async def running(home, shape=ONE_BROKER, **settings):
         try:
             await rig.up()
             await run.traffic.start()
-            await run.flow(lambda: asyncio.sleep(5))  # warms the JVMs
+            await run.warm_up()
             yield run
             await run.traffic.stop()
         finally:
