@@ -34,7 +34,7 @@ class Agent:
         self.on_activity_request: Callable[[ActivityRequest], None] = lambda _: None
         self._topics = topics
         self._reader = reader
-        self._writer = Writer(kafka, LEASE_S)
+        self._writer = Writer(kafka, LEASE_S, may_repeat=True)  # readers drop a heartbeat that they have seen
         self._wake = asyncio.Event()
         self._confirmed = asyncio.Event()
         self._open: dict[str, list[int]] | None = None

@@ -31,6 +31,8 @@ _PRODUCER = {
     "queue.buffering.max.kbytes": 200_000,
 }
 _DURABLE = {"acks": "all", "enable.idempotence": True, "partitioner": "murmur2_random"}
+# After records have timed out, an idempotent producer is refused by a new leader, and takes a while to begin again.
+_MAY_REPEAT = {"enable.idempotence": False, "max.in.flight.requests.per.connection": 1}
 _CONSUMER = {
     # A partition that was just assigned or resumed waits for the fetch in progress to return.
     "fetch.wait.max.ms": 200,
@@ -57,13 +59,16 @@ def _create(kind: Any, *layers: dict[str, Any]) -> Any:
         raise OperatorError(f"Kafka's client refuses a HELIOGRAPH_KAFKA_* setting: {reason}") from None
 
 
-def producer(settings: dict[str, str], timeout_s: float | None) -> Producer:
-    """With no timeout, a write is retried until Kafka takes it, and no record is stored after one that failed."""
+def producer(settings: dict[str, str], timeout_s: float | None, *, may_repeat: bool = False) -> Producer:
+    """With no timeout, a write is retried until Kafka takes it, and no record is stored after one that failed.
+
+    `may_repeat` needs a timeout. A retry may then store a record twice, and writing resumes sooner after an outage.
+    """
     patience = {
         "message.timeout.ms": int(1000 * (timeout_s or 0)),
         "enable.gapless.guarantee": timeout_s is None,
     }
-    client: Producer = _create(Producer, _PRODUCER, settings, _DURABLE, patience)
+    client: Producer = _create(Producer, _PRODUCER, settings, _DURABLE, _MAY_REPEAT if may_repeat else {}, patience)
     return client
 
 

@@ -2,12 +2,22 @@
 
 Delivery reports are polled on the loop, and only while a write is outstanding. A polling thread would
 have to win the interpreter lock back for each record.
+
+A partition has one request under way at a time, and further records wait here for the next. There are two reasons:
+
+- librdkafka sends a request for each partition, and a broker serves one connection's requests one after another, each
+  until it is replicated. Several small requests for a partition therefore only make all partitions wait longer.
+- Its idempotent producer (2.16) sends a partition nothing more while five records await their answer. If it is given
+  further ones meanwhile, its thread spins, and takes a whole core until the answer comes.
 """
 
 import asyncio
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
@@ -17,6 +27,12 @@ from gateway.runtime.clock import monotonic
 from gateway.runtime.logs import log
 
 _GRACE_S = 0.25  # for which a producer that is being given up may still get the answers that are on their way
+_JOIN_S = 0.0008  # records that come this soon after others still join their request, as the client lingers for 1 ms
+_MAX_HELD = 20_000  # records of one partition. Beyond it the client gets them, so that its limits bound the memory
+_POLL_S, _SLOW_POLL_S, _STALLED_POLL_S = 0.001, 0.005, 0.02
+_POLLS_A_WRITE = 8  # a slower Kafka is polled less often, within those bounds
+_STALLED_POLLS = 50  # in a row, that finished nothing
+_PLACE = itemgetter(0, 1)
 
 
 class WriteFailed(Exception):
@@ -37,18 +53,33 @@ class Batch:
         self.error = ""
         self.last_offset = -1
 
-    def report(self, error: KafkaError | None, message: Message) -> None:
-        self.left -= 1
-        if error is not None:
-            self.failed.add(message.value())
-            self.error = f"{message.topic()}: {error.str()}"
-        elif not self.left:
-            self.last_offset = message.offset() or 0
-
     def fail_from(self, index: int, reason: str) -> None:
-        self.failed.update(record[2] for record in self.records[index:])
-        self.left -= len(self.records) - index
+        self.fail(self.records[index:], reason)
+
+    def fail(self, records: Sequence[Outgoing], reason: str) -> None:
+        self.failed.update(record[2] for record in records)
+        self.left -= len(records)
         self.error = reason
+
+
+class _Partition:
+    """How many of one partition's records the client has, and those that wait to be given to it."""
+
+    __slots__ = ("given_at", "held", "held_records", "unanswered")
+
+    def __init__(self) -> None:
+        self.unanswered = self.held_records = 0
+        self.given_at = 0.0  # the first of the unanswered ones
+        self.held: list[tuple[Batch, list[Outgoing]]] = []
+
+    def report(self, batch: Batch, error: KafkaError | None, message: Message) -> None:
+        self.unanswered -= 1
+        batch.left -= 1
+        if error is not None:
+            batch.failed.add(message.value())
+            batch.error = f"{message.topic()}: {error.str()}"
+        elif not batch.left:
+            batch.last_offset = message.offset() or 0
 
 
 class Writer:
@@ -59,30 +90,30 @@ class Writer:
     without the earlier.
     """
 
-    def __init__(self, settings: dict[str, str], timeout_s: float | None) -> None:
-        self._create = partial(clients.producer, settings, timeout_s)
+    def __init__(self, settings: dict[str, str], timeout_s: float | None, *, may_repeat: bool = False) -> None:
+        self._create = partial(clients.producer, settings, timeout_s, may_repeat=may_repeat)
         self._producer = self._create()
         self._loop = asyncio.get_running_loop()
         self._batches: list[Batch] = []
+        self._partitions: dict[tuple[str, int], _Partition] = {}  # those with records that are unanswered or held
+        self._join_s = math.inf if may_repeat else _JOIN_S  # waiting here would add to the time of heartbeats
         self._timer: asyncio.TimerHandle | None = None
-        self._idle_polls = 0
+        self._idle_polls, self._poll_s = 0, _POLL_S
 
     def write(self, records: Sequence[Outgoing], done: Callable[[Batch], None]) -> None:
-        """Calls `done` later, on the loop. After a record that is refused outright, none is tried."""
-        batch = Batch(records, done)
-        produce, report = self._producer.produce, batch.report
-        queued = 0
-        try:
-            for topic, partition, value, key in records:
-                produce(topic, value, key, partition, report)
-                queued += 1
-        except (BufferError, KafkaException) as error:
-            batch.fail_from(queued, f"{records[queued][0]}: {error}")
-            self.refresh(records[queued][0])
+        """Calls `done` later, on the loop. After a record that is refused outright, none of its partition is tried."""
+        batch, by_place = Batch(records, done), dict[tuple[str, int], list[Outgoing]]()
+        for place, run in groupby(records, _PLACE):
+            by_place.setdefault(place, []).extend(run)
+        for place, some in by_place.items():
+            partition = self._partitions.get(place) or self._partitions.setdefault(place, _Partition())
+            partition.held.append((batch, some))
+            partition.held_records += len(some)
+            self._release(partition)
         self._batches.append(batch)
-        if self._timer is None or self._idle_polls > 50:
+        if self._timer is None or self._idle_polls > _STALLED_POLLS:
             self._idle_polls = 0
-            self._poll_in(0.001)
+            self._poll_in(self._poll_s)
 
     async def store(self, records: Sequence[Outgoing]) -> int:
         """Returns the last record's offset. Raises WriteFailed."""
@@ -104,6 +135,30 @@ class Writer:
         asked = self._loop.run_in_executor(None, self._producer.list_topics, topic, 2)
         asked.add_done_callback(lambda future: future.exception())
 
+    def _release(self, partition: _Partition) -> None:
+        """Gives the client all the partition's held records, unless a request is under way."""
+        now = monotonic()
+        if not partition.unanswered:
+            partition.given_at = now
+        elif now - partition.given_at > self._join_s and partition.held_records <= _MAX_HELD:
+            return
+        held, partition.held, partition.held_records = partition.held, [], 0
+        produce = self._producer.produce
+        for batch, records in held:
+            report, queued = partial(partition.report, batch), 0
+            try:
+                for topic, number, value, key in records:
+                    produce(topic, value, key, number, report)
+                    queued += 1
+            except (BufferError, KafkaException) as error:
+                batch.fail(records[queued:], f"{topic}: {error}")
+                self.refresh(topic)
+            partition.unanswered += queued
+
+    def _replace_producer(self) -> None:
+        """The caller must fail every batch that is left, as nothing more of those is written."""
+        self._producer, self._partitions = self._create(), {}
+
     def _poll_in(self, delay_s: float) -> None:
         if self._timer:
             self._timer.cancel()
@@ -115,15 +170,22 @@ class Writer:
             self._producer.poll(0)
         except (KafkaException, SystemError) as error:
             log.error("replacing a failed Kafka producer", reason=str(error.__cause__ or error))
-            self._producer = self._create()
+            self._replace_producer()
             for batch in self._batches:
                 batch.fail_from(0, "the producer failed")
+        for place, partition in list(self._partitions.items()):
+            if partition.held:
+                self._release(partition)
+            elif not partition.unanswered:
+                del self._partitions[place]
         finished = [batch for batch in self._batches if batch.left <= 0]
         self._idle_polls = 0 if finished else self._idle_polls + 1
         if finished:
             self._batches = [batch for batch in self._batches if batch.left > 0]
+            took_s = monotonic() - finished[-1].began_at
+            self._poll_s = min(_SLOW_POLL_S, max(_POLL_S, took_s / _POLLS_A_WRITE))
         if self._batches:
-            self._poll_in(0.001 if self._idle_polls <= 50 else 0.02)
+            self._poll_in(self._poll_s if self._idle_polls <= _STALLED_POLLS else _STALLED_POLL_S)
         for batch in finished:
             batch.done(batch)
 
@@ -147,7 +209,8 @@ class AtMostOnceWriter(Writer):
             task = self._loop.create_task(self._abandon([self._producer], self._batches))
             self._abandoning.add(task)
             task.add_done_callback(self._abandoning.discard)
-            self._producer, self._batches = self._create(), []
+            self._replace_producer()
+            self._batches = []
             self.refresh()
 
     async def _abandon(self, only_reference: list[Producer], batches: list[Batch]) -> None:
