@@ -197,7 +197,7 @@ class Node:
     def _config_changed(self, former: Config) -> None:
         config = self._live.config
         if (config.partitions, config.queue_partitions) != (former.partitions, former.queue_partitions):
-            self._stages.writer.refresh()
+            self._stages.refresh_writers()
             self._intake.writer.refresh()
         self._rates = {name: c.rate for name, c in config.customers.items() if c.rate}
         # SQLite has one writer at a time, so more trackers would only wait for each other.

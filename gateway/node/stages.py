@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from gateway.cluster.agent import Agent
@@ -73,6 +74,9 @@ class Stages:
     ) -> None:
         topics, vault, self._readers = kafka.topics, Vault(settings), readers
         self.writer = writer = Writer(kafka.settings, None)
+        # A router writes to every provider's partitions, a request for each. Checkpoints and receipts must not wait
+        # behind those on the connection to the broker, as providers' connections pause for them.
+        self._routers_writer = Writer(kafka.settings, None)
         # Providers' queues have their own, so that their messages never wait for a read of deliveries.
         self._queue_rereader = Rereader(kafka.settings, topics.group("connectors"))
         self.checkpoints = checkpoints = Checkpoints(topics.checkpoints, readers["state"], writer)
@@ -109,7 +113,9 @@ class Stages:
             webhooks=self.webhooks,
         )
         self.work: dict[str, Work] = {
-            "router": partial(run_router, storage, readers["router"], steerings),
+            "router": partial(
+                run_router, replace(storage, effects_writer=self._routers_writer), readers["router"], steerings
+            ),
             "scheduler": Scheduling(storage, readers["scheduler"], live, self.stop_topic.stops, steerings).run,
             "provider": providers.run,
             "tracker": Tracking(
@@ -119,6 +125,11 @@ class Stages:
             "forwarder": Forwarder(storage, readers["customers"], live, kafka, agent.member.live).run,
             **dict.fromkeys(UNIT_WAYS, deliveries.run_own_topic),
         }
+
+    def refresh_writers(self) -> None:
+        """Call when topics may have been added, or have grown."""
+        self.writer.refresh()
+        self._routers_writer.refresh()
 
     def favour_sending(self, wanted: bool) -> None:
         """While a burst can delay nobody but its own sender, it is sent first and tracked afterwards."""
@@ -131,6 +142,7 @@ class Stages:
         self._rereader.close()
         self._queue_rereader.close()
         self.writer.close()
+        self._routers_writer.close()
         for reader in self._readers.values():
             reader.close()
         deadline = monotonic() + 2

@@ -40,6 +40,7 @@ class QueueStorage:
     writer: Writer
     checkpoints: Checkpoints
     rereader: Rereader  # for providers' queues
+    effects_writer: Writer | None = None  # one like `writer`, if that is to store only the checkpoints
 
 
 class Source(NamedTuple):
@@ -284,7 +285,8 @@ class Journal(Generic[T]):
     def _write(self, records: list[Outgoing]) -> asyncio.Future[tuple[str, set[bytes | None]]]:
         """Resolves to the error, if any, and the values that Kafka did not confirm."""
         result: asyncio.Future[tuple[str, set[bytes | None]]] = asyncio.get_running_loop().create_future()
-        self._storage.writer.write(records, lambda b: None if result.done() else result.set_result((b.error, b.failed)))
+        writer = self._storage.effects_writer or self._storage.writer
+        writer.write(records, lambda b: None if result.done() else result.set_result((b.error, b.failed)))
         return result
 
     def _depths(self) -> dict[str, int]:
