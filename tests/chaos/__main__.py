@@ -1,6 +1,7 @@
 """`make chaos`: every fault, or those that are named, and the table of what each cost."""
 
 import argparse
+import asyncio
 import shutil
 import signal
 import sys
@@ -32,6 +33,8 @@ def row(outcome):
 
 async def main(faults, mutation):
     """Prints a table and the totals for each cluster as it ends, so that an interrupted run keeps what it found."""
+    # So that the cluster is stopped then too. An exception raised by a handler could be lost in a protocol's callback.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
     failed = False
     for cluster in dict.fromkeys(fault.cluster for fault in faults):
         print(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|", flush=True)
@@ -61,5 +64,4 @@ parser.add_argument("--mutant", choices=["no-fence", "ack-before-store"], help="
 arguments = parser.parse_args()
 if unknown := set(arguments.faults) - FAULTS.keys():
     parser.error(f"there is no fault {min(unknown)}; choose from {', '.join(FAULTS)}")
-signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the cluster is stopped then too
 sys.exit(uvloop.run(main([FAULTS[name] for name in arguments.faults or FAULTS], arguments.mutant)))
