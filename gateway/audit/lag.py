@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 
-from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka import TopicPartition
 
 from gateway.audit.drift import topic_settings
 from gateway.audit.facts import CANARY, Backlog, Brokers, Position
@@ -35,12 +35,10 @@ def _readers(topics: Topics, config: Config, customer_topics: bool) -> Iterator[
             yield "customers", f"customer/{name}", topics.customer(name)
 
 
-def _committed(kafka: Kafka, stage: str) -> dict[Place, tuple[int, int]]:
+def _committed(kafka: Kafka, stage: str, places: Sequence[Place]) -> dict[Place, tuple[int, int]]:
     """Each partition's committed offset, and how many records after it are finished."""
-    group = kafka.topics.group(stage)
-    asked = kafka.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)], request_timeout=_TIMEOUT_S)
-    found = asked[group].result().topic_partitions
-    return {(at.topic, at.partition): (at.offset, passed_in(at.metadata)) for at in found if at.offset >= 0}
+    found = kafka.committed(stage, places, _TIMEOUT_S)
+    return {place: (at.offset, passed_in(at.metadata)) for place, at in found.items()}
 
 
 def positions(
@@ -59,7 +57,10 @@ def positions(
         for g, name, topic in _readers(kafka.topics, config, customer_topics)
         for place in led.get(topic, ())
     ]
-    committed = {group: _committed(kafka, group) for group in {group for group, _, _ in readers}}
+    committed = {
+        stage: _committed(kafka, stage, [place for group, _, place in readers if group == stage])
+        for stage in {group for group, _, _ in readers}
+    }
     ends = kafka.offsets({place for _, _, place in readers}, "latest", _TIMEOUT_S)
     firsts = kafka.offsets([place for place, end in ends.items() if end], "earliest", _TIMEOUT_S)
     # Without a committed offset, take a consumer to have finished the records that are older than any offset kept.

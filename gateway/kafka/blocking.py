@@ -35,6 +35,18 @@ class Kafka:
     def partition_count(self, topic: str) -> int:
         return len(self.admin.list_topics(topic, _TIMEOUT_S).topics[topic].partitions)
 
+    def committed(
+        self, stage: str, partitions: Collection[TopicAndPartition], timeout_s: float
+    ) -> dict[TopicAndPartition, TopicPartition]:
+        """What the stage's consumer group has committed, for those partitions that have an offset.
+
+        Raises KafkaException. The admin client's call for this can abort the process when a broker dies (librdkafka's
+        bug 4605), so a consumer asks.
+        """
+        with closing(clients.consumer(self.settings, self.topics.group(stage))) as consumer:
+            found = consumer.committed([TopicPartition(*partition) for partition in partitions], timeout_s)
+        return {(at.topic, at.partition): at for at in found if at.offset >= 0}
+
     def end_offsets(self, partitions: Collection[TopicAndPartition], timeout_s: float) -> dict[TopicAndPartition, int]:
         """The offset that each partition's next record will get. Raises KafkaException."""
         return self.offsets(partitions, "latest", timeout_s)

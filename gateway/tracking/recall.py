@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
+from confluent_kafka import KafkaException
 
 from gateway.kafka.blocking import Kafka, TopicAndPartition
 from gateway.kafka.reader import Feed, Reader
@@ -21,15 +21,12 @@ def finished_offsets(kafka: Kafka, partitions: list[TopicAndPartition]) -> list[
 
     Empty if Kafka does not say: tracking must not depend on consumer groups.
     """
-    group = kafka.topics.group("tracker")
-    wanted = ConsumerGroupTopicPartitions(group, [TopicPartition(*partition) for partition in partitions])
     try:
-        answer = kafka.admin.list_consumer_group_offsets([wanted], request_timeout=_TIMEOUT_S)[group].result()
+        committed = kafka.committed("tracker", partitions, _TIMEOUT_S)
     except KafkaException as error:
         log.warning("cannot check whether the database was restored", reason=error.args[0].str())
         return []
-    committed = {(found.topic, found.partition): found.offset for found in answer.topic_partitions}
-    return [committed.get(partition, 0) for partition in partitions]
+    return [committed[partition].offset if partition in committed else 0 for partition in partitions]
 
 
 def _delivery_ranges(kafka: Kafka, since_ms: int) -> list[tuple[TopicAndPartition, int, int]]:
