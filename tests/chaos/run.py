@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -113,9 +114,14 @@ class Run:
     async def round_trip(self):
         """A message of which only some parts were acknowledged ends when assembly gives up on it."""
         patience_s = 1.5 * self.rig.settings.assembly_timeout_seconds + 30
-        await patiently(
-            lambda: not any(map(self.judge.round_trip().get, ("receipts lost", "replies lost"))), patience_s
-        )
+        # What is still coming is late, and not lost: a saturated machine can leave a provider minutes of callbacks.
+        fewest, deadline = math.inf, monotonic() + patience_s
+        while (
+            owed := sum(map(self.judge.round_trip().get, ("receipts lost", "replies lost")))
+        ) and monotonic() < deadline:
+            if owed < fewest:
+                fewest, deadline = owed, monotonic() + patience_s
+            await asyncio.sleep(1)
         return self.judge.round_trip()
 
     async def report_differences(self):
