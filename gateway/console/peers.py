@@ -67,8 +67,6 @@ def customer_page(cluster: Cluster, name: str, *, with_money: bool) -> dict[str,
         "name": name,
         "state": _state(cluster, customer),
         "limits": customer.model_dump(mode="json", include=shown, exclude_defaults=True),
-        "has_webhook": bool(customer.webhook),
-        "opt_out": customer.opt_out,
     }
 
 

@@ -81,6 +81,11 @@ class Provider(AddressRules, Habits):
         return self.kind != "smpp"
 
     @property
+    def account_name(self) -> str:
+        """Shared by the entries whose receipts may come through each other's connections."""
+        return self.account or self.name
+
+    @property
     def address(self) -> str:
         """Where it is, for people. It holds no secret."""
         if not self.speaks_http:

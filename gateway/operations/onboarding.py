@@ -141,12 +141,12 @@ class ProviderOnboarding:
         for other in config.providers.values():
             same_login = (other.host, other.port, other.system_id) == (ours.host, ours.port, ours.system_id)
             both_bind = not ours.speaks_http and not other.speaks_http
-            if both_bind and same_login and (other.account or other.name) != (ours.account or ours.name):
+            if both_bind and same_login and other.account_name != ours.account_name:
                 differs = self._registry.vault.decrypt(other.password) != ours.password
                 raise OperatorError(
                     f"{other.name} already binds to this host and port as {ours.system_id}"
                     f"{', with a different password' * differs}. Use the name {other.name} to update it. If the "
-                    f'provider allows both, put "account": "{other.account or other.name}" in the settings.'
+                    f'provider allows both, put "account": "{other.account_name}" in the settings.'
                 )
 
     def _is_bound_as_wanted(self) -> bool:

@@ -31,7 +31,7 @@ class Inbound:
     def direct_events(self, provider: Provider, effects: Effects) -> None:
         """Says in which partitions the events of this provider's account belong."""
         partitions = self._live.config.hashed_partitions
-        effects.events_partition = events_partition(provider.account or provider.name, partitions)
+        effects.events_partition = events_partition(provider.account_name, partitions)
         effects.spread_over = partitions if provider.spread_tracking else 0
 
     def add(self, provider: Provider, arrivals: list[Arrival], effects: Effects) -> None:

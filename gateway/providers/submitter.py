@@ -90,7 +90,7 @@ class Submitter:
     def configure(self, provider: Provider, now: float) -> None:
         self.provider = provider
         self._render = self._renderer(provider)
-        self._account = provider.account or provider.name
+        self._account = provider.account_name
         share = share_of(provider.rate, self._slot, provider.binds) if provider.rate else 0
         if share != (self._pacer.rate if self._pacer else 0):
             self._pacer = Pacer(share, now) if share else None

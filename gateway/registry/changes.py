@@ -215,9 +215,9 @@ def _peer_problems(config: Config, document: Document) -> list[str]:
 def _tracking_problems(old: Config, new: Config, document: Document) -> list[str]:
     """A receipt must go to the tracker that has its submit's answer, whichever entry of the account brings it."""
     problems, first = [], dict[str, Provider]()
-    live = {p.account or p.name: p for p in old.providers.values() if p.enabled}
+    live = {p.account_name: p for p in old.providers.values() if p.enabled}
     for name, provider in new.providers.items():
-        account, place = provider.account or name, ("providers", name, "spread_tracking")
+        account, place = provider.account_name, ("providers", name, "spread_tracking")
         if (other := first.setdefault(account, provider)).spread_tracking != provider.spread_tracking:
             problems.append(document.locate(place, f"{other.name} has the same account, so give both the same value"))
         elif (before := live.get(account)) and before.spread_tracking != provider.spread_tracking:

@@ -65,7 +65,7 @@ class Keywords:
         if service.providers and reply.provider not in service.providers and link not in service.providers:
             # A reply names its provider's account, which several providers may share.
             providers = self._config.providers.values()
-            names = {n for p in providers if (p.account or p.name) == reply.provider for n in (p.name, p.smsc_id)}
+            names = {n for p in providers if p.account_name == reply.provider for n in (p.name, p.smsc_id)}
             if names.isdisjoint(service.providers):
                 return False
         return _passes(reply.source, service.from_prefixes, service.denied_from_prefixes) and _passes(

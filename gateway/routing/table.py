@@ -55,8 +55,8 @@ class Table:
         self.usernames = {c.username: c.name for c in config.customers.values() if c.username}
         self.keywords = keywords_by_customer(config)
         self._catch_alls = {
-            p.account or name: p.replies_to
-            for name, p in sorted(config.providers.items(), reverse=True)
+            p.account_name: p.replies_to
+            for _, p in sorted(config.providers.items(), reverse=True)
             if p.replies_to in config.customers
         }
         self._with_fallback = {name for r in config.routes.values() if len(r.providers) > 1 for name in r.providers}

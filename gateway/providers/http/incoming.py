@@ -114,7 +114,7 @@ def receipt(
         error = errors.get(code, error)
     return Reported(
         at=now_ms,
-        account=provider.account or provider.name,
+        account=provider.account_name,
         key=receipt_key(printable(id_, MAX_ID), provider.receipt_ids, in_receipt=True),
         status=status,
         error=error,
@@ -139,7 +139,7 @@ def reply(
         data_coding=data_coding,
     )
     message, place = read_message(m, provider, new_id(now_ms), now_ms, MAX_VALIDITY_MS)
-    message.provider = provider.account or provider.name
+    message.provider = provider.account_name
     if not alphabets.is_valid(message.body, message.coding):
         message.coding = alphabets.BINARY if message.coding == alphabets.UCS2 else alphabets.LATIN1
     return Reply(message, place if place and 1 <= place.number <= place.total and len(data) <= 160 else None)

@@ -122,7 +122,7 @@ def _reported(receipt: Receipt, m: ShortMessage, provider: Provider, now_ms: int
     status, error = states.outcome(provider, meaning, receipt.error)
     return Reported(
         at=now_ms,
-        account=provider.account or provider.name,
+        account=provider.account_name,
         key=key_of(receipt, provider.receipt_ids),
         status=status,
         error=error,
@@ -147,7 +147,7 @@ def _drop_false_header(m: ShortMessage) -> Fault | None:
 def read_reply(m: ShortMessage, provider: Provider, now_ms: int) -> Reply:
     """A handset cannot be asked to try again, so this makes the best of what a customer would be refused for."""
     message, place = read_message(m, provider, new_id(now_ms), now_ms, MAX_VALIDITY_MS)
-    message.provider, message.receipt = provider.account or provider.name, 0
+    message.provider, message.receipt = provider.account_name, 0
     message.source, message.destination = m.source[:64], m.destination[:64]
     message.intermediate = False
     if sum(4 + len(value) for _, value in message.tlvs) > MAX_TLV_OCTETS:
