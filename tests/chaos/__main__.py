@@ -14,6 +14,7 @@ from tests.chaos import capacity, neighbour, restore, shift, stopping  # noqa: F
 from tests.chaos.faults import FAULTS
 from tests.chaos.run import ROUND_TRIP_FAULTS, running
 
+_WARMING_S = 120
 HEADINGS = (
     "Fault", "Acknowledged", "Lost", "Invented or corrupted", "Most duplicates on a connection", "Indeterminate",
     "Peak binds in use", "Longest gap", "Longest wait", "Result",
@@ -39,7 +40,7 @@ async def main(faults, mutation):
     for cluster in dict.fromkeys(fault.cluster for fault in faults):
         print(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|", flush=True)
         home = Path(tempfile.mkdtemp(prefix="heliograph-chaos-"))
-        async with running(home, cluster) as run:
+        async with running(home, cluster, _WARMING_S) as run:
             outcomes = []
             for fault in sorted((one for one in faults if one.cluster == cluster), key=lambda one: one.runs_last):
                 outcomes.append(await run.suffer(fault, mutation))

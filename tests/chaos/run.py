@@ -18,7 +18,7 @@ from tests.integration.platform import free_base_port, until
 from tests.integration.postgres import Postgres
 
 _CALM_GAP_S = 1
-_WARMING_S, _WARM_WAIT_S = 120, 1
+_WARM_WAIT_S = 1
 # For one fault that kills, freezes or cuts off a node or a broker: two for each way in, of which the SMPP providers
 # have five and the HTTP provider one on each node.
 _REPEATED_REPLIES = 16
@@ -91,9 +91,9 @@ class Run:
         await asyncio.sleep(0.5)
         return first, since, ended
 
-    async def warm_up(self):
-        """Sends until the cluster keeps up, or for two minutes. New JVMs take several times their later CPU."""
-        deadline = monotonic() + _WARMING_S
+    async def warm_up(self, most_s):
+        """Sends for some seconds, and on until the cluster keeps up. New JVMs take several times their later CPU."""
+        deadline = monotonic() + most_s
         while True:
             verdict = self.judge.verdict(*await self.flow(lambda: asyncio.sleep(5)))
             if verdict.longest_wait_s < _WARM_WAIT_S or monotonic() > deadline:
@@ -145,7 +145,7 @@ class Run:
 
 
 @contextlib.asynccontextmanager
-async def running(home, shape=ONE_BROKER, **settings):
+async def running(home, shape=ONE_BROKER, warming_s=0, **settings):
     with contextlib.ExitStack() as stack:
         postgres = None
         if shape.postgres:
@@ -158,7 +158,7 @@ async def running(home, shape=ONE_BROKER, **settings):
         try:
             await rig.up()
             await run.traffic.start()
-            await run.warm_up()
+            await run.warm_up(warming_s)
             yield run
             await run.traffic.stop()
         finally:
