@@ -53,9 +53,6 @@ class Batch:
         self.error = ""
         self.last_offset = -1
 
-    def fail_from(self, index: int, reason: str) -> None:
-        self.fail(self.records[index:], reason)
-
     def fail(self, records: Sequence[Outgoing], reason: str) -> None:
         self.failed.update(record[2] for record in records)
         self.left -= len(records)
@@ -172,7 +169,7 @@ class Writer:
             log.error("replacing a failed Kafka producer", reason=str(error.__cause__ or error))
             self._replace_producer()
             for batch in self._batches:
-                batch.fail_from(0, "the producer failed")
+                batch.fail(batch.records, "the producer failed")
         for place, partition in list(self._partitions.items()):
             if partition.held:
                 self._release(partition)
@@ -225,7 +222,7 @@ class AtMostOnceWriter(Writer):
         await asyncio.to_thread(purge)
         for batch in batches:
             if batch.left > 0:
-                batch.fail_from(0, "no report")
+                batch.fail(batch.records, "no report")
             if batch.error:
                 batch.error = f"no answer within {self._timeout_s:g} s ({batch.error})"
             self._loop.call_soon(batch.done, batch)

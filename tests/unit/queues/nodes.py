@@ -40,7 +40,7 @@ class FaultyWriter:
     def write(self, records, done):
         if self.refuses(records):
             batch = Batch(records, done)
-            batch.fail_from(0, "refused by the test")
+            batch.fail(batch.records, "refused by the test")
             self._loop.call_soon(done, batch)
         elif len(records) <= self.budget:
             self.budget -= len(records)
