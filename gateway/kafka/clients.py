@@ -7,6 +7,7 @@ from confluent_kafka import Consumer, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from gateway.model.errors import OperatorError
+from gateway.runtime.cpu_priority import batch_threads
 
 MAX_RECORD_BYTES = 16_000_000
 
@@ -53,7 +54,8 @@ _logger.addFilter(lambda record: _logger.isEnabledFor(logging.DEBUG))
 def _create(kind: Any, *layers: dict[str, Any]) -> Any:
     settings = {name: value for layer in (_COMMON, *layers) for name, value in layer.items()}
     try:
-        return kind(settings, logger=_logger)
+        with batch_threads():
+            return kind(settings, logger=_logger)
     except KafkaException as error:
         reason = error.args[0].str()
         raise OperatorError(f"Kafka's client refuses a HELIOGRAPH_KAFKA_* setting: {reason}") from None

@@ -18,6 +18,7 @@ from gateway.kafka import clients
 from gateway.model.records import REWOUND, Incoming
 from gateway.runtime import metrics
 from gateway.runtime.clock import monotonic
+from gateway.runtime.cpu_priority import batch_threads
 from gateway.runtime.logs import log
 
 _BUFFERED_RECORDS = 60_000  # shared by a reader's feeds
@@ -76,7 +77,8 @@ class Reader:
         self._closing = False
         self._polled_at = self._committed_at = self._learned_at = monotonic()
         self._thread = threading.Thread(target=self._run, name=group, daemon=True)
-        self._thread.start()
+        with batch_threads():
+            self._thread.start()
 
     def open(self, feed: Feed) -> Feed:
         self._changes.append((feed, True))

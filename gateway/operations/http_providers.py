@@ -74,7 +74,8 @@ async def _try(api: Api, message: Message | None, say: Callable[[str], None]) ->
     sms = Sms(coding=alphabets.GSM, data=b"Heliograph test message")
     request = api.request(Call(message=message, sms=sms, reference=new_id(now_ms), now_ms=now_ms))
     socket = await client.take()
-    await asyncio.wait([socket.write(request)], timeout=provider.response_seconds)
+    socket.write(request)
+    await socket.has_ended(provider.response_seconds)
     socket.close()
     if socket.response is None:
         raise OperatorError(f"The test message got no answer ({socket.failure or 'timeout'}). Ask the provider.")

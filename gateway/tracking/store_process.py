@@ -10,12 +10,12 @@ import gc
 import os
 import signal
 import sys
-from pathlib import Path
 
 from gateway.database import rows
 from gateway.model.errors import OperatorError
 from gateway.model.records import encode
 from gateway.runtime.clock import monotonic
+from gateway.runtime.cpu_priority import SessionPriority
 from gateway.runtime.settings import load_settings
 from gateway.tracking.store import TrackingStore
 from gateway.tracking.store_requests import StoreRequest, StoreResult, decode_request, decode_result
@@ -37,22 +37,16 @@ class StoreProcess:
     def __init__(self) -> None:
         self._process: asyncio.subprocess.Process | None = None
         self._lock = asyncio.Lock()
-        self._gives_way = False
+        self._priority: SessionPriority | None = None
         self._awaited_until = 0.0
 
     def give_way(self, wanted: bool) -> None:
-        """Lowers the child's share of the CPU, or restores it. Call it often: Linux takes ten changes a second.
+        """Lowers the child's share of the CPU, or restores it. Call it often.
 
         The share stays while customers get receipts from the child, as those would only come later.
-        It sets the priority of the child's session, since an ordinary user cannot undo `nice`. Where the kernel does
-        not share the CPU by session, this has no effect.
         """
-        wanted = wanted and monotonic() >= self._awaited_until
-        if self._process and wanted != self._gives_way:
-            with contextlib.suppress(OSError):
-                if os.getsid(self._process.pid) == self._process.pid:  # else it is still in the node's session
-                    Path(f"/proc/{self._process.pid}/autogroup").write_text(str(_NICE if wanted else 0))
-                    self._gives_way = wanted
+        if self._priority:
+            self._priority.lower(wanted and monotonic() >= self._awaited_until)
 
     async def give(self, request: StoreRequest) -> StoreResult:
         async with self._lock:
@@ -61,6 +55,7 @@ class StoreProcess:
                 self._process = await asyncio.create_subprocess_exec(
                     sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, limit=2**24
                 )
+                self._priority = SessionPriority(self._process.pid, _NICE)
             assert self._process.stdin
             assert self._process.stdout
             try:
@@ -80,7 +75,7 @@ class StoreProcess:
             await process.wait()
 
     def _kill(self) -> None:
-        process, self._process, self._gives_way = self._process, None, False
+        process, self._process, self._priority = self._process, None, None
         if process and process.returncode is None:
             process.kill()
 

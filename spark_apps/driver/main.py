@@ -23,6 +23,7 @@ from gateway.model.errors import OperatorError
 from gateway.model.records import UNREADABLE, encode
 from gateway.runtime import logs
 from gateway.runtime.clock import monotonic
+from gateway.runtime.cpu_priority import SessionPriority
 from gateway.runtime.logs import log
 from gateway.runtime.settings import Settings, load_settings
 from spark_apps.archive import query as archive
@@ -33,6 +34,7 @@ from spark_apps.driver.supervision import Supervised
 from spark_apps.quality import query as quality
 
 _BUSY_S = 60
+_NICE = 7
 
 QUERIES: dict[str, Callable[[SparkSession, Settings, str], StreamingQuery]] = {
     "assembly": assembly.start,
@@ -74,10 +76,14 @@ class Driver:
         ]
         assembling = next(query for query in queries if query.report.app == "assembly")
         progress = ProgressWriter(self._kafka.settings, self._kafka.topics)
+        priority = SessionPriority(self._jvm, _NICE)
         while True:
             with self._beating_meanwhile(queries):
                 for query in queries:
                     query.check()
+            # A micro-batch costs much the same whatever it holds, so on a busy host fewer and larger ones leave the CPU
+            # to the nodes. Messages wait for assembly, so the driver takes its full share again when that is behind.
+            priority.lower(assembling.keeps_up and all(query.report.state == "running" for query in queries))
             if broker_ms := self._beat([query.report for query in queries]):
                 progress.store(assembling.read_to, broker_ms)
             time.sleep(SPARK_BEAT_S if all(query.report.state == "running" for query in queries) else 0.5)

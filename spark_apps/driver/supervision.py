@@ -45,9 +45,12 @@ class Supervised:
         self._query: StreamingQuery | None = None
         self._start_at = self._moved_at = monotonic()
         self.read_to: dict[tuple[str, int], int] = {}  # the end offsets of the last finished batch
+        self.keeps_up = False  # whether it has read all that had come by the check before the last
+        self._ends: dict[tuple[str, int], int] = {}
 
     def check(self) -> None:
         """Starts the query if that is due, notices a failure, and updates `report`. Call it regularly."""
+        self.keeps_up = False
         if self._awaits_input():
             self._moved_at = monotonic()
             return
@@ -92,5 +95,7 @@ class Supervised:
             self._moved_at = monotonic()  # not a stall: with Kafka down, a new driver would do no better
             return
         report.lag = sum(max(0, end - read_to[partition]) for partition, end in ends.items())
+        self.keeps_up = bool(self._ends) and all(read_to.get(one, 0) >= end for one, end in self._ends.items())
+        self._ends = ends
         if read_to != self.read_to or not report.lag:
             self.read_to, self._moved_at = read_to, monotonic()

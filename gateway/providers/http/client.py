@@ -5,6 +5,7 @@ between them, a failure is known to be before or after the request left, and no 
 """
 
 import asyncio
+import contextlib
 import ssl
 from typing import cast
 
@@ -28,7 +29,7 @@ class Socket(asyncio.Protocol):
         self.is_closed = False
         self.failure = ""  # why the last request got no response
         self._reader: ResponseReader | None = None
-        self._ended: asyncio.Future[None] | None = None
+        self._ended = asyncio.Event()
 
     @property
     def response(self) -> Response | None:
@@ -39,18 +40,25 @@ class Socket(asyncio.Protocol):
     def is_reusable(self) -> bool:
         return not self.is_closed and (self._reader is None or self._reader.is_reusable)
 
-    def write(self, request: Request) -> asyncio.Future[None]:
-        """Writes at once. The future ends when nothing more will come."""
-        self._reader, self._ended = ResponseReader(request.method), asyncio.get_running_loop().create_future()
+    def write(self, request: Request) -> None:
+        self._reader = ResponseReader(request.method)
+        self._ended.clear()
         self.requests += 1
         self.transport.write(request.encode())
-        return self._ended
+
+    async def has_ended(self, timeout_s: float) -> bool:
+        """Waits until nothing more will come for the last request, or for that long."""
+        # Not `asyncio.wait`, which takes a turn of the loop more. On a busy node, turns make up the round trip.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                await self._ended.wait()
+        return self._ended.is_set()
 
     def close(self, failure: str = "") -> None:
         if not self.is_closed:
             self.is_closed, self.failure = True, failure
             self.transport.abort()
-        self._end()
+        self._ended.set()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -64,7 +72,7 @@ class Socket(asyncio.Protocol):
         except NotHttp as error:
             self.close(f"{error}; check the port, and whether the address should begin with https")
         if self._reader.is_done:
-            self._end()
+            self._ended.set()
 
     def eof_received(self) -> None:
         self.connection_lost(None)
@@ -72,10 +80,6 @@ class Socket(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         is_tls = isinstance(exc, ssl.SSLError)
         self.close(explain_tls(cast(ssl.SSLError, exc), "") if is_tls else "it closed the connection without an answer")
-
-    def _end(self) -> None:
-        if self._ended is not None and not self._ended.done():
-            self._ended.set_result(None)
 
 
 class Client:

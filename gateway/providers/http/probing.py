@@ -1,6 +1,5 @@
 """Asks an HTTP provider whether it works, without sending a message; and copies calls to a trace."""
 
-import asyncio
 from collections.abc import Callable
 
 from gateway.model.templates import Template, Unfit
@@ -33,7 +32,8 @@ async def probe(api: Api, client: Client, may_send: Callable[[], bool], *, stric
     try:
         if not may_send():
             raise ConnectFailed("this node no longer owns the connection")
-        await asyncio.wait([socket.write(request)], timeout=patience_s)
+        socket.write(request)
+        await socket.has_ended(patience_s)
     finally:
         socket.close()
     response, failure = socket.response, socket.failure or f"no answer came within {patience_s:g} s"

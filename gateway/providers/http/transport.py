@@ -141,13 +141,13 @@ class HttpTransport(Transport):
     async def _exchange(
         self, attempt: Attempt[Message], api: Api, call: Call, request: Request, socket: Socket
     ) -> None:
-        ended, started_at, patience_s = socket.write(request), monotonic(), self.provider.response_seconds
+        socket.write(request)
+        started_at, patience_s = monotonic(), self.provider.response_seconds
         failure = f"no answer came within {patience_s:g} s"
-        await asyncio.wait([ended], timeout=patience_s)
-        if is_late := not ended.done():
+        if is_late := not await socket.has_ended(patience_s):
             # As over SMPP, its place in the window is freed, and a late answer still counts for as long again.
             self._answer(attempt, Answer(Result.UNANSWERED, code="timeout"), failure=failure, started_at=started_at)
-            await asyncio.wait([ended], timeout=0.9 * patience_s)
+            await socket.has_ended(0.9 * patience_s)
         response, failure = socket.response, socket.failure or failure
         trace(api, request, response, failure, started_at)
         if response is not None:
