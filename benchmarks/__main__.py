@@ -1,6 +1,7 @@
 """`make bench`: Kannel and Heliograph in turn, with the same generator and the same simulated provider."""
 
 import argparse
+import asyncio
 import contextlib
 import gc
 import resource
@@ -51,6 +52,8 @@ def running_platform(postgresql=False, **shape):
 
 
 async def main(arguments):
+    # So that the platform is stopped then too. An exception raised by a handler could be lost in a protocol's callback.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
     bench = Bench(arguments.messages, arguments.runs, arguments.customers, arguments.ways, arguments.seconds)
     print("| Measure | Result | Target | |\n|---|---|---|---|", flush=True)
     for shape, names in STAGES:
@@ -78,6 +81,5 @@ if min(given.customers) < 2 or any(b - a < 3 for a, b in pairwise(given.customer
     parser.error("--customers takes rising counts from 2 up, at least 3 apart")
 _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
 resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 10_000), most_files))
-signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the platform is stopped then too
 gc.set_threshold(200_000)
 uvloop.run(main(given))

@@ -101,6 +101,7 @@ async def measure_sustained(ours, peaks, seconds):
 
     @contextlib.asynccontextmanager
     async def caught_up():
+        await ours.calm()
         yield ours
         await ours.tracked()
         await ours.archived()

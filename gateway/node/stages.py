@@ -74,12 +74,12 @@ class Stages:
     ) -> None:
         topics, vault, self._readers = kafka.topics, Vault(settings), readers
         self.writer = writer = Writer(kafka.settings, None)
-        # A router writes to every provider's partitions, a request for each. Checkpoints and receipts must not wait
-        # behind those on the connection to the broker, as providers' connections pause for them.
-        self._routers_writer = Writer(kafka.settings, None)
+        # A broker serves a producer's requests one after another, and providers' connections pause for their events and
+        # checkpoints. So routers, which make a request for each provider, and checkpoints have producers of their own.
+        self._routers_writer, self._checkpoints_writer = Writer(kafka.settings, None), Writer(kafka.settings, None)
         # Providers' queues have their own, so that their messages never wait for a read of deliveries.
         self._queue_rereader = Rereader(kafka.settings, topics.group("connectors"))
-        self.checkpoints = checkpoints = Checkpoints(topics.checkpoints, readers["state"], writer)
+        self.checkpoints = checkpoints = Checkpoints(topics.checkpoints, readers["state"], self._checkpoints_writer)
         storage = QueueStorage(topics=topics, writer=writer, checkpoints=checkpoints, rereader=self._queue_rereader)
         self.relay = Relay(topics.relay, readers["customers"], writer, agent, live)
         self._store = StoreProcess()
@@ -113,9 +113,7 @@ class Stages:
             webhooks=self.webhooks,
         )
         self.work: dict[str, Work] = {
-            "router": partial(
-                run_router, replace(storage, effects_writer=self._routers_writer), readers["router"], steerings
-            ),
+            "router": partial(run_router, replace(storage, writer=self._routers_writer), readers["router"], steerings),
             "scheduler": Scheduling(storage, readers["scheduler"], live, self.stop_topic.stops, steerings).run,
             "provider": providers.run,
             "tracker": Tracking(
@@ -141,8 +139,8 @@ class Stages:
         await asyncio.gather(self._store.close(), self.webhooks.close())
         self._rereader.close()
         self._queue_rereader.close()
-        self.writer.close()
-        self._routers_writer.close()
+        for writer in (self.writer, self._routers_writer, self._checkpoints_writer):
+            writer.close()
         for reader in self._readers.values():
             reader.close()
         deadline = monotonic() + 2

@@ -67,19 +67,21 @@ class StoredCheckpoints:
 
 
 class Checkpoints(StoredCheckpoints):
-    """The stored checkpoints, kept current from Kafka."""
+    """The stored checkpoints, kept current from Kafka.
+
+    All of a node's checkpoints are written with `writer`, which has no timeout, so that they are stored in order.
+    """
 
     def __init__(self, topic: str, reader: Reader, writer: Writer) -> None:
         super().__init__()
-        self.topic = topic
-        self._writer = writer
+        self.topic, self.writer = topic, writer
         self._read_to = -1
         self._moved = asyncio.Event()
         self._feed = reader.open(Feed(topic, 0, OFFSET_BEGINNING, self._take))
 
     async def catch_up(self) -> None:
         """Returns once everything that was stored before the call has been read."""
-        barrier = await self._writer.store([(self.topic, 0, None, b"barrier")])
+        barrier = await self.writer.store([(self.topic, 0, None, b"barrier")])
         while self._read_to < barrier:
             self._moved.clear()
             await self._moved.wait()

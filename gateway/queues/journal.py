@@ -36,11 +36,10 @@ class QueueStorage:
     """Where a node's queues keep their effects and checkpoints."""
 
     topics: Topics
-    # Made with no timeout: it retries for as long as Kafka is away, and stores no record after one that failed.
+    # For effects. It has no timeout: it retries while Kafka is away, and stores no record after one that failed.
     writer: Writer
     checkpoints: Checkpoints
     rereader: Rereader  # for providers' queues
-    effects_writer: Writer | None = None  # one like `writer`, if that is to store only the checkpoints
 
 
 class Source(NamedTuple):
@@ -207,10 +206,9 @@ class Journal(Generic[T]):
         # 3. Store the checkpoints. One producer and one partition keep them in order, so there is no need to wait.
         #    A crash between two leaves some queues to be done again, as in step 2.
         if due:
-            records = [
-                (self._storage.checkpoints.topic, 0, value, checkpoints.key(n, self._epoch)) for n, value in saves
-            ]
-            self._storage.writer.write(records, partial(self._checkpointed, serial, [name for name, _ in saves]))
+            saved = self._storage.checkpoints
+            records = [(saved.topic, 0, value, checkpoints.key(name, self._epoch)) for name, value in saves]
+            saved.writer.write(records, partial(self._checkpointed, serial, [name for name, _ in saves]))
 
     def _arrived(self) -> None:
         self.on_progress()
@@ -232,7 +230,7 @@ class Journal(Generic[T]):
         older = {checkpoints.key(name, epoch) for name in names for epoch in saved.epochs(name) if epoch < self._epoch}
         if older := older - self._superseded:
             self._superseded |= older
-            self._storage.writer.write([(saved.topic, 0, None, key) for key in older], lambda _: None)
+            saved.writer.write([(saved.topic, 0, None, key) for key in older], lambda _: None)
         self._confirmed.set()
         self.on_queues()
         if self._held_up:
@@ -285,8 +283,7 @@ class Journal(Generic[T]):
     def _write(self, records: list[Outgoing]) -> asyncio.Future[tuple[str, set[bytes | None]]]:
         """Resolves to the error, if any, and the values that Kafka did not confirm."""
         result: asyncio.Future[tuple[str, set[bytes | None]]] = asyncio.get_running_loop().create_future()
-        writer = self._storage.effects_writer or self._storage.writer
-        writer.write(records, lambda b: None if result.done() else result.set_result((b.error, b.failed)))
+        self._storage.writer.write(records, lambda b: None if result.done() else result.set_result((b.error, b.failed)))
         return result
 
     def _depths(self) -> dict[str, int]:

@@ -117,7 +117,7 @@ class Steering:
         records += [(saved.topic, 0, None, checkpoints.key(name, e)) for e in saved.epochs(name) if e < self._epoch]
         while True:
             try:
-                await self._storage.writer.store(records)
+                await saved.writer.store(records)
                 return
             except WriteFailed as error:
                 log.warning("a write failed", unit=str(self._assignment.unit), reason=str(error))

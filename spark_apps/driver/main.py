@@ -34,7 +34,7 @@ from spark_apps.driver.supervision import Supervised
 from spark_apps.quality import query as quality
 
 _BUSY_S = 60
-_NICE = 7
+_NICE = 5
 
 QUERIES: dict[str, Callable[[SparkSession, Settings, str], StreamingQuery]] = {
     "assembly": assembly.start,

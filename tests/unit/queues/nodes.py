@@ -38,7 +38,9 @@ class FaultyWriter:
         self._writer, self._loop = writer, asyncio.get_running_loop()
 
     def write(self, records, done):
-        if self.refuses(records):
+        if records and records[0][3] == b"barrier":  # it only marks how far to read
+            self._writer.write(records, done)
+        elif self.refuses(records):
             batch = Batch(records, done)
             batch.fail(batch.records, "refused by the test")
             self._loop.call_soon(done, batch)
@@ -58,5 +60,5 @@ class Node:
     def __init__(self, kafka, budget=math.inf):
         self.reader, writer = kafka.clients()
         self.writer = FaultyWriter(writer, budget)
-        checkpoints = Checkpoints(kafka.topics.checkpoints, self.reader, writer)
+        checkpoints = Checkpoints(kafka.topics.checkpoints, self.reader, self.writer)
         self.storage = QueueStorage(kafka.topics, self.writer, checkpoints, rereader=kafka)
