@@ -97,6 +97,8 @@ class Agent:
                 else:
                     metrics.FENCED.inc()
                     log.error(f"the lease ran out: {self.why_disconnected()}")
+            if not self.connected:
+                self._reader.refresh()
             stepped()
             if member.beat_due(monotonic()):
                 beat = member.beat(monotonic(), about())

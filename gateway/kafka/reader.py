@@ -24,7 +24,7 @@ from gateway.runtime.logs import log
 _BUFFERED_RECORDS = 60_000  # shared by a reader's feeds
 _BUFFERED_BYTES = 16_000_000  # for each feed
 _STALLED_S = 15
-_METADATA_S = 240  # within the client's own memory of topics that it does not read
+_METADATA_S = 0.25  # for which the topics' leaders are not looked up again
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 _PASSED = "passed="
 _timestamp = methodcaller("timestamp")
@@ -74,7 +74,7 @@ class Reader:
         self._changes: deque[tuple[Feed, bool]] = deque()  # for the thread: a feed, and whether to open or drop it
         self._changed = threading.Event()
         self._partitions: dict[str, int] = {}
-        self._closing = False
+        self._closing = self._doubts_leaders = False
         self._polled_at = self._committed_at = self._learned_at = monotonic()
         self._thread = threading.Thread(target=self._run, name=group, daemon=True)
         with batch_threads():
@@ -87,6 +87,10 @@ class Reader:
 
     def drop(self, feed: Feed) -> None:
         self._changes.append((feed, False))
+
+    def refresh(self) -> None:
+        """Has the leaders looked up soon. Reading waits for that, so call it only when nothing is coming."""
+        self._doubts_leaders = True
 
     def close(self) -> None:
         self._closing = True
@@ -138,14 +142,15 @@ class Reader:
                 self._commit([feed])
                 self._consumer.resume(feed.at())  # a pause would outlast the assignment
                 self._consumer.incremental_unassign(feed.at())
-        self._learn([feed for feed, opening in changes if opening])
+        doubted, self._doubts_leaders = self.feeds() if self._doubts_leaders else [], False
+        self._learn([*doubted, *(feed for feed, opening in changes if opening)])
 
     def _learn(self, feeds: list[Feed]) -> None:
-        """Left alone, the client takes a second to look up a new topic, and minutes to notice that one has grown."""
+        """Left alone, the client takes a second to find a new topic or leader, and minutes to find a new partition."""
         known = self._partitions if monotonic() - self._learned_at < _METADATA_S else {}
         if any(feed.partition >= known.get(feed.topic, 0) for feed in feeds):
             try:
-                topics = self._consumer.list_topics(timeout=2).topics
+                topics = self._consumer.list_topics(timeout=1).topics
             except KafkaException:
                 return
             self._partitions = {name: len(topic.partitions) for name, topic in topics.items()}

@@ -47,7 +47,6 @@ _READERS = {
     "customers": "customers",
 }
 _TUNING = {
-    "heartbeats": {"fetch.wait.max.ms": 1000},  # its partitions never change, so nothing waits for its fetch
     "scheduler": {"fetch.wait.max.ms": 500},  # it is mostly idle
     # No message waits for these two, so they take what has gathered instead of waking for every write. The
     # size must be less than one partition may give to a fetch, or a backlog would wait for each fetch's timeout.

@@ -253,10 +253,10 @@ async def test_a_workers_failure_ends_the_unit_as_a_crash_even_when_a_callback_m
 
 async def test_arrivals_do_not_pause_a_worker_whose_checkpoints_are_slow_but_its_results_do(kafka):
     node, work = Node(kafka), assignment(epoch=1)
-    node.writer.write = lambda records, done: None  # no checkpoint is ever confirmed
     journal = Journal(node.storage, work, 0.005)
     await fill(kafka)
     await journal.open([Source(node.reader, kafka.topics.messages, 0, shared=True)], decode_message)
+    node.writer.write = lambda records, done: None  # no checkpoint is ever confirmed
     [shared] = journal.backlog.queues
     await until(lambda: len(shared.records) == 3)
     [key] = shared.distribute(10)
