@@ -1,6 +1,7 @@
 """Keeps one streaming query running, and says how it is doing."""
 
 import json
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -45,8 +46,8 @@ class Supervised:
         self._query: StreamingQuery | None = None
         self._start_at = self._moved_at = monotonic()
         self.read_to: dict[tuple[str, int], int] = {}  # the end offsets of the last finished batch
-        self.keeps_up = False  # whether it has read all that had come by the check before the last
-        self._ends: dict[tuple[str, int], int] = {}
+        self.keeps_up = False  # whether it has read all that had come two checks before the last
+        self._ends: deque[dict[tuple[str, int], int]] = deque(maxlen=2)
 
     def check(self) -> None:
         """Starts the query if that is due, notices a failure, and updates `report`. Call it regularly."""
@@ -95,7 +96,7 @@ class Supervised:
             self._moved_at = monotonic()  # not a stall: with Kafka down, a new driver would do no better
             return
         report.lag = sum(max(0, end - read_to[partition]) for partition, end in ends.items())
-        self.keeps_up = bool(self._ends) and all(read_to.get(one, 0) >= end for one, end in self._ends.items())
-        self._ends = ends
+        self.keeps_up = bool(self._ends) and all(read_to.get(one, 0) >= end for one, end in self._ends[0].items())
+        self._ends.append(ends)
         if read_to != self.read_to or not report.lag:
             self.read_to, self._moved_at = read_to, monotonic()

@@ -8,7 +8,7 @@ from spark_apps.driver.supervision import Supervised
 PARTITION = "fragments", 0
 
 
-def test_a_query_keeps_up_while_it_has_read_what_had_come_by_the_check_before():
+def test_a_query_keeps_up_while_it_has_read_what_had_come_two_checks_before():
     def check(read_to, end):
         def end_offsets(*_):
             if end is None:
@@ -24,6 +24,7 @@ def test_a_query_keeps_up_while_it_has_read_what_had_come_by_the_check_before():
     supervised = Supervised("assembly", lambda: query, kafka)
     assert not check(read_to=0, end=10)  # nothing is known yet
     assert check(read_to=10, end=500)
+    assert check(read_to=10, end=600)
     assert not check(read_to=499, end=600)
     assert check(read_to=600, end=600)
     assert not check(read_to=600, end=None)
