@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from gateway.simulator.esme import whole_texts
-from gateway.smpp.constants import ESM_UDH, Status
+from gateway.smpp.constants import ESM_UDH, TLV_MISSING_PARTS, Status
 from gateway.text.udh import read_header
 from tests.chaos.payer import PAID_PART
 
@@ -52,6 +52,21 @@ def last_burst(smsc, since):
     return most
 
 
+def count_replies(sent, delivered):
+    """How often each text came. `sent` has the replies' texts by their source, and `delivered` the customer's PDUs.
+
+    If a fault makes a provider repeat one part of a reply that is already joined, that part follows as a partial reply.
+    It counts as a repeat, provided that it is marked, is a piece of that reply, and the reply also came whole.
+    """
+    partial = [m for m in delivered if any(tag == TLV_MISSING_PARTS for tag, _ in m.tlvs)]
+    got = Counter(whole_texts([m for m in delivered if m not in partial]))
+    for m in partial:
+        for piece in whole_texts([m]):
+            whole = sent.get(m.source, "")
+            got[whole if piece in whole and whole in got else piece] += 1
+    return got
+
+
 class Judge:
     """Matches each submit that reached a provider to the message that the customer sent."""
 
@@ -79,7 +94,7 @@ class Judge:
         found = Verdict(lost=self.missing(first))
         faults = Counter(kind for at, kind in self._faults if at >= since)
         found.invented, found.corrupted = faults["invented"], faults["corrupted"]
-        got = Counter(whole_texts(self._traffic.reply_parts))
+        got = count_replies(self._traffic.replies_sent, self._traffic.reply_parts)
         for number, sent in self._since(first):
             found.replies_repeated += max(0, got[self._traffic.replies_sent.get(sent.destination)] - 1)
             copies = [self._arrivals.get((number, part), []) for part in range(len(sent.pieces))]
@@ -109,7 +124,7 @@ class Judge:
                 counts["with two final statuses"] += len(set(states)) > 1
                 counts["with a wrong status"] += sent.acknowledged and bool(set(states) - {"DELIVRD"})
                 counts["receipts repeated"] += max(0, len(states) - 1)
-        got = Counter(whole_texts(traffic.reply_parts))
+        got = count_replies(traffic.replies_sent, traffic.reply_parts)
         counts["replies"] = len(traffic.replies_sent)
         counts["replies lost"] = sum(text not in got for text in traffic.replies_sent.values())
         counts["replies invented"] = len(got.keys() - set(traffic.replies_sent.values()))
