@@ -142,8 +142,11 @@ class Reader:
                 self._commit([feed])
                 self._consumer.resume(feed.at())  # a pause would outlast the assignment
                 self._consumer.incremental_unassign(feed.at())
-        doubted, self._doubts_leaders = self.feeds() if self._doubts_leaders else [], False
-        self._learn([*doubted, *(feed for feed, opening in changes if opening)])
+        to_look_up = [feed for feed, opening in changes if opening]
+        if self._doubts_leaders:
+            self._doubts_leaders = False
+            to_look_up += self.feeds()
+        self._learn(to_look_up)
 
     def _learn(self, feeds: list[Feed]) -> None:
         """Left alone, the client takes a second to find a new topic or leader, and minutes to find a new partition."""

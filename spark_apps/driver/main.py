@@ -81,12 +81,13 @@ class Driver:
             with self._beating_meanwhile(queries):
                 for query in queries:
                     query.check()
+            all_run = all(query.report.state == "running" for query in queries)
             # A micro-batch costs much the same whatever it holds, so on a busy host fewer and larger ones leave the CPU
             # to the nodes. Messages wait for assembly, so the driver takes its full share again when that is behind.
-            priority.lower(assembling.keeps_up and all(query.report.state == "running" for query in queries))
+            priority.lower(assembling.keeps_up and all_run)
             if broker_ms := self._beat([query.report for query in queries]):
                 progress.store(assembling.read_to, broker_ms)
-            time.sleep(SPARK_BEAT_S if all(query.report.state == "running" for query in queries) else 0.5)
+            time.sleep(SPARK_BEAT_S if all_run else 0.5)
 
     @contextmanager
     def _beating_meanwhile(self, queries: list[Supervised]) -> Iterator[None]:
