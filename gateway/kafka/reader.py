@@ -75,7 +75,7 @@ class Reader:
         self._changed = threading.Event()
         self._partitions: dict[str, int] = {}
         self._closing = self._doubts_leaders = False
-        self._polled_at = self._committed_at = self._learned_at = monotonic()
+        self._polled_at = self._committed_at = self._learned_at = self._refreshed_at = monotonic()
         self._thread = threading.Thread(target=self._run, name=group, daemon=True)
         with batch_threads():
             self._thread.start()
@@ -142,22 +142,28 @@ class Reader:
                 self._commit([feed])
                 self._consumer.resume(feed.at())  # a pause would outlast the assignment
                 self._consumer.incremental_unassign(feed.at())
-        to_look_up = [feed for feed, opening in changes if opening]
-        if self._doubts_leaders:
-            self._doubts_leaders = False
-            to_look_up += self.feeds()
-        self._learn(to_look_up)
+        self._learn([feed for feed, opening in changes if opening])
+        if self._doubts_leaders and monotonic() - self._refreshed_at >= _METADATA_S:
+            self._refresh_leaders()
 
     def _learn(self, feeds: list[Feed]) -> None:
         """Left alone, the client takes a second to find a new topic or leader, and minutes to find a new partition."""
         known = self._partitions if monotonic() - self._learned_at < _METADATA_S else {}
         if any(feed.partition >= known.get(feed.topic, 0) for feed in feeds):
             try:
-                topics = self._consumer.list_topics(timeout=1).topics
+                topics = self._consumer.list_topics(timeout=2).topics
             except KafkaException:
                 return
             self._partitions = {name: len(topic.partitions) for name, topic in topics.items()}
             self._learned_at = monotonic()
+
+    def _refresh_leaders(self) -> None:
+        """Asks only for the topics that are read, as this is repeated for as long as the brokers are in trouble."""
+        self._doubts_leaders = False
+        with suppress(KafkaException):
+            for topic in {feed.topic for feed in self._feeds.values()}:
+                self._consumer.list_topics(topic, timeout=1)
+        self._refreshed_at = monotonic()
 
     def _read(self) -> None:
         # consume() alone would wait out its timeout for a full batch.

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from gateway.kafka import clients
+from gateway.kafka import reader as reading
 from gateway.kafka.reader import Feed, Reader
 from tests.unit.queues.nodes import until
 
@@ -19,6 +20,7 @@ class LogConsumer:
 
     def __init__(self, times):
         self._log, self._left = [record(offset, at_ms) for offset, at_ms in enumerate(times)], []
+        self.looked_up = []  # a topic, or None for all of them
 
     def incremental_assign(self, places):
         self._left = self._log[places[0].offset :]
@@ -30,8 +32,9 @@ class LogConsumer:
         rest, self._left = self._left, []
         return rest
 
-    def list_topics(self, timeout):
-        return SimpleNamespace(topics={})
+    def list_topics(self, topic=None, timeout=-1):
+        self.looked_up.append(topic)
+        return SimpleNamespace(topics={"queue": SimpleNamespace(partitions=[0])})
 
     def get_watermark_offsets(self, place, **options):
         return 0, len(self._log)
@@ -59,3 +62,27 @@ async def test_a_brokers_clock_that_stepped_back_is_not_taken_for_a_lost_tail(mo
     first = await read(4)
     successor = await read(4, 4, first.since_ms)
     assert list(successor.records) == list(first.records)
+
+
+async def test_leaders_are_looked_up_at_an_open_and_for_the_read_topics_alone_on_request(monkeypatch):
+    consumer, clock = LogConsumer([5000]), SimpleNamespace(now=0)
+    monkeypatch.setattr(clients, "consumer", lambda *_: consumer)
+    monkeypatch.setattr(reading, "monotonic", lambda: clock.now)
+    reader = Reader({}, "test", pytest.fail)
+    try:
+        first = reader.open(Feed("queue", 0, 0, lambda: None))
+        await until(lambda: first.records)
+        reader.refresh()
+        reader.drop(first)
+        second = reader.open(Feed("queue", 0, 0, lambda: None))
+        await until(lambda: second.records)
+        assert consumer.looked_up == [None]  # the first answer is still fresh
+        clock.now = 1
+        await until(lambda: consumer.looked_up == [None, "queue"])
+        reader.drop(second)
+        third = reader.open(Feed("queue", 0, 0, lambda: None))
+        await until(lambda: third.records)
+        assert consumer.looked_up == [None, "queue", None]
+    finally:
+        reader.close()
+        reader.join(5)
