@@ -57,6 +57,11 @@ class Listener:
     def close(self) -> None:
         self._consumer.close()
 
+    @property
+    def config_offset(self) -> int:
+        """The offset of the first record of the configuration that has not been read."""
+        return self._next.get(self._kafka.topics.config, 0)
+
     def look(self, listen_s: float = 0) -> Cluster:
         """Reads to the topics' ends, listens for `listen_s` more, and returns a snapshot.
 

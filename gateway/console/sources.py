@@ -35,6 +35,7 @@ class Sources:
         """By default the settings are the environment's, read at the first request."""
         self._given, self.cache = settings, Cache()
         self.price_cache = Cache(2)  # one list can take tens of megabytes
+        self._config_cache = Cache(1)  # by version, so that a change shows at once
         self._watcher = Watcher(lambda: self.settings)
 
     @cached_property
@@ -52,7 +53,7 @@ class Sources:
         return self._watcher.latest()
 
     def snapshot(self) -> Cluster:
-        """The configuration and the heartbeats, about a second old."""
+        """The published configuration, and the heartbeats of about a second ago."""
         return self._watcher.cluster()
 
     def kafka(self) -> Kafka:
@@ -63,7 +64,7 @@ class Sources:
 
     def stored_config(self) -> Config:
         """From the database, for the views that work without Kafka."""
-        return self.cache.get("config", 10, lambda: store.load(self.database))
+        return self._config_cache.get(store.stored_version(self.database), 10, lambda: store.load(self.database))
 
     def traffic(self, minutes: int) -> Traffic:
         config, span_ms = self.stored_config(), minutes * 60_000

@@ -5,6 +5,8 @@ import { leaveForLogin } from "./airflow.js";
 
 const TIMEOUT_MS = 40_000;
 const ACTION_TIMEOUT_MS = 180_000;
+const RETRY_MS = 3000;
+const OUTAGES = ["airflow", "kafka", "database"];
 
 /** `source` says whose fault it is: login, role, airflow, kafka, database or request. */
 class Failure extends Error {
@@ -43,7 +45,8 @@ const feeds = new Set();
 
 /**
  * Keeps the last answer and the last failure in the object that it returns, and rests while the tab is hidden.
- * `refresh()` asks at once, and `stop()` ends it. With no `everyMs`, it asks again only when it is refreshed.
+ * `refresh()` asks at once, and `stop()` ends it. With no `everyMs`, it asks again only when it is refreshed,
+ * or while an outage keeps it from an answer.
  */
 export function poll(path, parameters, everyMs, changed) {
   let timer;
@@ -56,7 +59,8 @@ export function poll(path, parameters, everyMs, changed) {
     const outcome = await get(path, parameters()).then((data) => ({ data, failure: null }), (failure) => ({ failure }));
     if (mine !== turn || outcome.failure?.source === "login") return;
     Object.assign(feed, outcome);
-    if (everyMs) timer = setTimeout(() => document.hidden || refresh(), everyMs);
+    const againMs = everyMs || (OUTAGES.includes(outcome.failure?.source) && RETRY_MS);
+    if (againMs) timer = setTimeout(() => document.hidden || refresh(), againMs);
     changed(feed);
   }
 

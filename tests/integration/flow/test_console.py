@@ -10,6 +10,7 @@ import httpx
 import pytest
 from playwright.async_api import expect
 
+from gateway.console import watcher
 from gateway.console.actions import ACTIONS
 from gateway.console.sources import Sources
 from gateway.database import schema
@@ -224,7 +225,10 @@ async def test_a_changed_route_is_tried_and_rolled_back_and_a_dead_letter_replay
 
     await card(page, "Try a number").get_by_role("link", name=cheap.name).click()
     await page.get_by_label("Prefix, number or country").fill(f"+{HANDSET}")
+    # The search's first request is lost, and the card must ask again by itself.
+    await page.route(re.compile(f"/api/provider/prices.*{HANDSET}"), lambda route: route.abort(), times=1)
     await page.keyboard.press("Enter")
+    await expect(card(page, "Prices")).to_contain_text("not answering")
     await expect(card(page, "Prices").locator("tbody tr")).to_have_text([f"44{COST}"])
     await scene.bound(cheap)
     await page.get_by_role("button", name="Trace for 10 s").click()
@@ -245,6 +249,23 @@ async def test_a_changed_route_is_tried_and_rolled_back_and_a_dead_letter_replay
     records = await asyncio.to_thread(lambda: [record.value() for record in kafka.read(unread.topic)])
     last = (await asyncio.to_thread(past_actions, kafka))[-1]
     assert (records.count(b"put back"), last.action, last.author, last.messages) == (1, "replay", "ana", 1)
+
+
+async def test_the_first_answer_after_a_change_shows_it(scene, console, monkeypatch):
+    """Trying a number and searching prices ask only once, so an outdated answer would stay on the page."""
+    monkeypatch.setattr(watcher, "_LOOK_S", 4)  # longer than `apply` takes
+    old, new = await scene.smsc(), await scene.smsc()
+    await scene.apply(scene.customer(), scene.provider(old, prices={"44": PRICE}), scene.route(old))
+    async with httpx.AsyncClient(base_url=f"{console}api/", trust_env=False, timeout=60) as client:
+
+        async def shown():
+            paths = f"route?number={HANDSET}&customer={scene.name}", f"provider/prices?name={old.name}"
+            way, prices = await asyncio.gather(*map(client.get, paths))
+            return [offer["name"] for offer in way.json()["offers"]], PRICE in prices.text, COST in prices.text
+
+        assert await shown() == ([old.name], True, False)
+        await scene.apply(scene.provider(old, prices={"44": COST}), scene.provider(new), scene.route(new))
+        assert await shown() == ([new.name], False, True)
 
 
 async def test_a_view_has_an_address_and_a_report_says_what_it_lacks(scene, figures, console, page):
