@@ -26,7 +26,7 @@ from gateway.registry.store import Registry, published_config
 from gateway.runtime.clock import iso_time, monotonic, wall_ms
 from gateway.simulator.habits import Habits
 from gateway.simulator.measure import SENDER, Shape, Trial
-from tests.integration.platform import Platform, until
+from tests.integration.platform import Platform, cancel_on_sigterm, until
 
 _DUE_A_SECOND = 10_000  # the pace at which the many come due
 _ORDINARY, _ORDINARY_A_SECOND = 1000, 100
@@ -141,6 +141,7 @@ async def measure(platform, count, lead_s):
     def note(step):
         print(f"<!-- {step}, {(first_ms - wall_ms()) / 1000:.0f} s before the first is due -->", flush=True)
 
+    cancel_on_sigterm()
     ours = Heliograph(platform)
     await ours.provide(Habits(receipts=False), receipts="none")
     first_ms, sizes, held = wall_ms() + 1000 * lead_s, [], 0
@@ -192,7 +193,7 @@ def main():
     parser.add_argument("--messages", type=int, default=1_000_000)
     parser.add_argument("--lead", type=int, default=300, help="seconds from the first post until the first is due")
     given = parser.parse_args()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the platform is stopped then too
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a starting platform is stopped then too
     gc.set_threshold(200_000)
     os.environ["HELIOGRAPH_BROKER_LOG_RETENTION_CHECK_INTERVAL_MS"] = "1000"
     print("| Measure | Result | Target | |\n|---|---|---|---|", flush=True)

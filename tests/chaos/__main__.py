@@ -1,9 +1,7 @@
 """`make chaos`: every fault, or those that are named, and the table of what each cost."""
 
 import argparse
-import asyncio
 import shutil
-import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -13,6 +11,7 @@ import uvloop
 from tests.chaos import capacity, neighbour, restore, shift, stopping  # noqa: F401 (they add their faults to FAULTS)
 from tests.chaos.faults import FAULTS
 from tests.chaos.run import ROUND_TRIP_FAULTS, running
+from tests.integration.platform import cancel_on_sigterm
 
 _WARMING_S = 120
 HEADINGS = (
@@ -34,8 +33,7 @@ def row(outcome):
 
 async def main(faults, mutation):
     """Prints a table and the totals for each cluster as it ends, so that an interrupted run keeps what it found."""
-    # So that the cluster is stopped then too. An exception raised by a handler could be lost in a protocol's callback.
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
+    cancel_on_sigterm()
     failed = False
     for cluster in dict.fromkeys(fault.cluster for fault in faults):
         print(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|", flush=True)

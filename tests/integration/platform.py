@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -42,6 +43,14 @@ async def until(condition, timeout_s=60):
 
 def _source(condition):
     return inspect.getsource(condition).strip() if inspect.isfunction(condition) else repr(condition)
+
+
+def cancel_on_sigterm():
+    """Has SIGTERM cancel the current task, so that it stops its platform then too.
+
+    An exception raised by an ordinary handler could be lost in a protocol's callback.
+    """
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
 
 
 def is_free(port):
