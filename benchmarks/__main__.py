@@ -1,11 +1,9 @@
 """`make bench`: Kannel and Heliograph in turn, with the same generator and the same simulated provider."""
 
 import argparse
-import asyncio
 import contextlib
 import gc
 import resource
-import signal
 import tempfile
 from itertools import pairwise
 from pathlib import Path
@@ -17,7 +15,7 @@ from benchmarks.measures import Bench
 from benchmarks.rivals import Heliograph
 from benchmarks.rounds import WAYS
 from benchmarks.size import CUSTOMER_COUNTS
-from tests.integration.platform import Platform, free_base_port
+from tests.integration.platform import Platform, cancel_on_sigterm, free_base_port
 from tests.integration.postgres import Postgres
 
 _CALLS_LOOPBACK = {"callback_networks": "127.0.0.0/8"}
@@ -28,6 +26,7 @@ STAGES = (
     ({}, ("memory", "disk")),
     ({}, ("sustained",)),
     ({"postgresql": True}, ("postgresql",)),
+    (None, ("release",)),
     ({}, ("overload",)),
     ({}, ("credit",)),
     ({}, ("opt_outs",)),
@@ -52,8 +51,7 @@ def running_platform(postgresql=False, **shape):
 
 
 async def main(arguments):
-    # So that the platform is stopped then too. An exception raised by a handler could be lost in a protocol's callback.
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
+    cancel_on_sigterm()
     bench = Bench(arguments.messages, arguments.runs, arguments.customers, arguments.ways, arguments.seconds)
     print("| Measure | Result | Target | |\n|---|---|---|---|", flush=True)
     for shape, names in STAGES:

@@ -15,6 +15,7 @@ from benchmarks.opt_outs import measure_opt_outs
 from benchmarks.outage import measure_outage
 from benchmarks.overload import measure_overload
 from benchmarks.pumping import measure_pumping
+from benchmarks.release import measure_against_release
 from benchmarks.rivals import NAME, PASSWORD, generator_alone
 from benchmarks.rounds import compare, warm_up
 from benchmarks.size import Size
@@ -54,6 +55,9 @@ class Bench:
         await self._warm_up()
         await compare(self.ours, ("smpp", "receipts"), self.count // 2, self.runs, ", on PostgreSQL")
 
+    async def release(self):
+        await measure_against_release(self.count // 2, self.runs)
+
     async def sustained(self):
         await self._warm_up()
         peaks = self.rates
@@ -81,8 +85,9 @@ class Bench:
         await self.ours.provide(Habits(receipts=False), receipts="none")
         await self.ours.archived()
         before = self.ours.cpu()
-        whole([(await self.ours.carry(Shape(self.count)))[0] for _ in range(self.runs)])
-        await self.ours.archived()
+        async with self.ours.watching_cpu():
+            whole([(await self.ours.carry(Shape(self.count)))[0] for _ in range(self.runs)])
+            await self.ours.archived()
         used = {part: 1e6 * (after - before[part]) / self.count / self.runs for part, after in self.ours.cpu().items()}
         del used["generator"]
         total, parts = sum(used.values()), ", ".join(f"{part} {spent:.0f}" for part, spent in sorted(used.items()))
@@ -191,7 +196,8 @@ class Bench:
         await self.ours.provide(Habits())
         await asyncio.sleep(90)
         before, started = self.ours.cpu(), monotonic()
-        await asyncio.sleep(300)
+        async with self.ours.watching_cpu():
+            await asyncio.sleep(300)
         used = {part: (after - before[part]) / (monotonic() - started) for part, after in self.ours.cpu().items()}
         del used["generator"]
         shares = ", ".join(f"{part} {share:.1%}" for part, share in sorted(used.items()))

@@ -26,6 +26,7 @@ from tests.integration.platform import free_base_port, until
 
 NAME, PASSWORD = "bench", "kannel"  # with the username "user", the login of `Kannel.path`
 WINDOW = 100  # of the one provider bind, for both gateways
+_CPU_SAMPLE_S = 10  # a worker of Spark's idles for a minute before it ends
 
 
 class Sink(asyncio.Protocol):
@@ -141,14 +142,19 @@ class Heliograph(Gateway):
     def __init__(self, platform):
         self.platform, self.settings = platform, platform.settings
         self._kafka, self.database = platform.kafka(), Database(platform.settings.database)
+        self._cpu_s = {}  # by part and process
 
-    async def provide(self, habits, traffic_class="normal", **settings):
-        """Points the one route at the simulated provider, which now has these habits."""
+    async def simulated_provider(self, habits):
+        """Gives the simulated provider these habits, starting it if need be. Returns its entry in the configuration."""
         if not self.smsc:
             await self.start_peers()
         self.smsc.habits = habits
         address = {"host": "127.0.0.1", "port": self.smsc.port, "system_id": NAME, "password": PASSWORD}
-        provider = Provider(name=NAME, **address | {"window": WINDOW} | settings)
+        return {"name": NAME, "window": WINDOW} | address
+
+    async def provide(self, habits, traffic_class="normal", **settings):
+        """Points the one route at the simulated provider, which now has these habits."""
+        provider = Provider(**await self.simulated_provider(habits) | settings)
         customer = Customer(name=NAME, username="user", password=PASSWORD, window=100, traffic_class=traffic_class)
         entries = customer, provider, Route(name=NAME, providers=[NAME])
         await asyncio.to_thread(apply, self.settings, document_of(*entries))
@@ -212,12 +218,35 @@ class Heliograph(Gateway):
         return found
 
     def cpu(self):
-        used = Counter(generator=sum(psutil.Process().cpu_times()[:2]))
+        """Seconds so far, by part.
+
+        The time of a process that has ended is in that of the parent that waited for it. Spark ends its idle Python
+        workers and does not wait for them, so those count with what they had used at the last call.
+        """
+        self._cpu_s = {(part, process): used for (part, process), used in self._cpu_s.items() if part == "spark"}
         for part, processes in self.families().items():
             for process in processes:
                 with contextlib.suppress(psutil.NoSuchProcess):
-                    used[part] += sum(process.cpu_times()[:4])
+                    self._cpu_s[part, process] = sum(process.cpu_times()[:4])
+        used = Counter(generator=sum(psutil.Process().cpu_times()[:2]))
+        for (part, _), seconds in self._cpu_s.items():
+            used[part] += seconds
         return used
+
+    @contextlib.asynccontextmanager
+    async def watching_cpu(self):
+        """Keeps `cpu` right over a time in which a worker may start, work and end."""
+
+        async def watch():
+            while True:
+                await asyncio.sleep(_CPU_SAMPLE_S)
+                self.cpu()
+
+        watching = asyncio.create_task(watch())
+        try:
+            yield
+        finally:
+            watching.cancel()
 
     def megabytes_by_part(self):
         """Proportional set size: a page that several processes share counts once."""

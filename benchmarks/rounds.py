@@ -81,12 +81,17 @@ def _report(way, runs, theirs, suffix):
 async def _kannel_undisturbed(ours, shape):
     """Kannel's rate in a run that did not share the cores with our work, such as the archive's next batch."""
     for _ in range(10):
-        while (await _cores_taken(ours, asyncio.sleep(1)))[0] > _IDLE_CORES:
-            pass
+        await await_idle(ours)
         cores, measure = await _cores_taken(ours, through_kannel(shape))
         if cores <= _IDLE_CORES:
             return whole([measure])[0].per_second
     raise AssertionError("Heliograph was never idle for as long as one of Kannel's runs")
+
+
+async def await_idle(ours):
+    """Returns after a second in which the platform took hardly any CPU."""
+    while (await _cores_taken(ours, asyncio.sleep(1)))[0] > _IDLE_CORES:
+        pass
 
 
 async def _cores_taken(ours, work):
