@@ -16,9 +16,12 @@ import yaml
 from gateway.kafka.blocking import Kafka
 from gateway.local.layout import Layout
 from gateway.local.processes import Processes
+from gateway.reports.figures import DAY_MS
+from gateway.runtime.clock import wall_ms
 from gateway.runtime.settings import Settings
 
 HELIOGRAPH = str(Path(sys.executable).with_name("heliograph"))
+_NEAR_MIDNIGHT_S = 90
 
 
 def wait_until(condition, timeout_s=60):
@@ -39,6 +42,11 @@ async def until(condition, timeout_s=60):
             return result
         assert time.monotonic() < deadline, f"waited {timeout_s} s for {_source(condition)}"
         await asyncio.sleep(0.02)
+
+
+def wait_past_a_near_midnight():
+    """For a test whose next minute and a half must fall on one UTC day. At any other time it returns at once."""
+    wait_until(lambda: DAY_MS - wall_ms() % DAY_MS > 1000 * _NEAR_MIDNIGHT_S, _NEAR_MIDNIGHT_S + 5)
 
 
 def _source(condition):

@@ -6,10 +6,12 @@ import pytest
 
 from gateway.reports.invoices.month import Month
 from gateway.runtime.clock import wall_ms
+from tests.integration.platform import wait_past_a_near_midnight
 
 
 @pytest.mark.long
 async def test_the_dag_drafts_a_statement_that_ends_on_the_customers_balance(platform, airflow, scene):
+    wait_past_a_near_midnight()  # it may be the month's last
     await scene.start(prices={"44": Decimal("0.08")}, customer={"prices": {"44": Decimal("0.07")}})
     await scene.cli("credit", "add", scene.name, "5")
     for id_ in await scene.send_many(["one", "two", "long " * 40]):

@@ -31,7 +31,7 @@ from gateway.simulator.esme import text_messages
 from gateway.simulator.habits import Reaction
 from gateway.smpp.constants import Status
 from tests.integration.browser import PHONE, browser_page, check_usable, served
-from tests.integration.platform import free_base_port, until
+from tests.integration.platform import free_base_port, until, wait_past_a_near_midnight
 from tests.integration.scene import HANDSET, texts
 
 PRICE, COST, SECRET = "0.0731", "0.0417", "<b>the code is 5309</b>"
@@ -52,6 +52,7 @@ async def page(console):
 @pytest.fixture
 def figures(platform, scene):
     """Stores reports of today and yesterday, and two months' invoices, for the scene's customer and first provider."""
+    wait_past_a_near_midnight()
     database, name, provider = Database(platform.settings.database), scene.name, f"{scene.name}-p0"
     today = datetime.now(UTC).date()
     usage = [

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from gateway.kafka.erasure_topic import ErasureTopic
 from gateway.model.records import Events
 from gateway.operations import erasure
-from gateway.reports.figures import DAY_MS
+from gateway.reports.figures import DAY_MS, day_of
 from gateway.runtime.clock import wall_ms
 from spark_apps.archive import query as archive
 from tests.integration.reports.pipeline import NOW, accepted
@@ -28,8 +28,9 @@ def test_an_erased_number_leaves_the_archive_and_the_report_stays_the_same(pipel
     replace_prices(pipeline.registry, "acme", {"44": Decimal("0.1"), "4474001": Decimal("0.2")})
     traffic("archived", NOW - DAY_MS)
     pipeline.run_archive()
-    traffic("unwritten", wall_ms())
-    before = pipeline.report()
+    # The price applies only from now, and midnight may have passed since NOW was read.
+    traffic("unwritten", priced_at := wall_ms())
+    before = pipeline.report(last=day_of(priced_at))
     assert sum(row.cost for row in before.usage) == Decimal("0.4")
 
     order = erasure.prepare(pipeline.database, ERASED, None, "the test")
@@ -45,4 +46,4 @@ def test_an_erased_number_leaves_the_archive_and_the_report_stays_the_same(pipel
     rows = pipeline.archived()
     assert (len(rows), ERASED[2:] in str(rows), str(rows).count(OTHER[2:])) == (12, False, 6)
     assert ErasureTopic(pipeline.kafka).refresh().archived[order.id].files == 1
-    assert replace(pipeline.report(), as_of=0) == replace(before, as_of=0)
+    assert replace(pipeline.report(last=day_of(priced_at)), as_of=0) == replace(before, as_of=0)
