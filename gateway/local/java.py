@@ -34,11 +34,16 @@ def java() -> str:
     if path is None:
         where = f"JAVA_HOME ({home}) has none" if home else "there is none on the PATH"
         raise OperatorError(f"Kafka and Spark need Java 17 or later, and {where}. {_INSTALL}")
-    said = subprocess.run([path, "-version"], capture_output=True, text=True, check=False).stderr
+    # Java writes its version to stderr, and some of its reasons for not starting to stdout.
+    said = subprocess.run([path, "-version"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
     version = re.search(r'version "(?:1\.)?(\d+)', said)
-    if version is None or int(version[1]) < 17:
-        found = f"is Java {version[1]}" if version else "does not run"
-        raise OperatorError(f"Kafka and Spark need Java 17 or later, and {path} {found}. {_INSTALL}")
+    if version is None:
+        raise OperatorError(
+            f"Kafka and Spark need Java 17 or later, and {path} does not start. It said:\n{said.strip()}\n"
+            f"If that names an option, correct it where it is set. Otherwise Java may be missing or damaged. {_INSTALL}"
+        )
+    if int(version[1]) < 17:
+        raise OperatorError(f"Kafka and Spark need Java 17 or later, and {path} is Java {version[1]}. {_INSTALL}")
     return path
 
 

@@ -37,6 +37,14 @@ def test_a_missing_java_gets_the_way_to_install_it(idle, tmp_path):
     assert "apt install openjdk-17" in fails(idle, "up", "--no-airflow", PATH=str(tmp_path), JAVA_HOME="")
 
 
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [("-XX:+Mistyped", "Unrecognized VM option 'Mistyped'"), ("-Xmx1k", "Too small maximum heap")],
+)
+def test_a_java_that_does_not_start_gives_its_own_reason(idle, options, reason):
+    assert reason in fails(idle, "up", "--no-airflow", JAVA_TOOL_OPTIONS=options)
+
+
 def test_commands_without_a_platform_say_how_to_start_one(idle):
     assert "heliograph up" in fails(idle, "status")
     assert "Nothing was running" in idle.run("down").stdout
