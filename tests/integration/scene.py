@@ -122,6 +122,23 @@ class Scene:
 
         return await until(reached)
 
+    async def steps(self, id_, *events):
+        """The message's timeline, once it has all of these events.
+
+        The router, the scheduler and each provider write to partitions of their own, which the tracker reads in no set
+        order. A final status therefore does not show that the earlier steps are there.
+        """
+
+        async def complete():
+            timeline = (await self.http("GET", f"/v1/messages/{id_}")).body.get("timeline", ())
+            return timeline if {step["event"] for step in timeline} >= set(events) else None
+
+        return await until(complete)
+
+    async def detail(self, id_, event):
+        """Of the first such step in the message's timeline, once it is there."""
+        return next(step["detail"] for step in await self.steps(id_, event) if step["event"] == event)
+
     async def cli(self, *arguments, **options):
         return await asyncio.to_thread(self.platform.run, *arguments, **options)
 

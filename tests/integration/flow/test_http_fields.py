@@ -17,7 +17,7 @@ async def test_tlvs_a_default_sender_a_short_code_and_transliteration_reach_the_
         assert answer["replaced"] == {"’": "'"}
         found = await scene.status(answer["id"])
         assert (found["status"], found["from"], found["to"]) == ("delivered", "Riverside", "45100")
-        assert "transliterated" in [step["event"] for step in found["timeline"]]
+        assert await scene.detail(answer["id"], "transliterated") == "'’' became \"'\""
     assert [(m.source, m.destination, m.data, m.tlvs) for m in accepted(smsc)] == [
         ("Riverside", "45100", b"It's time", ((0x1400, b"1101"),))
     ] * 2

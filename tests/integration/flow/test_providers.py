@@ -88,8 +88,8 @@ async def test_queued_messages_move_on_when_their_provider_stays_down(scene):
 
     await until(lambda: len(texts(first) + texts(second)) >= 200)
     assert sorted(texts(first) + texts(second)) == sorted(numbered(200))
-    found = await scene.status(ids[-1])
-    assert (found["provider"], found["timeline"][1]["event"]) == (second.name, "rerouted")
+    assert (await scene.status(ids[-1]))["provider"] == second.name
+    assert (await scene.steps(ids[-1], "rerouted"))[1]["event"] == "rerouted"
 
 
 async def test_a_refusal_moves_on_unless_any_provider_would_share_it(scene):

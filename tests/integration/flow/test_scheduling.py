@@ -21,10 +21,6 @@ async def delete(scene, id_, node=2):
     return await scene.http("DELETE", f"/v1/messages/{id_}", node=node)
 
 
-def events(message):
-    return [step["event"] for step in message["timeline"]]
-
-
 async def test_scheduled_messages_wait_for_their_time_and_can_be_listed_and_cancelled(scene):
     smsc = await scene.start(customer={"prepaid": False, "prices": {"44": "0.07"}})
     arrived = {}
@@ -42,13 +38,8 @@ async def test_scheduled_messages_wait_for_their_time_and_can_be_listed_and_canc
     cancelled = await scene.status(far)
     assert (cancelled["status"], float(cancelled["price"])) == ("cancelled", 0)
 
-    delivered = await scene.status(soon)
-    assert [event for event in events(delivered) if event != "charged"][:4] == [
-        "accepted",
-        "scheduled",
-        "due",
-        "submitted",
-    ]
+    events = [step["event"] for step in await scene.steps(soon, "scheduled", "due", "delivered")]
+    assert [event for event in events if event != "charged"][:4] == ["accepted", "scheduled", "due", "submitted"]
     assert arrived[b"soon"] >= due
     assert [(message.data, message.schedule) for message in accepted(smsc)] == [(b"soon", "")]
     assert (await delete(scene, soon)).body["code"] == "too_late"

@@ -44,10 +44,6 @@ async def balance(scene):
     return float((await cli_json(scene, "credit", "show", scene.name))["balance"])
 
 
-def events(message):
-    return [step["event"] for step in message["timeline"]]
-
-
 @pytest.mark.long
 async def test_a_wrong_campaign_of_20000_is_seen_held_and_cancelled(scene, neighbour):
     smsc = await scene.start(customer={"prepaid": True, "prices": {"44": "0.01"}, "deliver_by": "smpp"}, rate=20)
@@ -130,7 +126,8 @@ async def test_a_hold_keeps_only_its_slice_and_is_released_in_parts(scene):
     )
     assert cancelled.stdout.startswith("0 queued, 2 held and 0 scheduled")
     assert released.stdout.startswith("1 held messages match")
-    assert events(await scene.status(urgent))[:4] == ["accepted", "on hold", "released", "submitted"]
+    steps = await scene.steps(urgent, "on hold", "released", "delivered")
+    assert [step["event"] for step in steps[:4]] == ["accepted", "on hold", "released", "submitted"]
     assert [(await scene.status(one["id"]))["status"] for one in batch["messages"]] == ["cancelled"] * 2
     assert (await scene.http("DELETE", f"/v1/messages/{rest[0]}")).status == 200
     assert texts(smsc) == ["elsewhere", "urgent"]
@@ -175,11 +172,7 @@ async def test_failed_messages_are_resent_once_through_another_provider_and_char
     assert f"can be resent: 1 through {good.name}" in done.stdout
     assert "1 cannot, as they were resent before" in done.stdout
 
-    async def copy_of(id_):
-        timeline = (await scene.http("GET", f"/v1/messages/{id_}")).body["timeline"]
-        return next((step["detail"].split()[1] for step in timeline if step["event"] == "resent"), None)
-
-    copies = [await scene.status(await until(lambda id_=id_: copy_of(id_))) for id_ in (refused, silent)]
+    copies = [await scene.status((await scene.detail(id_, "resent")).split()[1]) for id_ in (refused, silent)]
     # The first was refunded, so its copy is charged. The second was paid for.
     assert [(one["status"], one["price"] and float(one["price"])) for one in copies] == [
         ("delivered", 0.07),

@@ -7,16 +7,6 @@ from tests.integration.platform import until
 from tests.integration.scene import HANDSET, accepted, receipts, texts
 
 
-async def step(scene, id_, event):
-    """The detail of that step in the message's timeline, once it is there."""
-
-    async def details():
-        timeline = (await scene.http("GET", f"/v1/messages/{id_}")).body.get("timeline", ())
-        return [step["detail"] for step in timeline if step["event"] == event]
-
-    return (await until(details))[0]
-
-
 async def test_assembly_transliterates_a_message_in_parts_and_passes_on_a_reply_that_lacks_one(scene):
     smsc = await scene.start(customer={"transliterate": True})
     bind = await scene.bind()
@@ -26,12 +16,15 @@ async def test_assembly_transliterates_a_message_in_parts_and_passes_on_a_reply_
 
     await until(lambda: len(receipts(bind)) == len(ids) == 2)
     assert (texts(smsc), len(accepted(smsc))) == (["It's " + "a" * 100], 1)
-    assert await step(scene, ids[0], "transliterated") == "'’' became \"'\""
+    assert await scene.detail(ids[0], "transliterated") == "'’' became \"'\""
+
+    async def tracked_replies():
+        found = json.loads((await scene.cli("messages", "--number", scene.number, "--json")).stdout)
+        return [message["id"] for message in found if message["id"] not in ids]
 
     await until(lambda: any(b"r" * 100 in m.data for m in bind.delivered))
-    found = json.loads((await scene.cli("messages", "--number", scene.number, "--json")).stdout)
-    (reply_id,) = [message["id"] for message in found if message["id"] not in ids]
-    assert await step(scene, reply_id, "partial") == "1 of 2 parts came; timed out; missing: 2"
+    (reply_id,) = await until(tracked_replies)
+    assert await scene.detail(reply_id, "partial") == "1 of 2 parts came; timed out; missing: 2"
 
 
 async def test_a_provider_gets_our_texts_in_its_national_tables_and_its_spelling_of_flash(scene):
