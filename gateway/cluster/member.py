@@ -26,6 +26,7 @@ LEASE_S = 3.0
 SILENCE_S = LEASE_S + 0.5
 _MIN_BEAT_GAP_S = 0.02
 _REPUBLISH_S = 5.0
+CONFIG_WAIT_S = 3.0
 _FLAP_MEMORY_S = 600
 _STARTING = UnitStatus(UnitState.STARTING)
 
@@ -79,7 +80,8 @@ class Member:
         self.read_back = 0  # the sequence of our last heartbeat that came back
         self.sequence = 0
         self._groups: Sequence[Sequence[Unit]] = ()
-        self._config_format = 1
+        self._config_format, self._config_version = 1, 0
+        self._outdated_since = math.inf  # when we first heard of a newer configuration than ours
         self._units: frozenset[Unit] = frozenset()
         self._claims: dict[Unit, int] = {}  # unit -> the first sequence that lists it
         self._sent: dict[int, float] = {}
@@ -94,9 +96,9 @@ class Member:
         self._planned_for: object = None
         self._deaths: dict[str, list[float]] = {}
 
-    def configure(self, groups: Sequence[Sequence[Unit]], config_format: int = 1) -> None:
+    def configure(self, groups: Sequence[Sequence[Unit]], config_format: int = 1, config_version: int = 0) -> None:
         """The units that exist. As the rebalancer, we give none to a node that cannot read this format."""
-        self._groups, self._config_format = groups, config_format
+        self._groups, self._config_format, self._config_version = groups, config_format, config_version
         self._units = frozenset(unit for units in groups for unit in units)
 
     def announce(self) -> None:
@@ -164,6 +166,8 @@ class Member:
             self._follow(advice)
         if self.joined is not None:
             unclaimed = [u for u in self._mine - self.grants.keys() - self._claims.keys() if self.wants(u)]
+            if self._awaits_config(now):
+                unclaimed = [unit for unit in unclaimed if unit.kind != "provider"]
             for unit in self._uncontested(sorted(unclaimed), self._confirmed_at):
                 self._claims[unit] = self.sequence + 1
                 self.announce()
@@ -204,6 +208,17 @@ class Member:
         # Earlier deployments are void, even if its author becomes the rebalancer later in the same term.
         while (author := next(iter(self._deployments))) != advice.author:
             del self._deployments[author]
+
+    def _awaits_config(self, now: float) -> bool:
+        """Whether another node runs a newer configuration, which we should read before we bind to a provider.
+
+        It may have disabled the provider, whose bind is then free for a trial or for another gateway. The heartbeat in
+        which an owner gives up a unit has its version, so we know of that before we can claim. The wait is bounded, as
+        a node that cannot read the configuration must still take its share.
+        """
+        is_outdated = any(peer.beat.about.config_version > self._config_version for peer in self.peers.values())
+        self._outdated_since = min(self._outdated_since, now) if is_outdated else math.inf
+        return is_outdated and now < self._outdated_since + CONFIG_WAIT_S
 
     def _fence_if_lapsed(self, now: float) -> None:
         if self.joined is not None and now >= self.lease_until:

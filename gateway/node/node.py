@@ -202,7 +202,7 @@ class Node:
         self._rates = {name: c.rate for name, c in config.customers.items() if c.rate}
         # SQLite has one writer at a time, so more trackers would only wait for each other.
         trackers = 1 if self._database.is_sqlite else config.partitions
-        self._agent.member.configure(units_of(config, trackers), config.format)
+        self._agent.member.configure(units_of(config, trackers), config.format, config.version)
         self._smpp.config_changed()
         self._stages.quiet_rule.config_changed()
         self._supervisor.wake_all()

@@ -10,6 +10,8 @@ import math
 import random
 from collections import Counter, deque
 
+from msgspec.structs import replace
+
 from gateway.cluster.member import BEAT_S, LEASE_S, Member
 from gateway.cluster.signals import About, Heartbeat, Unit
 
@@ -31,13 +33,13 @@ class Process:
         rng = cluster.rng
         self.cluster, self.node = cluster, node
         self.member = Member(node, f"{node}:{rng.getrandbits(32):08x}")
-        self.member.configure(cluster.groups)
-        self.about = About()
+        self.member.configure(cluster.groups, config_version=cluster.config_version)
+        self.about = About(config_version=cluster.config_version)
         self.origin, self.rate = rng.uniform(0, 1e6), 1 + rng.uniform(-MAX_SKEW, MAX_SKEW)
         self.paused_until = self.written_at = self.beat_at = 0
         self.wake_at = math.inf
         self.heartbeats, self.deployments = deque(), deque()  # (readable at, offset, record)
-        self.configs = deque()  # (readable at, groups)
+        self.configs = deque()  # (readable at, version, groups)
         self.assignments = {}  # unit -> when its work will have stopped, or None while it runs
 
     def clock(self):
@@ -85,7 +87,9 @@ class Process:
     def read(self, now):
         member, real = self.member, self.cluster.now
         while self.configs and self.configs[0][0] <= real:
-            member.configure(self.configs.popleft()[1])
+            _, version, groups = self.configs.popleft()
+            member.configure(groups, config_version=version)
+            self.about = replace(self.about, config_version=version)
             member.announce()
         while self.deployments and self.deployments[0][0] <= real:
             member.advise(self.deployments.popleft()[2])
@@ -129,6 +133,7 @@ class Cluster:
         self.rng = random.Random(seed)
         self.now = 0.0
         self.binds, self.groups = dict(binds), groups_of(binds)
+        self.config_version = 0
         self.processes = []
         self.offset = 0
         self.delay_s, self.handover_s = 0.01, 0.1
@@ -184,9 +189,14 @@ class Cluster:
 
     def set_binds(self, name, count, spread_s=0.1):
         self.binds[name] = count
-        self.groups = groups_of(self.binds)
+        self.publish(groups_of(self.binds), lambda _: self.rng.uniform(0, spread_s))
+
+    def publish(self, groups, delay_s_of):
+        """A new configuration, which each process reads after its own delay."""
+        self.groups = groups
+        self.config_version += 1
         for process in self.processes:
-            process.configs.append((self.now + self.rng.uniform(0, spread_s), self.groups))
+            process.configs.append((self.now + delay_s_of(process), self.config_version, groups))
 
     def reachable_at(self, process):
         return max(self.stalled_until, self._cut_until.get(process, 0))

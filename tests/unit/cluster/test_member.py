@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.cluster.member import LEASE_S
+from gateway.cluster.member import CONFIG_WAIT_S, LEASE_S
 from gateway.cluster.signals import About, UnitState, UnitStatus, parse_status
 from tests.unit.cluster.simulation import Cluster
 
@@ -202,3 +202,27 @@ def test_a_node_is_given_nothing_until_it_has_its_configuration(cluster):
     newcomer.member.may_join = True
     cluster.settle(5)
     assert newcomer.owned()
+
+
+def disable_the_providers_of(cluster, owner, late, delay_s):
+    """As disabled providers are spread in a group of their own, one of the owner's two goes to another node."""
+    disabled = sorted(owner.owned())
+    enabled = [unit for unit in cluster.groups[0] if unit not in disabled]
+    cluster.publish([enabled, disabled], lambda process: delay_s if process in late else 0)
+    return disabled
+
+
+def test_a_node_takes_over_a_disabled_provider_only_once_it_knows_that_it_is_disabled(cluster):
+    owner, began = leader(cluster), cluster.now
+    disabled = disable_the_providers_of(cluster, owner, late=set(cluster.processes) - {owner}, delay_s=1.5)
+    cluster.run(5)
+    (taken_at,) = [at for at, _, unit in cluster.grants if unit in disabled]
+    assert 1.5 < taken_at - began < 2.2
+
+
+def test_a_node_that_cannot_read_a_new_configuration_still_takes_its_share(cluster):
+    owner, began = leader(cluster), cluster.now
+    disabled = disable_the_providers_of(cluster, owner, late=set(cluster.processes) - {owner}, delay_s=600)
+    cluster.run(10)
+    (taken_at,) = [at for at, _, unit in cluster.grants if unit in disabled]
+    assert CONFIG_WAIT_S < taken_at - began < CONFIG_WAIT_S + 1.2
