@@ -204,25 +204,23 @@ def test_a_node_is_given_nothing_until_it_has_its_configuration(cluster):
     assert newcomer.owned()
 
 
-def disable_the_providers_of(cluster, owner, late, delay_s):
-    """As disabled providers are spread in a group of their own, one of the owner's two goes to another node."""
+def takeover_of_a_disabled_provider_s(cluster, config_delay_s):
+    """Disables the leader's two providers, and returns how long it takes until another node has one of them.
+
+    One moves because disabled providers are spread in a group of their own. The other nodes read the change late.
+    """
+    owner, began = leader(cluster), cluster.now
     disabled = sorted(owner.owned())
     enabled = [unit for unit in cluster.groups[0] if unit not in disabled]
-    cluster.publish([enabled, disabled], lambda process: delay_s if process in late else 0)
-    return disabled
+    cluster.publish([enabled, disabled], lambda process: 0 if process is owner else config_delay_s)
+    cluster.run(10)
+    (taken_at,) = [at for at, _, unit in cluster.grants if unit in disabled]
+    return taken_at - began
 
 
 def test_a_node_takes_over_a_disabled_provider_only_once_it_knows_that_it_is_disabled(cluster):
-    owner, began = leader(cluster), cluster.now
-    disabled = disable_the_providers_of(cluster, owner, late=set(cluster.processes) - {owner}, delay_s=1.5)
-    cluster.run(5)
-    (taken_at,) = [at for at, _, unit in cluster.grants if unit in disabled]
-    assert 1.5 < taken_at - began < 2.2
+    assert 1.5 < takeover_of_a_disabled_provider_s(cluster, config_delay_s=1.5) < 2.2
 
 
 def test_a_node_that_cannot_read_a_new_configuration_still_takes_its_share(cluster):
-    owner, began = leader(cluster), cluster.now
-    disabled = disable_the_providers_of(cluster, owner, late=set(cluster.processes) - {owner}, delay_s=600)
-    cluster.run(10)
-    (taken_at,) = [at for at, _, unit in cluster.grants if unit in disabled]
-    assert CONFIG_WAIT_S < taken_at - began < CONFIG_WAIT_S + 1.2
+    assert CONFIG_WAIT_S < takeover_of_a_disabled_provider_s(cluster, config_delay_s=600) < CONFIG_WAIT_S + 1.2
