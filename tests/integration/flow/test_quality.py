@@ -93,6 +93,7 @@ async def test_a_provider_that_accepts_everything_and_delivers_nothing_loses_its
         said = (await scene.cli("route", "447400123456", "--customer", scene.name)).stdout
         assert f"{first.name} is demoted" in said
         assert said.rindex(second.name) < said.rindex(first.name)
+        await scene.status(ids[-2 * RATE], "sent")
         assert "had no receipt in time" in await scene.detail(ids[-2 * RATE], "steered")
         audit = json.loads((await scene.cli("audit", "--json", check=False)).stdout)
         assert next(p["delivery_rate"] for p in audit["figures"]["providers"] if p["name"] == first.name) < 0.2
